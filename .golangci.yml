@@ -1,0 +1,56 @@
+version: "2"
+linters:
+  enable: [bodyclose, depguard, errorlint, forbidigo, gocritic, misspell, modernize, nolintlint, revive, unconvert, unparam, usestdlibvars]
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # Tests drive the whole product, so they may import from any row.
+      - { path: '(_test\.go|test/[^/]*\.go|^examples/.*)$', linters: [depguard] }
+  settings:
+    forbidigo:
+      forbid:
+        - { pattern: '^time\.Sleep$', msg: wait for an event or a context }
+    depguard:
+      # A folder imports only from the rows below its own: see docs/architecture.md.
+      rules:
+        server:
+          files: ["${base-path}/server/**"]
+          deny: [{ pkg: keel/cmd }]
+        tools:
+          files: ["${base-path}/tools/**"]
+          deny: [{ pkg: keel/cmd }, { pkg: keel/server }]
+        resources:
+          files: ["${base-path}/resources/**"]
+          deny: [{ pkg: keel/cmd }, { pkg: keel/server }, { pkg: keel/tools }]
+        engine:
+          files: ["${base-path}/engine/**"]
+          deny: [{ pkg: keel/cmd }, { pkg: keel/server }, { pkg: keel/tools }, { pkg: keel/resources }, { pkg: keel/engine$ }]
+        code:
+          files: ["${base-path}/engine/code/**"]
+          deny: [{ pkg: keel/engine/check }]
+        workspace:
+          files: ["${base-path}/engine/workspace/**"]
+          deny: [{ pkg: keel/engine/check }, { pkg: keel/engine/code }]
+        turn:
+          files: ["${base-path}/turn/**"]
+          deny: [{ pkg: keel/cmd }, { pkg: keel/server }, { pkg: keel/tools }, { pkg: keel/resources }, { pkg: keel/engine }]
+        process:
+          files: ["${base-path}/turn/process/**"]
+          list-mode: lax
+          allow: [keel/turn/process, keel/store, keel/policy, keel/config]
+          deny: [{ pkg: keel/ }]
+        store:
+          files: ["${base-path}/store/**"]
+          list-mode: lax
+          allow: [keel/store, keel/policy, keel/config]
+          deny: [{ pkg: keel/ }]
+        policy:
+          files: ["${base-path}/policy/**"]
+          list-mode: lax
+          allow: [keel/policy]
+          deny: [{ pkg: keel/ }, { pkg: os }, { pkg: net }]
+        config:
+          files: ["${base-path}/config/**"]
+          deny: [{ pkg: keel/ }]
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,81 @@
+package policy
+
+import "time"
+
+// Ending says why a turn's process stopped.
+type Ending string
+
+// The endings that keel tells apart.
+const (
+	// Completed means that the CLI ended normally. It says nothing about the work.
+	Completed         Ending = "completed"
+	Interrupted       Ending = "interrupted"
+	NotInstalled      Ending = "not_installed"
+	NotLoggedIn       Ending = "not_logged_in"
+	RateLimited       Ending = "rate_limited"
+	Overloaded        Ending = "overloaded"
+	ContextFull       Ending = "context_full"
+	StaleConversation Ending = "stale_conversation"
+	OverBudget        Ending = "over_budget"
+	OverTime          Ending = "over_time"
+	Silent            Ending = "silent"
+	Crashed           Ending = "crashed"
+)
+
+// OutcomeStatus is what an agent declares about its turn.
+type OutcomeStatus string
+
+// The statuses of a keel-outcome block and of the finish tool.
+const (
+	OutcomeDone            OutcomeStatus = "done"
+	OutcomeInProgress      OutcomeStatus = "in_progress"
+	OutcomeNeedsUser       OutcomeStatus = "needs_user"
+	OutcomeNeedsPermission OutcomeStatus = "needs_permission"
+	OutcomeBlocked         OutcomeStatus = "blocked"
+	OutcomeFailed          OutcomeStatus = "failed"
+)
+
+// Outcome is an agent's own claim. It is never evidence.
+type Outcome struct {
+	Status   OutcomeStatus `json:"status"`
+	Summary  string        `json:"summary,omitempty"`
+	Files    []string      `json:"files,omitempty"`
+	Question string        `json:"question,omitempty"`
+	Options  []string      `json:"options,omitempty"`
+}
+
+// Denial is an action that the CLI refused to the agent.
+type Denial struct {
+	Tool string `json:"tool"`
+	// Detail is the command or path, for the person who decides.
+	Detail string `json:"detail,omitempty"`
+	// Rule allows this action, and no wider one, in the provider's own syntax.
+	Rule string `json:"rule,omitempty"`
+}
+
+// Conversation is a CLI's stored conversation, which a later turn resumes.
+type Conversation struct {
+	ID string `json:"id,omitempty"`
+	// Total is the usage that the CLI has counted so far, for CLIs that report only running totals.
+	Total Usage `json:"total,omitzero"`
+}
+
+// TurnResult is what one run of one agent came to.
+type TurnResult struct {
+	Ending Ending `json:"ending"`
+	// Detail gives the cause of any ending but Completed, and the user's next step.
+	Detail string `json:"detail,omitempty"`
+	// Answer is the agent's last message.
+	Answer       string       `json:"answer,omitempty"`
+	Outcome      *Outcome     `json:"outcome,omitempty"`
+	Denials      []Denial     `json:"denials,omitempty"`
+	Conversation Conversation `json:"conversation,omitzero"`
+	Model        string       `json:"model,omitempty"`
+	Usage        Usage        `json:"usage,omitzero"`
+	// RetryAt is when a rate limit lifts, where the provider says so.
+	RetryAt time.Time `json:"retry_at,omitzero"`
+	// Spawned is when the process started; FirstOutput and Duration count from it.
+	Spawned     time.Time     `json:"spawned,omitzero"`
+	FirstOutput time.Duration `json:"first_output,omitempty"`
+	Duration    time.Duration `json:"duration,omitempty"`
+}
