@@ -1,0 +1,143 @@
+package process
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// marksVariable lists the runs that a process descends from, outermost first.
+const marksVariable = "KEEL_PROCESS_MARKS"
+
+// grace is how long a process has to obey one signal before it gets the next.
+const grace = 2 * time.Second
+
+// marksEntry keeps keel's own marks, since keel may itself run under a turn or a check.
+func marksEntry(marks []string) string {
+	all := os.Getenv(marksVariable) + " " + strings.Join(marks, " ")
+	return marksVariable + "=" + strings.Join(strings.Fields(all), " ")
+}
+
+// tagMark hashes a tag, so that none is part of another.
+func tagMark(tag string) string {
+	if tag == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(tag))
+	return hex.EncodeToString(sum[:16])
+}
+
+// A proc is a live process, as the system's table shows it.
+type proc struct {
+	pid, parent, session int
+	// start orders processes by age, and tells a process from a later one with its id.
+	start uint64
+	// ignored is the mask of the signals that it ignores.
+	ignored uint64
+}
+
+func (p proc) ignores(signal syscall.Signal) bool { return p.ignored&(1<<(signal-1)) != 0 }
+
+// A family is the processes that carry a mark, their descendants, and the sessions that they lead.
+type family struct {
+	mark string
+	// since is a start that no member precedes.
+	since    uint64
+	sessions map[int]bool
+	// known maps members' ids to their starts, so that an orphan stays a member.
+	known map[int]uint64
+}
+
+func newFamily(mark string, sessions ...int) *family {
+	f := &family{mark: mark, sessions: map[int]bool{}, known: map[int]uint64{}}
+	for _, session := range sessions {
+		f.sessions[session] = true
+	}
+	return f
+}
+
+// end starts with SIGINT, on which agent CLIs save their conversation and report their usage.
+func (f *family) end() error {
+	var left []proc
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL} {
+		var err error
+		if left, err = f.signal(signal); err != nil || len(left) == 0 {
+			return err
+		}
+	}
+	return fmt.Errorf("process %d survives SIGKILL", left[0].pid)
+}
+
+// signal sends a signal once to each member, and returns those that ignore it or outlast the grace.
+func (f *family) signal(signal syscall.Signal) ([]proc, error) {
+	sent := map[int]bool{}
+	deadline := time.Now().Add(grace)
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		members, err := f.members()
+		if err != nil {
+			return nil, err
+		}
+		awaited := false
+		for _, p := range members {
+			if !sent[p.pid] {
+				sent[p.pid] = true
+				_ = syscall.Kill(p.pid, signal)
+			}
+			awaited = awaited || !p.ignores(signal)
+		}
+		if !awaited || time.Now().After(deadline) {
+			return members, nil
+		}
+		<-time.After(pause) // No event tells of the end of a process that is not a child.
+	}
+}
+
+func (f *family) members() ([]proc, error) {
+	others, err := processes(f.since)
+	if err != nil {
+		return nil, fmt.Errorf("list processes: %w", err)
+	}
+	own := os.Getpid()
+	others = slices.DeleteFunc(others, func(p proc) bool { return p.pid == own })
+
+	var members []proc
+	joined := map[int]bool{}
+	admit := func(belongs func(proc) bool) bool {
+		before := len(members)
+		others = slices.DeleteFunc(others, func(p proc) bool {
+			if !belongs(p) {
+				return false
+			}
+			members, joined[p.pid], f.known[p.pid] = append(members, p), true, p.start
+			if p.session == p.pid {
+				f.sessions[p.pid] = true
+			}
+			return true
+		})
+		return len(members) > before
+	}
+	related := func(p proc) bool { return f.sessions[p.session] || joined[p.parent] }
+	grew := admit(func(p proc) bool {
+		start, known := f.known[p.pid]
+		return known && start == p.start || related(p) || f.marks(p)
+	})
+	for grew {
+		grew = admit(related)
+	}
+	return members, nil
+}
+
+func (f *family) marks(p proc) bool {
+	for entry := range bytes.SplitSeq(environOf(p.pid), []byte{0}) {
+		if marks, ok := bytes.CutPrefix(entry, []byte(marksVariable+"=")); ok {
+			return bytes.Contains(marks, []byte(f.mark))
+		}
+	}
+	return false
+}
