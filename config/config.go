@@ -1,0 +1,96 @@
+// Package config reads keel's settings from a file, KEEL_* variables and flags
+// into one struct, and checks them once.
+package config
+
+import (
+	"time"
+)
+
+// Config holds every setting. A key's variable is its name in capitals, with
+// KEEL_ in front and underscores for dots.
+type Config struct {
+	// File is the file that was read, if any.
+	File string `mapstructure:"config"`
+	// Home holds all state.
+	Home string `mapstructure:"home"`
+	// Ephemeral runs jobs inside this process, for its own sessions only.
+	Ephemeral bool     `mapstructure:"ephemeral"`
+	LogLevel  string   `mapstructure:"log_level"`
+	Toolsets  []string `mapstructure:"toolsets"`
+	ReadOnly  bool     `mapstructure:"read_only"`
+	// Provider and Auth apply to agents that set none.
+	Provider  string    `mapstructure:"provider"`
+	Auth      string    `mapstructure:"auth"`
+	Providers Providers `mapstructure:"providers"`
+	Prices    []Price   `mapstructure:"prices"`
+	Limits    Limits    `mapstructure:"limits"`
+	Worker    Worker    `mapstructure:"worker"`
+	HTTP      HTTP      `mapstructure:"http"`
+	GitHub    GitHub    `mapstructure:"github"`
+}
+
+// Providers says where the agent CLIs are, when PATH does not.
+type Providers struct {
+	Claude Program `mapstructure:"claude"`
+	Codex  Program `mapstructure:"codex"`
+}
+
+// Program is an installed executable.
+type Program struct {
+	Path string `mapstructure:"path"`
+}
+
+// Price is a model's price in USD per million tokens, for CLIs that report no cost.
+type Price struct {
+	Model      string  `mapstructure:"model"`
+	Input      float64 `mapstructure:"input"`
+	Output     float64 `mapstructure:"output"`
+	CacheRead  float64 `mapstructure:"cache_read"`
+	CacheWrite float64 `mapstructure:"cache_write"`
+}
+
+// Limits are each session's defaults. Only a person may pass the first three.
+type Limits struct {
+	BudgetUSD    float64       `mapstructure:"budget_usd"`
+	Turns        int           `mapstructure:"turns"`
+	Tokens       int64         `mapstructure:"tokens"`
+	Repairs      int           `mapstructure:"repairs"`
+	TurnTimeout  time.Duration `mapstructure:"turn_timeout"`
+	Silence      time.Duration `mapstructure:"silence"`
+	CheckTimeout time.Duration `mapstructure:"check_timeout"`
+	// Backoff is the first wait after an overloaded provider. It doubles each time.
+	Backoff time.Duration `mapstructure:"backoff"`
+}
+
+// Worker tunes the process that runs jobs.
+type Worker struct {
+	Concurrency int `mapstructure:"concurrency"`
+	// Idle is how long a worker that keel started stays with nothing to do.
+	Idle time.Duration `mapstructure:"idle"`
+	// Lease is how long a worker may stall before its jobs go to another.
+	Lease time.Duration `mapstructure:"lease"`
+}
+
+// HTTP guards the streamable HTTP transport.
+type HTTP struct {
+	// Token is the bearer token. Left empty, keel makes one and keeps it under Home.
+	Token string `mapstructure:"token"`
+	// Origins are the web origins, beside keel's own, whose pages may call it.
+	Origins []string `mapstructure:"origins"`
+}
+
+// GitHub says where pull requests go, when the remote's host does not.
+type GitHub struct {
+	APIURL string `mapstructure:"api_url"`
+}
+
+func defaults() Config {
+	return Config{
+		LogLevel: "warn",
+		Limits: Limits{
+			BudgetUSD: 20, Turns: 50, Tokens: 5_000_000, Repairs: 3,
+			TurnTimeout: time.Hour, Silence: 10 * time.Minute, CheckTimeout: 30 * time.Minute, Backoff: 15 * time.Second,
+		},
+		Worker: Worker{Concurrency: 16, Idle: 5 * time.Minute, Lease: 15 * time.Second},
+	}
+}

@@ -1,0 +1,155 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Shelf is a kind of thing in the catalog, named as in its URI.
+type Shelf string
+
+// The shelves of the catalog.
+const (
+	Agents    Shelf = "agents"
+	Guidances Shelf = "guidance"
+	Projects  Shelf = "projects"
+	Workflows Shelf = "workflows"
+)
+
+// Item is a thing in the catalog.
+type Item interface {
+	Ref() Ref
+	// Uses lists the other items that this one names.
+	Uses() []Ref
+	Validate() error
+}
+
+// Ref names an item.
+type Ref struct {
+	Shelf Shelf
+	Name  string
+}
+
+// URI is the item's resource.
+func (r Ref) URI() string { return "keel://" + string(r.Shelf) + "/" + r.Name }
+
+func refs(shelf Shelf, names []string) (all []Ref) {
+	for _, name := range names {
+		all = append(all, Ref{shelf, name})
+	}
+	return all
+}
+
+// MaxName is the length of the longest name in the catalog.
+const MaxName = 64
+
+// Slug turns any text into a name of at most limit characters, which may be empty.
+func Slug(text string, limit int) string {
+	words := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '_'
+	})
+	slug := strings.Join(words, "-")
+	return strings.TrimRight(slug[:min(len(slug), limit)], "-")
+}
+
+// Name is the form in which a typed name is stored and looked up.
+func Name(typed string) string {
+	return strings.ToLower(strings.TrimPrefix(strings.TrimSpace(typed), "@"))
+}
+
+func validName(name string) error {
+	if name == "" || name != Slug(name, MaxName) {
+		return fmt.Errorf("%q is not a valid name: use up to %d letters, digits, _ and -, such as %q", name, MaxName, Slug(name+" x", 20))
+	}
+	return nil
+}
+
+// DefaultAgent does the work where nobody names another.
+func DefaultAgent() Agent { return Agent{Handle: "coder", Role: "implementer"} }
+
+// Ref implements [Item].
+func (a Agent) Ref() Ref { return Ref{Agents, a.Handle} }
+
+// Uses implements [Item].
+func (a Agent) Uses() []Ref { return refs(Guidances, a.Guidance) }
+
+// Validate implements [Item].
+func (a Agent) Validate() error {
+	switch {
+	case a.Provider == Custom && strings.TrimSpace(a.Command) == "":
+		return errors.New("the custom provider needs a command: it runs in the worktree with the prompt on stdin")
+	case a.Provider != Custom && a.Command != "":
+		return fmt.Errorf("command is only for the custom provider, and the provider is %q: set provider to custom, or command to \"\"", a.Provider)
+	case strings.HasPrefix(a.Model, "-") || strings.HasPrefix(a.Effort, "-"):
+		return errors.New("model and effort cannot start with a dash")
+	}
+	return validName(a.Handle)
+}
+
+// Guidance is text that reaches prompts.
+type Guidance struct {
+	Name string `json:"name"`
+	// Kind is "skill" or "rule".
+	Kind        string `json:"kind"`
+	Description string `json:"description,omitempty"`
+	Text        string `json:"text"`
+	// Global guidance reaches every turn.
+	Global bool `json:"global,omitempty"`
+}
+
+// Ref implements [Item].
+func (g Guidance) Ref() Ref { return Ref{Guidances, g.Name} }
+
+// Uses implements [Item].
+func (Guidance) Uses() []Ref { return nil }
+
+// Validate implements [Item].
+func (g Guidance) Validate() error {
+	if strings.TrimSpace(g.Text) == "" {
+		return errors.New("guidance needs text")
+	}
+	return validName(g.Name)
+}
+
+// Project is one repository and how keel works in it.
+type Project struct {
+	Name     string   `json:"name"`
+	Path     string   `json:"path"`
+	Agents   []string `json:"agents,omitempty"`
+	Guidance []string `json:"guidance,omitempty"`
+	Workflow string   `json:"workflow,omitempty"`
+	// Checks replace the detected test commands.
+	Checks []string `json:"checks,omitempty"`
+	Setup  Setup    `json:"setup,omitzero"`
+	Remote string   `json:"remote,omitempty"`
+}
+
+// Ref implements [Item].
+func (p Project) Ref() Ref { return Ref{Projects, p.Name} }
+
+// Uses implements [Item].
+func (p Project) Uses() []Ref {
+	used := slices.Concat(refs(Agents, p.Agents), refs(Guidances, p.Guidance))
+	if p.Workflow != "" {
+		used = append(used, Ref{Workflows, p.Workflow})
+	}
+	return used
+}
+
+// Validate implements [Item].
+func (p Project) Validate() error {
+	if p.Path == "" {
+		return errors.New("a new project needs path, the absolute path of its git repository")
+	}
+	return errors.Join(validName(p.Name), ValidChecks(p.Checks))
+}
+
+// ValidChecks refuses a blank command, which would pass without checking anything.
+func ValidChecks(commands []string) error {
+	if slices.ContainsFunc(commands, func(c string) bool { return strings.TrimSpace(c) == "" }) {
+		return errors.New("a check is blank: give a shell command that exits 0 on success, or leave it out")
+	}
+	return nil
+}

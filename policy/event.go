@@ -1,0 +1,89 @@
+package policy
+
+import "time"
+
+// EventKind names what happened.
+type EventKind string
+
+// Events that callers and workers feed to [Step].
+const (
+	// Said carries an Input: the goal, or a message.
+	Said      EventKind = "message"
+	Answered  EventKind = "answer"
+	Withdrawn EventKind = "cancel"
+	// Claimed is a worker taking a run.
+	Claimed EventKind = "started"
+	// Acted carries an Activity of a running turn.
+	Acted     EventKind = "activity"
+	TurnEnded EventKind = "turn"
+	Proved    EventKind = "evidence"
+	// Lost is a run, or the tidying, whose worker is gone.
+	Lost   EventKind = "lost"
+	Tidied EventKind = "tidied"
+	// Moved is the branch changed from outside keel.
+	Moved     EventKind = "moved"
+	Delivered EventKind = "delivered"
+	Noted     EventKind = "note"
+)
+
+// Events that [Step] derives, for the thread.
+const (
+	Asked EventKind = "decision"
+	Found EventKind = "finding"
+	Ended EventKind = "ended"
+)
+
+// Event is one entry of a session's log. Its kind says which fields are set.
+type Event struct {
+	Kind EventKind `json:"kind"`
+	At   time.Time `json:"at"`
+	By   Actor     `json:"by,omitempty"`
+	Run  int       `json:"run,omitempty"`
+	// Node and Turn are filled in by Step.
+	Node string `json:"node,omitempty"`
+	Turn int    `json:"turn,omitempty"`
+	Text string `json:"text,omitempty"`
+
+	Input *Input `json:"input,omitempty"`
+	// Interrupt stops the running turn for a message, and ends any wait for a provider.
+	Interrupt bool        `json:"interrupt,omitempty"`
+	Answer    *Answer     `json:"answer,omitempty"`
+	Job       int64       `json:"job,omitempty"`
+	Activity  *Activity   `json:"activity,omitempty"`
+	Result    *TurnResult `json:"result,omitempty"`
+	// Since is when the run that this event ends was claimed.
+	Since time.Time `json:"since,omitzero"`
+	// Head is the branch's tip after a turn or a move.
+	Head  Commit `json:"head,omitzero"`
+	Proof *Proof `json:"proof,omitempty"`
+	// Stranded says that no worker will take up a lost run unless someone asks; Text says why.
+	Stranded bool      `json:"stranded,omitempty"`
+	Delivery *Delivery `json:"delivery,omitempty"`
+	Decision *Decision `json:"decision,omitempty"`
+	State    State     `json:"state,omitempty"`
+}
+
+// Activity is something that a running agent did or reported.
+type Activity struct {
+	Conversation string `json:"conversation,omitempty"`
+	Text         string `json:"text,omitempty"`
+	Tool         string `json:"tool,omitempty"`
+	CallID       string `json:"call_id,omitempty"`
+	// Called is set when a tool call ends, to the time at which it began.
+	Called time.Time `json:"called,omitzero"`
+	Failed bool      `json:"failed,omitempty"`
+	// Usage is the turn's total so far.
+	Usage *Usage `json:"usage,omitempty"`
+}
+
+// Effects is the work that a step makes due. The caller commits it with the case.
+type Effects struct {
+	// Log is the event as Step completed it, then the events that it derived.
+	Log []Event
+	// Start lists the runs to queue.
+	Start []int
+	// Stop lists the jobs to interrupt.
+	Stop []int64
+	// Tidy asks for the worktree to be released, and a Tidied event after.
+	Tidy bool
+}

@@ -1,0 +1,40 @@
+package policy
+
+import "time"
+
+// Brief is what a session was opened with. It never changes, so a later edit
+// of the catalog cannot alter the rules of work that is under way.
+type Brief struct {
+	Goal     string   `json:"goal"`
+	Workflow Workflow `json:"workflow"`
+	Agent    Agent    `json:"agent"`
+	Access   Access   `json:"access"`
+	// Project is zero for a chat with no repository.
+	Project Project `json:"project,omitzero"`
+	// Env is the opener's allow-listed environment. It holds no secret.
+	Env []string `json:"env"`
+
+	Branch string `json:"branch,omitempty"`
+	// Target is the branch that the session started from, if it was one.
+	Target string `json:"target,omitempty"`
+	// LeftOut counts the uncommitted files that the session does not have, and names the first.
+	LeftOut      int      `json:"left_out,omitempty"`
+	LeftOutFiles []string `json:"left_out_files,omitempty"`
+
+	// TraceID is the session's one trace. TraceParent is the opener's span, as a W3C header.
+	TraceID     string    `json:"trace_id"`
+	TraceParent string    `json:"trace_parent,omitempty"`
+	Created     time.Time `json:"created"`
+}
+
+// Session is one unit of work.
+type Session struct {
+	Brief
+	Case
+	// Seq is the number of the latest event in its log.
+	Seq int64
+	// Queue says which worker runs its jobs.
+	Queue string
+	// Archived sessions are left out of lists.
+	Archived bool
+}

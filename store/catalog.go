@@ -1,0 +1,58 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/uptrace/bun"
+
+	"keel/policy"
+)
+
+type itemRow struct {
+	bun.BaseModel `bun:"table:catalog"`
+	Shelf         policy.Shelf `bun:",pk"`
+	Name          string       `bun:",pk"`
+	Item          []byte
+}
+
+// Items reads the stored items of one type, by name: those named, or all.
+func Items[T policy.Item](ctx context.Context, r Reader, names ...string) ([]T, error) {
+	var zero T
+	var rows []itemRow
+	q := r.db.NewSelect().Model(&rows).Where("shelf = ?", zero.Ref().Shelf).Order("name")
+	if len(names) > 0 {
+		q.Where("name IN (?)", bun.List(names))
+	}
+	if err := q.Scan(ctx); err != nil {
+		return nil, err
+	}
+	items := make([]T, len(rows))
+	for i, row := range rows {
+		if err := json.Unmarshal(row.Item, &items[i]); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
+// Put stores an item, replacing any of the same name.
+func (t Tx) Put(ctx context.Context, item policy.Item) error {
+	data, err := json.Marshal(item)
+	if err != nil {
+		return err
+	}
+	row := itemRow{Shelf: item.Ref().Shelf, Name: item.Ref().Name, Item: data}
+	_, err = t.db.NewInsert().Model(&row).On("CONFLICT (shelf, name) DO UPDATE").Set("item = EXCLUDED.item").Exec(ctx)
+	return err
+}
+
+// Delete removes an item, and reports whether it was stored.
+func (t Tx) Delete(ctx context.Context, ref policy.Ref) (bool, error) {
+	result, err := t.db.NewDelete().Model(&itemRow{Shelf: ref.Shelf, Name: ref.Name}).WherePK().Exec(ctx)
+	if err != nil {
+		return false, err
+	}
+	deleted, err := result.RowsAffected()
+	return deleted > 0, err
+}

@@ -1,0 +1,97 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
+	"github.com/uptrace/bun"
+)
+
+// Task is what a job is for: one run of a session, or with Run 0 its tidying.
+type Task struct {
+	Session string `json:"session"`
+	Run     int    `json:"run"`
+}
+
+// Kind implements [river.JobArgs].
+func (Task) Kind() string { return "run" }
+
+// Job is a task that is queued or running.
+type Job struct {
+	Task
+	ID      int64
+	Running bool
+	Created time.Time
+}
+
+func unfinished() []rivertype.JobState {
+	return []rivertype.JobState{rivertype.JobStateAvailable, rivertype.JobStateRunning, rivertype.JobStateRetryable, rivertype.JobStateScheduled}
+}
+
+// Enqueue adds a job, which no worker sees before the transaction commits.
+func (t Tx) Enqueue(ctx context.Context, queue string, task Task) error {
+	_, err := t.store.jobs.InsertTx(ctx, t.tx.Tx, task, &river.InsertOpts{Queue: queue})
+	return err
+}
+
+// Interrupt cancels the context of a running job, in whichever process it runs.
+func (t Tx) Interrupt(ctx context.Context, job int64) error {
+	if _, err := t.store.jobs.JobCancelTx(ctx, t.tx.Tx, job); !errors.Is(err, river.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+// Drop removes a job whose worker is gone, and reports whether it was still there.
+// River itself neither deletes nor retries a job that it takes to be running.
+func (t Tx) Drop(ctx context.Context, job int64) (bool, error) {
+	result, err := t.db.NewDelete().Table("river_job").Where("id = ? AND state IN (?)", job, bun.List(unfinished())).Exec(ctx)
+	if err != nil {
+		return false, err
+	}
+	dropped, err := result.RowsAffected()
+	return dropped > 0, err
+}
+
+// BusyQueues lists the queues that hold an unfinished job.
+func (r Reader) BusyQueues(ctx context.Context) (queues []string, err error) {
+	err = r.db.NewSelect().Table("river_job").Distinct().Column("queue").Where("state IN (?)", bun.List(unfinished())).Scan(ctx, &queues)
+	return queues, err
+}
+
+// Jobs lists a queue's unfinished jobs.
+func (s *Store) Jobs(ctx context.Context, queue string) ([]Job, error) {
+	list, err := s.jobs.JobList(ctx, river.NewJobListParams().Queues(queue).States(unfinished()...).First(10_000))
+	if err != nil {
+		return nil, err
+	}
+	jobs := make([]Job, len(list.Jobs))
+	for i, row := range list.Jobs {
+		jobs[i] = Job{ID: row.ID, Running: row.State == rivertype.JobStateRunning, Created: row.CreatedAt}
+		if err := json.Unmarshal(row.EncodedArgs, &jobs[i].Task); err != nil {
+			return nil, err
+		}
+	}
+	return jobs, nil
+}
+
+// Worker returns a River client that runs one queue's jobs with work.
+func (s *Store) Worker(id, queue string, concurrency int, work func(context.Context, *river.Job[Task]) error) (*river.Client[*sql.Tx], error) {
+	workers := river.NewWorkers()
+	river.AddWorker(workers, river.WorkFunc(work))
+	return river.NewClient(s.driver(), &river.Config{
+		ID: id, Workers: workers, Logger: slog.Default(),
+		Queues:        map[string]river.QueueConfig{queue: {MaxWorkers: concurrency}},
+		FetchCooldown: river.FetchCooldownMin, FetchPollInterval: 250 * time.Millisecond,
+		// Every child process has its own time limit, and a lease covers the worker itself.
+		JobTimeout: -1,
+		// The event log is the record; a finished job is only clutter.
+		CompletedJobRetentionPeriod: time.Minute, CancelledJobRetentionPeriod: time.Minute,
+	})
+}

@@ -1,0 +1,84 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/uptrace/bun"
+)
+
+// Lease is a worker's hold on a queue and on the jobs that it took from it.
+type Lease struct {
+	bun.BaseModel `bun:"table:leases"`
+	Worker        string `bun:",pk"`
+	Queue         string
+	PID           int `bun:"pid"`
+	// Expires is in microseconds since 1970.
+	Expires int64
+}
+
+// Expired reports whether the worker has failed to renew the lease.
+func (l Lease) Expired() bool { return time.Now().UnixMicro() > l.Expires }
+
+// Lease finds the lease on a queue.
+func (r Reader) Lease(ctx context.Context, queue string) (lease Lease, err error) {
+	err = r.db.NewSelect().Model(&lease).Where("queue = ?", queue).Limit(1).Scan(ctx)
+	return lease, notFound(err)
+}
+
+// Leases lists every lease.
+func (r Reader) Leases(ctx context.Context) (leases []Lease, err error) {
+	err = r.db.NewSelect().Model(&leases).Order("queue").Scan(ctx)
+	return leases, err
+}
+
+// Revoke ends any lease on a queue.
+func (t Tx) Revoke(ctx context.Context, queue string) error {
+	_, err := t.db.NewDelete().Model((*Lease)(nil)).Where("queue = ?", queue).Exec(ctx)
+	return err
+}
+
+// Grant gives a queue to a worker, taking it from any other.
+func (t Tx) Grant(ctx context.Context, lease Lease) error {
+	if err := t.Revoke(ctx, lease.Queue); err != nil {
+		return err
+	}
+	_, err := t.db.NewInsert().Model(&lease).Exec(ctx)
+	return err
+}
+
+// Renew extends a worker's lease, and returns [ErrNotFound] if it was revoked. It wakes no waiter.
+func (s *Store) Renew(ctx context.Context, worker string, expires time.Time) error {
+	var queue string
+	return notFound(s.writer.NewUpdate().Model((*Lease)(nil)).Set("expires = ?", expires.UnixMicro()).
+		Where("worker = ?", worker).Returning("queue").Scan(ctx, &queue))
+}
+
+// Release ends a worker's own lease.
+func (s *Store) Release(ctx context.Context, worker string) error {
+	_, err := s.writer.NewDelete().Model(&Lease{Worker: worker}).WherePK().Exec(ctx)
+	return err
+}
+
+type pauseRow struct {
+	bun.BaseModel `bun:"table:pauses"`
+	Account       string `bun:",pk"`
+	Resumes       int64
+}
+
+// Pause holds back every turn on a provider's account until the given time. A past time lifts the pause.
+func (t Tx) Pause(ctx context.Context, account string, until time.Time) error {
+	_, err := t.db.NewInsert().Model(&pauseRow{Account: account, Resumes: until.UnixMicro()}).
+		On("CONFLICT (account) DO UPDATE").Set("resumes = EXCLUDED.resumes").Exec(ctx)
+	return err
+}
+
+// PausedUntil is when an account's pause lifts. It is in the past if there is none.
+func (r Reader) PausedUntil(ctx context.Context, account string) (time.Time, error) {
+	row := pauseRow{Account: account}
+	if err := notFound(r.db.NewSelect().Model(&row).WherePK().Scan(ctx)); err != nil && !errors.Is(err, ErrNotFound) {
+		return time.Time{}, err
+	}
+	return time.UnixMicro(row.Resumes), nil
+}

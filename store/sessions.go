@@ -1,0 +1,146 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/uptrace/bun"
+
+	"keel/policy"
+)
+
+// Heading is what a list shows of a session.
+type Heading struct {
+	ID       string `bun:",pk"`
+	Project  string
+	Agent    string
+	Title    string
+	State    policy.State
+	Archived bool
+	Queue    string
+	Seq      int64
+	// Created and Updated are microseconds since 1970.
+	Created int64
+	Updated int64
+}
+
+type sessionRow struct {
+	bun.BaseModel `bun:"table:sessions"`
+	Heading
+	Brief []byte
+	Body  []byte
+}
+
+func rowOf(s policy.Session) (sessionRow, error) {
+	body, err := json.Marshal(s.Case)
+	return sessionRow{Body: body, Heading: Heading{
+		ID: s.ID, Project: s.Project.Name, Agent: s.Agent.Handle, Title: policy.Headline(s.Goal, 100), State: s.State(),
+		Archived: s.Archived, Queue: s.Queue, Seq: s.Seq, Created: s.Created.UnixMicro(), Updated: time.Now().UnixMicro(),
+	}}, err
+}
+
+// Session reads one session.
+func (r Reader) Session(ctx context.Context, id string) (policy.Session, error) {
+	var row sessionRow
+	if err := r.db.NewSelect().Model(&row).Where("id = ?", id).Scan(ctx); err != nil {
+		return policy.Session{}, notFound(err)
+	}
+	s := policy.Session{Seq: row.Seq, Queue: row.Queue, Archived: row.Archived}
+	err := errors.Join(json.Unmarshal(row.Brief, &s.Brief), json.Unmarshal(row.Body, &s.Case))
+	return s, err
+}
+
+// Filter picks sessions. Without IDs, it leaves out the archived ones.
+type Filter struct {
+	IDs     []string
+	States  []policy.State
+	Project string
+	// Before is the Created of the previous page's last session.
+	Before int64
+	Limit  int
+}
+
+func (f Filter) apply(q *bun.SelectQuery) *bun.SelectQuery {
+	if len(f.IDs) > 0 {
+		q.Where("id IN (?)", bun.List(f.IDs))
+	} else {
+		q.Where("archived = ?", false)
+	}
+	if len(f.States) > 0 {
+		q.Where("state IN (?)", bun.List(f.States))
+	}
+	if f.Project != "" {
+		q.Where("project = ?", f.Project)
+	}
+	return q.Model((*sessionRow)(nil))
+}
+
+// Headings lists sessions, newest first.
+func (r Reader) Headings(ctx context.Context, f Filter) (headings []Heading, err error) {
+	q := r.db.NewSelect().Apply(f.apply).ExcludeColumn("brief", "body").Order("created DESC").Limit(int64(f.Limit))
+	if f.Before > 0 {
+		q.Where("created < ?", f.Before)
+	}
+	err = q.Scan(ctx, &headings)
+	return headings, err
+}
+
+// Count is the number of sessions in one state.
+type Count struct {
+	State    policy.State `json:"state"`
+	Sessions int          `json:"sessions"`
+}
+
+// Counts counts sessions by state.
+func (r Reader) Counts(ctx context.Context, f Filter) (counts []Count, err error) {
+	err = r.db.NewSelect().Apply(f.apply).ColumnExpr("state, COUNT(*) AS sessions").Group("state").Order("state").Scan(ctx, &counts)
+	return counts, err
+}
+
+// Create adds a session.
+func (t Tx) Create(ctx context.Context, s policy.Session) error {
+	row, err := rowOf(s)
+	if err != nil {
+		return err
+	}
+	if row.Brief, err = json.Marshal(s.Brief); err != nil {
+		return err
+	}
+	_, err = t.db.NewInsert().Model(&row).Exec(ctx)
+	return err
+}
+
+// Save stores the session's case and appends the events that led to it.
+func (t Tx) Save(ctx context.Context, s *policy.Session, events []policy.Event) error {
+	if err := t.append(ctx, s, events); err != nil {
+		return err
+	}
+	row, err := rowOf(*s)
+	if err != nil {
+		return err
+	}
+	_, err = t.db.NewUpdate().Model(&row).Column("state", "archived", "queue", "seq", "updated", "body").WherePK().Exec(ctx)
+	return err
+}
+
+// Call remembers what an idempotency key was used for.
+type Call struct {
+	bun.BaseModel  `bun:"table:calls"`
+	IdempotencyKey string `bun:",pk"`
+	Fingerprint    string
+	Session        string
+}
+
+// Call finds an earlier call by its key.
+func (r Reader) Call(ctx context.Context, key string) (call Call, err error) {
+	err = r.db.NewSelect().Model(&call).Where("idempotency_key = ?", key).Scan(ctx)
+	return call, notFound(err)
+}
+
+// Remember stores a call.
+func (t Tx) Remember(ctx context.Context, call Call) error {
+	_, err := t.db.NewInsert().Model(&call).Exec(ctx)
+	return err
+}
