@@ -1,0 +1,139 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// FastForward moves the branch target to commit, and with it the checkout that is on that branch, if any.
+// It changes nothing and returns [ErrMoved] when target has commits of its own, or an
+// [OverwriteError] when uncommitted or ignored files are in the way. A target that holds commit already is left as it is.
+func (r *Repo) FastForward(ctx context.Context, target, commit string) error {
+	commits, err := r.git().lookUp(ctx, branchPrefix+target, commit)
+	if err != nil {
+		return err
+	}
+	from, to := commits[0].ID, commits[1].ID
+	switch {
+	case from == "":
+		return r.unknownRef(branchPrefix + target)
+	case to == "":
+		return r.unknownRef(commit)
+	}
+	shared, err := r.git().line(ctx, "merge-base", from, to)
+	switch {
+	case err != nil && !exitedWith(err, 1):
+		return err
+	case shared == to:
+		return nil
+	case shared != from:
+		return fmt.Errorf("%w: %s has commits that the change lacks: merge the change's branch yourself, or deliver it as a pull request", ErrMoved, target)
+	}
+	checkout, err := r.checkoutOf(ctx, target)
+	if err != nil {
+		return err
+	}
+	if checkout == "" {
+		return r.git().run(ctx, "update-ref", "-m", "keel: fast-forward", branchPrefix+target, to, from)
+	}
+	g := newGit(checkout, r.Env)
+	if err := g.refuseOverwrite(ctx, from, to); err != nil {
+		return err
+	}
+	// Once begun it must finish, or the user's checkout is left between two commits.
+	return g.run(context.WithoutCancel(ctx), "merge", "--quiet", "--ff-only", "--no-squash", "--commit",
+		"--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures", to)
+}
+
+// refuseOverwrite names the files that are in the way. Git checks again as it merges, but would bring back a file that the user deleted.
+func (g git) refuseOverwrite(ctx context.Context, from, to string) error {
+	uncommitted, err := g.uncommitted(ctx)
+	if err != nil {
+		return err
+	}
+	fields, err := g.records(ctx, diffTree(from, to, "-z", "--name-status")...)
+	if err != nil {
+		return err
+	}
+	dirty := map[string]bool{}
+	for _, path := range uncommitted {
+		dirty[path] = true
+	}
+	var inTheWay []string
+	for i := 0; i < len(fields); i += 2 {
+		status, path := fields[i], fields[i+1]
+		info, err := os.Lstat(filepath.Join(g.dir, path))
+		if dirty[path] || status == "A" && err == nil && !info.IsDir() {
+			inTheWay = append(inTheWay, path)
+		}
+	}
+	if len(inTheWay) > 0 {
+		return &OverwriteError{Checkout: g.dir, Files: inTheWay}
+	}
+	return nil
+}
+
+// DeleteBranch deletes branch if it is still at commit, and else returns [ErrMoved].
+// A branch that is checked out stays. One that is gone already is no error.
+func (r *Repo) DeleteBranch(ctx context.Context, branch, commit string) error {
+	commits, err := r.git().lookUp(ctx, branchPrefix+branch, commit)
+	if err != nil || commits[0].ID == "" {
+		return err
+	}
+	if commits[0] != commits[1] {
+		return fmt.Errorf("%w: kept %s, which is no longer at %s", ErrMoved, branch, commit)
+	}
+	checkout, err := r.checkoutOf(ctx, branch)
+	if err != nil {
+		return err
+	}
+	if checkout != "" {
+		return fmt.Errorf("kept the branch %s, which is checked out in %s: release or switch that checkout first", branch, checkout)
+	}
+	return r.git().run(ctx, "update-ref", "-d", branchPrefix+branch, commits[0].ID)
+}
+
+// checkoutOf returns the folder in which branch is checked out, or "". It fails for a branch that is being rebased.
+func (r *Repo) checkoutOf(ctx context.Context, branch string) (string, error) {
+	if r.rebasing(branch) {
+		return "", fmt.Errorf("the branch %s is being rebased: finish or abort that rebase first", branch)
+	}
+	var lines []string
+	err := r.withRegistry(ctx, func() (err error) {
+		lines, err = r.git().records(ctx, "worktree", "list", "--porcelain", "-z")
+		return err
+	})
+	var folder string
+	for _, line := range lines {
+		if path, ok := strings.CutPrefix(line, "worktree "); ok {
+			folder = path
+		}
+		// Git names the main checkout by its git folder where the two lie apart, as in a submodule.
+		if folder == r.gitDir {
+			folder = r.Root
+		}
+		if line == "branch "+branchPrefix+branch {
+			return folder, nil
+		}
+	}
+	return "", err
+}
+
+func (r *Repo) rebasing(branch string) bool {
+	gitDirs := []string{r.CommonDir}
+	linked, _ := os.ReadDir(filepath.Join(r.CommonDir, "worktrees"))
+	for _, entry := range linked {
+		gitDirs = append(gitDirs, filepath.Join(r.CommonDir, "worktrees", entry.Name()))
+	}
+	for _, gitDir := range gitDirs {
+		for _, state := range []string{"rebase-merge", "rebase-apply"} {
+			if name, _ := os.ReadFile(filepath.Join(gitDir, state, "head-name")); strings.TrimSpace(string(name)) == branchPrefix+branch {
+				return true
+			}
+		}
+	}
+	return false
+}

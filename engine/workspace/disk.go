@@ -1,0 +1,106 @@
+package workspace
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// lock waits for a lock that all of keel's processes on this repository share.
+func (r *Repo) lock(ctx context.Context, name string) (*flock.Flock, error) {
+	path := filepath.Join(r.CommonDir, "keel", "locks", name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
+	defer cancel()
+	lock := flock.New(path)
+	if _, err := lock.TryLockContext(ctx, 2*time.Millisecond); err != nil {
+		return nil, fmt.Errorf("wait for the lock %s: %w", path, err)
+	}
+	return lock, nil
+}
+
+// digest turns a path into a file name.
+func digest(path string) string {
+	sum := sha256.Sum256([]byte(path))
+	return hex.EncodeToString(sum[:8])
+}
+
+// canonical spells a path as git records it, whether or not it exists yet.
+func canonical(path string) string {
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(canonical(parent), filepath.Base(path))
+	}
+	return path
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// vacant reports whether path is missing or an empty folder.
+func vacant(path string) bool {
+	entries, err := os.ReadDir(path)
+	return errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0
+}
+
+// removeAll removes folders that tools have made read-only too, such as Go's module cache.
+func removeAll(path string) error {
+	if os.RemoveAll(path) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(name, 0o700) // A failure shows in the removal.
+		}
+		return nil
+	})
+	return os.RemoveAll(path)
+}
+
+// copyIndex copies an index, if there is one, with its time: git compares
+// that with each file's time to know when it must read the file again.
+func copyIndex(from, to string) error {
+	info, err := os.Stat(from)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	data, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.WriteFile(to, data, 0o666), os.Chtimes(to, time.Time{}, info.ModTime()))
+}
+
+// withTemporaryIndex calls use with a git whose index is a copy of the file seed, or empty where seed is "".
+func (g git) withTemporaryIndex(seed string, use func(git) error) error {
+	dir, err := os.MkdirTemp("", "keel-index-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	index := filepath.Join(dir, "index")
+	if err := copyIndex(seed, index); err != nil {
+		return err
+	}
+	return use(g.with("GIT_INDEX_FILE=" + index).configured("core.splitIndex=false"))
+}

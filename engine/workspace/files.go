@@ -1,0 +1,184 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Files is the content of one commit, as an [fs.FS]. Listing and Stat cost no
+// process, and reading a file costs one. Symbolic links are followed within the
+// commit only. A submodule is an empty folder.
+type Files struct {
+	names []string
+	root  *node
+	nodes map[string]*node
+	blob  func(id string) ([]byte, error)
+}
+
+// Files lists a commit. Later reads run under ctx too.
+func (r *Repo) Files(ctx context.Context, commit string) (*Files, error) {
+	lines, err := r.git().records(ctx, "ls-tree", "-r", "-t", "-z", "--long", "--end-of-options", commit)
+	if gitSaid(err, "Not a valid object name", "not a tree object") {
+		return nil, r.unknownRef(commit)
+	}
+	if err != nil {
+		return nil, err
+	}
+	files := &Files{root: &node{path: ".", mode: fs.ModeDir | 0o755}}
+	files.nodes = map[string]*node{".": files.root}
+	files.blob = func(id string) ([]byte, error) { return r.git().output(ctx, "cat-file", "blob", id) }
+	for _, line := range lines {
+		n := parseNode(line)
+		parent := files.nodes[path.Dir(n.path)]
+		if parent == nil || files.nodes[n.path] != nil {
+			continue // Git refuses to check out such a name.
+		}
+		files.nodes[n.path], parent.children = n, append(parent.children, n)
+		if !n.IsDir() {
+			files.names = append(files.names, n.path)
+		}
+	}
+	return files, nil
+}
+
+// parseNode reads "MODE TYPE ID SIZE\tPATH".
+func parseNode(line string) *node {
+	about, name, _ := strings.Cut(line, "\t")
+	fields := strings.Fields(about)
+	n := &node{path: name, id: fields[2], mode: 0o644}
+	n.size, _ = strconv.ParseInt(fields[3], 10, 64) // "-" for a folder
+	switch fields[0] {
+	case "040000", gitlinkMode:
+		n.mode = fs.ModeDir | 0o755
+	case "120000":
+		n.mode = fs.ModeSymlink | 0o777
+	case "100755":
+		n.mode = 0o755
+	}
+	return n
+}
+
+// Names returns the path of every file, sorted. The caller must not change it.
+func (f *Files) Names() []string { return f.names }
+
+// Stat implements [fs.StatFS].
+func (f *Files) Stat(name string) (fs.FileInfo, error) {
+	n, err := f.find(name)
+	if err != nil {
+		return nil, err
+	}
+	return n, nil
+}
+
+// ReadFile implements [fs.ReadFileFS].
+func (f *Files) ReadFile(name string) ([]byte, error) {
+	n, err := f.find(name)
+	if err != nil {
+		return nil, err
+	}
+	return f.read(n)
+}
+
+// Open implements [fs.FS].
+func (f *Files) Open(name string) (fs.File, error) {
+	n, err := f.find(name)
+	if err != nil {
+		return nil, err
+	}
+	unread := slices.SortedFunc(slices.Values(n.children), func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	return &openFile{files: f, node: n, unread: unread}, nil
+}
+
+func (f *Files) read(n *node) ([]byte, error) {
+	if n.IsDir() {
+		return nil, &fs.PathError{Op: "read", Path: n.path, Err: errors.New("is a directory")}
+	}
+	return f.blob(n.id)
+}
+
+func (f *Files) find(name string) (*node, error) {
+	if !fs.ValidPath(name) {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrInvalid}
+	}
+	const maxLinks = 16
+	missing := &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+	at, rest, links := f.root, strings.Split(name, "/"), 0
+	for len(rest) > 0 {
+		next := f.nodes[path.Join(at.path, rest[0])]
+		rest = rest[1:]
+		if next == nil {
+			return nil, missing
+		}
+		if next.Type() != fs.ModeSymlink {
+			at = next
+			continue
+		}
+		target, err := f.blob(next.id)
+		if err != nil {
+			return nil, err
+		}
+		if links++; links > maxLinks || path.IsAbs(string(target)) {
+			return nil, missing
+		}
+		rest = append(strings.Split(string(target), "/"), rest...)
+	}
+	return at, nil
+}
+
+// node is a file or folder of a commit, as both [fs.FileInfo] and [fs.DirEntry].
+type node struct {
+	path, id string
+	mode     fs.FileMode
+	size     int64
+	children []fs.DirEntry
+}
+
+func (n *node) Name() string               { return path.Base(n.path) }
+func (n *node) Size() int64                { return n.size }
+func (n *node) Mode() fs.FileMode          { return n.mode }
+func (n *node) Type() fs.FileMode          { return n.mode.Type() }
+func (n *node) IsDir() bool                { return n.mode.IsDir() }
+func (n *node) ModTime() time.Time         { return time.Time{} }
+func (n *node) Sys() any                   { return nil }
+func (n *node) Info() (fs.FileInfo, error) { return n, nil }
+
+type openFile struct {
+	files   *Files
+	node    *node
+	content *bytes.Reader
+	unread  []fs.DirEntry
+}
+
+func (o *openFile) Stat() (fs.FileInfo, error) { return o.node, nil }
+func (o *openFile) Close() error               { return nil }
+
+func (o *openFile) Read(p []byte) (int, error) {
+	if o.content == nil {
+		data, err := o.files.read(o.node)
+		if err != nil {
+			return 0, err
+		}
+		o.content = bytes.NewReader(data)
+	}
+	return o.content.Read(p)
+}
+
+func (o *openFile) ReadDir(count int) ([]fs.DirEntry, error) {
+	if count > 0 && len(o.unread) == 0 {
+		return nil, io.EOF
+	}
+	if count <= 0 || count > len(o.unread) {
+		count = len(o.unread)
+	}
+	entries := o.unread[:count:count]
+	o.unread = o.unread[count:]
+	return entries, nil
+}

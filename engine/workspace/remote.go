@@ -1,0 +1,53 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// RemoteURL returns a remote's URL as configured, before any insteadOf rewriting, or [ErrNoRemote]. It may hold a password.
+func (r *Repo) RemoteURL(ctx context.Context, remote string) (string, error) {
+	urls, err := r.git().records(ctx, "config", "-z", "--get-all", "remote."+remote+".url")
+	if err != nil && !exitedWith(err, 1) {
+		return "", err
+	}
+	if len(urls) == 0 {
+		return "", fmt.Errorf("%w: %q in %s: add it with `git remote add`, or name another", ErrNoRemote, remote, r.Root)
+	}
+	return urls[0], nil
+}
+
+// Push sets branch on a configured remote to commit. It returns [ErrMoved] where that would drop commits there.
+//
+// The user's pre-push hook runs, since that is what scans for secrets and uploads LFS files.
+func (r *Repo) Push(ctx context.Context, remote, branch, commit string) error {
+	if _, err := r.RemoteURL(ctx, remote); err != nil {
+		return err
+	}
+	// Resolved, it can hold neither the + that forces nor the emptiness that deletes.
+	resolved, err := r.Resolve(ctx, commit)
+	if err != nil {
+		return err
+	}
+	g := r.git().with("GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never").withHooks()
+	if !r.choosesSSH(ctx) {
+		g = g.with("GIT_SSH_COMMAND=ssh -o BatchMode=yes")
+	}
+	err = g.run(ctx, "push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--", remote, resolved.ID+":"+branchPrefix+branch)
+	switch {
+	case gitSaid(err, "(non-fast-forward)", "(fetch first)"):
+		return fmt.Errorf("%w: %s on %s has commits that the change lacks: merge them into the local branch, then deliver again", ErrMoved, branch, remote)
+	case err != nil:
+		return fmt.Errorf("%w\ncheck that `git push %s %s` works in %s without asking anything, then deliver again", err, remote, branch, r.Root)
+	}
+	return nil
+}
+
+// choosesSSH reports whether the user has an ssh command of their own.
+func (r *Repo) choosesSSH(ctx context.Context) bool {
+	return slices.ContainsFunc(r.Env, func(v string) bool {
+		return strings.HasPrefix(v, "GIT_SSH=") || strings.HasPrefix(v, "GIT_SSH_COMMAND=")
+	}) || r.git().run(ctx, "config", "core.sshCommand") == nil
+}
