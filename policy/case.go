@@ -124,7 +124,12 @@ type Run struct {
 	// Doing and Usage are the latest that the agent reported.
 	Doing string `json:"doing,omitempty"`
 	Usage Usage  `json:"usage,omitzero"`
+	// Outcome is what the agent has declared through its tools.
+	Outcome *Outcome `json:"outcome,omitempty"`
 }
+
+// Asks reports whether the agent has put a question, which stands however its turn ends.
+func (r Run) Asks() bool { return r.Outcome != nil && r.Outcome.Status == OutcomeNeedsUser }
 
 // InputKind says why a turn is told something.
 type InputKind string

@@ -74,6 +74,8 @@ type Activity struct {
 	Failed bool      `json:"failed,omitempty"`
 	// Usage is the turn's total so far.
 	Usage *Usage `json:"usage,omitempty"`
+	// Outcome is set by the finish and ask tools.
+	Outcome *Outcome `json:"outcome,omitempty"`
 }
 
 // Effects is the work that a step makes due. The caller commits it with the case.

@@ -9,6 +9,8 @@ type Brief struct {
 	Workflow Workflow `json:"workflow"`
 	Agent    Agent    `json:"agent"`
 	Access   Access   `json:"access"`
+	// Account is a digest of the secrets that Access names, to tell one key from another.
+	Account string `json:"account"`
 	// Project is zero for a chat with no repository.
 	Project Project `json:"project,omitzero"`
 	// Env is the opener's allow-listed environment. It holds no secret.

@@ -23,6 +23,9 @@ func (s *step) watch(n *Node) {
 	if a.Usage != nil {
 		n.Run.Usage = *a.Usage
 	}
+	if a.Outcome != nil && !n.Run.Asks() {
+		n.Run.Outcome = a.Outcome
+	}
 	if doing := strings.TrimSpace(a.Tool + " " + a.Text); doing != "" && a.Called.IsZero() {
 		n.Run.Doing = Headline(doing, 120)
 	}
@@ -36,6 +39,8 @@ func (s *step) lose(n *Node, run Run) {
 	}
 	switch {
 	case s.End != "" || run.Stopping:
+	case run.Asks():
+		s.conclude(n, s.event.Result)
 	case s.event.Stranded:
 		s.ask(n, Decision{Kind: DecideRetry, Question: s.event.Text + " All edits are kept. Resume the work?"})
 	case !run.Started.IsZero() && n.retry(Interrupted) > interruptRetries:
@@ -45,16 +50,17 @@ func (s *step) lose(n *Node, run Run) {
 
 // account books a turn, however it ended, and keeps any input that it may not have taken in.
 func (s *step) account(n *Node, run Run) {
-	r := s.event.Result
-	s.Spent = s.Spent.Plus(r.Usage)
+	r := new(*s.event.Result)
+	r.Outcome = cmp.Or(run.Outcome, r.Outcome)
+	s.event.Result, s.Spent = r, s.Spent.Plus(r.Usage)
 	s.followBranch()
 	if r.Conversation.ID != "" {
 		n.Conversation = r.Conversation
 	}
-	if r.Ending == Completed {
+	if r.Ending == Completed || run.Asks() {
 		return
 	}
-	if r.Usage.Uncached() == 0 && slices.Contains([]Ending{RateLimited, Overloaded, NotInstalled, NotLoggedIn, StaleConversation}, r.Ending) {
+	if r.Usage.Uncached() == 0 && slices.Contains([]Ending{RateLimited, Overloaded, NotInstalled, NotLoggedIn, NoWorktree, StaleConversation}, r.Ending) {
 		s.FreeTurns++
 	}
 	unheard := slices.DeleteFunc(slices.Clone(run.Inputs), func(in Input) bool { return in.Kind == InputResume })
@@ -72,7 +78,7 @@ func (s *step) endTurn(n *Node, run Run) {
 	}
 	switch {
 	case s.End != "" || run.Stopping:
-	case r.Ending == Completed:
+	case r.Ending == Completed || run.Asks():
 		n.Retries = 0
 		s.conclude(n, r)
 	default:

@@ -43,3 +43,18 @@ func List(names []string, limit int) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 }
+
+// Fenced puts text in a Markdown code block that nothing in the text can close.
+func Fenced(text string) string {
+	text = strings.TrimRight(Visible(text), "\n")
+	longest, run := 2, 0
+	for _, r := range text {
+		if r != '`' {
+			run = -1
+		}
+		run++
+		longest = max(longest, run)
+	}
+	fence := strings.Repeat("`", longest+1)
+	return fence + "text\n" + text + "\n" + fence
+}

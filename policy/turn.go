@@ -20,6 +20,8 @@ const (
 	OverTime          Ending = "over_time"
 	Silent            Ending = "silent"
 	Crashed           Ending = "crashed"
+	// NoWorktree means that keel could not give the turn its worktree, or commit its edits.
+	NoWorktree Ending = "worktree_error"
 )
 
 // OutcomeStatus is what an agent declares about its turn.

@@ -53,6 +53,14 @@ CREATE TABLE turns (
     PRIMARY KEY (session, turn)
 );
 
+CREATE TABLE prompts (
+    session TEXT NOT NULL REFERENCES sessions (id),
+    turn    INTEGER NOT NULL,
+    system  BYTEA NOT NULL,
+    message BYTEA NOT NULL,
+    PRIMARY KEY (session, turn)
+);
+
 CREATE TABLE calls (
     idempotency_key TEXT PRIMARY KEY,
     fingerprint     TEXT NOT NULL,
