@@ -44,8 +44,23 @@ func (r *Repo) FastForward(ctx context.Context, target, commit string) error {
 		return err
 	}
 	// Once begun it must finish, or the user's checkout is left between two commits.
-	return g.run(context.WithoutCancel(ctx), "merge", "--quiet", "--ff-only", "--no-squash", "--commit",
+	err = g.run(context.WithoutCancel(ctx), "merge", "--quiet", "--ff-only", "--no-squash", "--commit",
 		"--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures", to)
+	if gitSaid(err, "would be overwritten", "would be removed", "would lose untracked") {
+		return &OverwriteError{Checkout: checkout, Files: indentedLines(err.Error())}
+	}
+	return err
+}
+
+// indentedLines picks the file names out of one of git's refusals.
+func indentedLines(message string) []string {
+	var names []string
+	for line := range strings.SplitSeq(message, "\n") {
+		if name, ok := strings.CutPrefix(line, "\t"); ok {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // refuseOverwrite names the files that are in the way. Git checks again as it merges, but would bring back a file that the user deleted.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"keel/policy"
 )
 
 // The errors that callers tell apart with [errors.Is]. Each comes wrapped with its subject and the next step.
@@ -91,10 +93,5 @@ func gitSaid(err error, phrases ...string) bool {
 }
 
 func firstFew(items []string) string {
-	const few = 10
-	text := strings.Trim(fmt.Sprintf("%q", items[:min(few, len(items))]), "[]")
-	if len(items) > few {
-		text += fmt.Sprintf(" and %d more", len(items)-few)
-	}
-	return text
+	return policy.List(items, 10)
 }

@@ -58,7 +58,7 @@ func (w *Worktree) unsaved(ctx context.Context, known *record) (unsaved Unsaved,
 		return unsaved, err
 	}
 	// The last checkpoint counts too, in case its branch was deleted or reset.
-	unsaved.Commits, err = w.repo.git().with("GIT_DIR="+gitDir).commitsOnNoBranch(ctx, "HEAD", known.Last.ID, "--not", "--branches")
+	unsaved.Commits, err = w.repo.git().with("GIT_DIR="+gitDir).log(ctx, "HEAD", known.Last.ID, "--not", "--branches", "--remotes")
 	if err != nil || gone {
 		return unsaved, err
 	}
@@ -74,9 +74,10 @@ func (w *Worktree) unsaved(ctx context.Context, known *record) (unsaved Unsaved,
 	return unsaved, err
 }
 
-func (g git) commitsOnNoBranch(ctx context.Context, revisions ...string) ([]string, error) {
+// log lists commits, each as an id and a subject.
+func (g git) log(ctx context.Context, revisions ...string) ([]string, error) {
 	args := append([]string{"log", "-z", "--no-show-signature", "--format=%h %s"}, revisions...)
-	return g.records(ctx, append(args, "--remotes", "--")...)
+	return g.records(ctx, append(args, "--")...)
 }
 
 func (w *Worktree) refuseForeign(known *record) error {

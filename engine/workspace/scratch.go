@@ -76,17 +76,32 @@ func (r *Repo) resetScratch(ctx context.Context, slot, tree, commit string, keep
 	if err := g.run(ctx, "read-tree", "--reset", "-u", commit); err != nil {
 		return err
 	}
-	clean := []string{"clean", "-ffdxq"}
-	for _, pattern := range keep {
-		clean = append(clean, "--exclude="+pattern)
-	}
-	if err := g.run(ctx, clean...); err != nil {
+	if err := g.clean(ctx, commit, keep); err != nil {
 		return err
 	}
 	if err := r.fillSubmodules(ctx, g, r.Root); err != nil {
 		return err
 	}
 	return copyIndex(index, filepath.Join(gitDir, "index"))
+}
+
+// clean removes what commit does not hold, apart from the keep patterns.
+func (g git) clean(ctx context.Context, commit string, keep []string) error {
+	// `git clean` never looks at a .git inside a tracked folder.
+	folders, err := g.records(ctx, "ls-tree", "-r", "-d", "-z", "--name-only", commit)
+	if err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		if err := removeAll(filepath.Join(g.dir, folder, ".git")); err != nil {
+			return err
+		}
+	}
+	args := []string{"clean", "-ffdxq"}
+	for _, pattern := range keep {
+		args = append(args, "--exclude="+pattern)
+	}
+	return g.run(ctx, args...)
 }
 
 // writeGitDir lays out a linked worktree's git folder, as gitrepository-layout(5) describes it, outside the user's repository.

@@ -87,15 +87,13 @@ func (r *Repo) unsavedInSubmodules(ctx context.Context, g git, prefix string, un
 				unsaved.Files = append(unsaved.Files, filepath.Join(path, file))
 			}
 		}
-		commits, err := sub.commitsOnNoBranch(ctx, "--all", "--not")
+		commits, err := sub.log(ctx, "--all", "--not", "--remotes", "--tags", "--alternate-refs")
 		if err != nil {
 			return err
 		}
 		for _, commit := range commits {
 			if id, _, _ := strings.Cut(commit, " "); !r.holds(ctx, filepath.Join(r.Root, path), id) {
 				unsaved.Commits = append(unsaved.Commits, commit+" (in "+path+")")
-			} else {
-				break // The user's copy has this commit, and so its history.
 			}
 		}
 		if err := r.unsavedInSubmodules(ctx, sub, path, unsaved); err != nil {
