@@ -1,0 +1,78 @@
+// Package check runs checks on a git tree and says what they prove.
+//
+// There is one runner. [Runner.Prove] gates a session, [Runner.Preflight] and
+// [Runner.Verdict] judge a change, and [Runner.Trials] tests the test selection.
+// Each runs its commands in a throw-away tree that holds exactly one commit, so that
+// nothing uncommitted can make them pass. docs/proof.md gives the rules.
+//
+// What to do about a failure is for packages policy and engine.
+package check
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"time"
+
+	"keel/engine/check/deps"
+	"keel/engine/check/suite"
+	"keel/engine/workspace"
+	"keel/policy"
+)
+
+// DefaultTimeout is the limit on one command where none is set.
+const DefaultTimeout = 30 * time.Minute
+
+// Runner runs checks for one repository, in the environment Repo.Env. It is safe for concurrent use.
+type Runner struct {
+	Repo *workspace.Repo
+	// Dir holds throw-away trees and cached results. Processes and repositories may share it.
+	Dir   string
+	Setup policy.Setup
+	// Timeout limits each command. Zero means [DefaultTimeout].
+	Timeout time.Duration
+	// Tag marks the child processes, for process.Reap.
+	Tag string
+}
+
+// Detect lists the test suites of a commit. It is empty where there is none.
+func Detect(ctx context.Context, repo *workspace.Repo, commit string) ([]policy.Check, error) {
+	files, err := repo.Files(ctx, commit)
+	if err != nil {
+		return nil, err
+	}
+	return suite.Detect(files), ctx.Err()
+}
+
+// Options are the limits of [Prepare], as in [Runner].
+type Options struct {
+	Timeout time.Duration
+	Tag     string
+}
+
+// Prepare gives an agent's worktree its dependencies, once, and returns the variables
+// to add to the agent's environment. Nothing that it places is ever committed.
+func Prepare(ctx context.Context, repo *workspace.Repo, wt *workspace.Worktree, setup policy.Setup, opts Options) ([]string, error) {
+	const state = ".keel-deps"
+	inside, err := workspace.Open(ctx, wt.Path, repo.Env)
+	if err != nil {
+		return nil, err
+	}
+	files, err := inside.Files(ctx, "HEAD")
+	if err != nil {
+		return nil, err
+	}
+	tree := deps.Tree{
+		Repo: repo, Path: inside.Root, Names: files.Names(), Setup: setup, State: filepath.Join(inside.Root, state), Lasting: true,
+		Placing: func(paths ...string) error { return wt.Exclude(context.WithoutCancel(ctx), paths...) },
+		Timeout: cmp.Or(opts.Timeout, DefaultTimeout), Tag: opts.Tag,
+	}
+	if err := tree.Placing(state); err != nil {
+		return nil, err
+	}
+	env, err := tree.Provide(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return env, tree.Node(ctx, env)
+}

@@ -1,0 +1,59 @@
+package report
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"keel/policy"
+)
+
+// The closing lines are the safety net for a runner that wrote no report, as under
+// tox or a script that sets NODE_OPTIONS. Monorepo tools put a name before each.
+var summaries = []struct {
+	runner, hint string
+	counts       *regexp.Regexp
+}{
+	{"jest", "Tests: ", regexp.MustCompile(`(?:^|: )Tests: +((?:\d+ \w+, )*)\d+ total$`)},
+	{"vitest", "Tests  ", regexp.MustCompile(`(?:^|:) +Tests  (no tests|\d+ [\w |]+ \(\d+\))$`)},
+	{"vitest", "Errors  ", regexp.MustCompile(`(?:^|:) +Errors  (\d+ errors?)$`)},
+	{"mocha", " passing", regexp.MustCompile(`(?:^|: )  (\d+ passing) \(\d+m?[smh]\)$`)},
+	{"mocha", " failing", regexp.MustCompile(`(?:^|: )  (\d+ failing)$`)},
+	{"pytest", " in ", regexp.MustCompile(`^(?:=+ )?(no tests ran|\d+ (?:passed|failed|skipped|errors?|deselected|xfailed|xpassed|warnings?)(?:, \d+ [a-z ]+)*) in [\d.]+s(?: \([\d:]+\))?(?: =+)?$`)},
+	{"cargo", "test result: ", regexp.MustCompile(`^test result: \w+\. (.*)`)},
+}
+
+var counted = regexp.MustCompile(`(\d+) (\w+)`)
+
+func summary(line string) (runner string, tally policy.Tally, ok bool) {
+	for _, s := range summaries {
+		if !strings.Contains(line, s.hint) {
+			continue
+		}
+		found := s.counts.FindStringSubmatch(line)
+		if found == nil {
+			continue
+		}
+		for _, m := range counted.FindAllStringSubmatch(found[1], -1) {
+			n, _ := strconv.Atoi(m[1])
+			switch m[2] {
+			case "passed", "passing", "xpassed":
+				tally.Passed += n
+			case "failed", "failing", "error", "errors":
+				tally.Failed += n
+			case "skipped", "ignored", "todo", "xfailed":
+				tally.Skipped += n
+			}
+		}
+		return s.runner, tally, true
+	}
+	return "", tally, false
+}
+
+// stoppedEarly knows the words of pytest, cargo, pnpm and Surefire for giving up.
+func stoppedEarly(line string) bool {
+	return strings.HasPrefix(line, "!!!") && (strings.Contains(line, "stopping after") || strings.Contains(line, "Interrupt")) ||
+		strings.HasPrefix(line, "INTERNALERROR>") ||
+		strings.Contains(line, "ERR_PNPM_RECURSIVE_RUN_FIRST_FAIL") ||
+		strings.HasPrefix(line, "[") && (strings.HasSuffix(line, ". SKIPPED") || strings.Contains(line, "The forked VM terminated"))
+}
