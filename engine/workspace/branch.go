@@ -127,7 +127,7 @@ func (r *Repo) checkoutOf(ctx context.Context, branch string) (string, error) {
 			folder = path
 		}
 		// Git names the main checkout by its git folder where the two lie apart, as in a submodule.
-		if folder == r.gitDir {
+		if folder == r.GitDir {
 			folder = r.Root
 		}
 		if line == "branch "+branchPrefix+branch {

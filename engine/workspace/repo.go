@@ -20,10 +20,10 @@ type Repo struct {
 	Root string
 	// CommonDir holds the objects and refs, which all worktrees share.
 	CommonDir string
+	// GitDir holds this checkout's index and HEAD.
+	GitDir string
 	// Env is the environment that git runs in.
 	Env []string
-
-	gitDir string
 }
 
 // Open finds the checkout that holds dir. A nil env stands for this process's own.
@@ -49,7 +49,7 @@ func Open(ctx context.Context, dir string, env []string) (*Repo, error) {
 	if len(paths) != len(options) {
 		return nil, fmt.Errorf("cannot locate the repository of %q: keel needs git 2.36 or later, and a path with no line break", dir)
 	}
-	return &Repo{Root: paths[0], CommonDir: paths[1], gitDir: paths[2], Env: env}, nil
+	return &Repo{Root: paths[0], CommonDir: paths[1], GitDir: paths[2], Env: env}, nil
 }
 
 func (r *Repo) git() git { return newGit(r.Root, r.Env) }
@@ -57,6 +57,11 @@ func (r *Repo) git() git { return newGit(r.Root, r.Env) }
 // Git runs git in the checkout, with no hooks and no prompt, and returns its output.
 func (r *Repo) Git(ctx context.Context, args ...string) ([]byte, error) {
 	return r.git().output(ctx, args...)
+}
+
+// GitInput is [Repo.Git] for a command that reads its standard input.
+func (r *Repo) GitInput(ctx context.Context, stdin string, args ...string) ([]byte, error) {
+	return r.git().reading(stdin).output(ctx, args...)
 }
 
 // Head returns the commit that is checked out, and its branch, which is empty when HEAD is detached.

@@ -17,7 +17,7 @@ func (r *Repo) Snapshot(ctx context.Context) (policy.Commit, error) {
 	if err != nil && !errors.Is(err, ErrNoCommit) {
 		return policy.Commit{}, err
 	}
-	return r.derive(ctx, head, filepath.Join(r.gitDir, "index"), "Uncommitted change", func(g git) error {
+	return r.derive(ctx, head, filepath.Join(r.GitDir, "index"), "Uncommitted change", func(g git) error {
 		if err := g.run(ctx, "add", "--update"); err != nil {
 			return err
 		}

@@ -208,7 +208,8 @@ func TestEveryKindOfRepository(t *testing.T) {
 		"bare and linked": `git clone -q --bare $origin r; cd r; git worktree add -q ../linked main; cd ../linked`,
 		"separate folder": `git clone -q --separate-git-dir=store $origin r; cd r`,
 		"submodule":       `git init -q; git -c protocol.file.allow=always submodule -q add $origin r; cd r`,
-		"split index":     `git clone -q -c core.splitIndex=true -c feature.manyFiles=true $origin r; cd r`,
+		"split index":     `git clone -q -c core.splitIndex=true $origin r; cd r`,
+		"many files":      `git clone -q -c feature.manyFiles=true $origin r; cd r`,
 		"odd path":        `git clone -q $origin "ré 'x' \$y"; cd r*`,
 		"tag named main":  `git clone -q $origin r; cd r; git tag main HEAD~; git tag keel/job HEAD~`,
 	} {
