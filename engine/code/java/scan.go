@@ -1,0 +1,328 @@
+package java
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"keel/engine/code/source"
+)
+
+// scanner reads a source file in one pass.
+type scanner struct {
+	src   []byte
+	facts source.Facts
+	// foreign code has strings and comments that Java's rules would misread, so all of it is read as code.
+	foreign bool
+
+	pkg               string
+	types, supertypes []string
+	mentions          nameSet
+	seen              source.RefSet
+
+	depth int
+	// inHeader is set from a type's name to its brace, and inSupers from "extends" to there.
+	inHeader, inSupers bool
+	// abstract is set from the modifier to the end of its top-level type.
+	abstract, concrete bool
+	// pathUntil is where the arguments of the latest call that takes a path end.
+	pathUntil int
+}
+
+// maxText is longer than any name, path or argument list worth reading.
+const maxText = 400
+
+// classes has w for each byte of an identifier or a number, and s for the other bytes that matter.
+const classes = "" +
+	"..................................s.w..s.......swwwwwwwwww......" +
+	"swwwwwwwwwwwwwwwwwwwwwwwwww....w.wwwwwwwwwwwwwwwwwwwwwwwwwws.s.." +
+	"wwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwww" +
+	"wwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwwww"
+
+func isWord(c byte) bool { return classes[c] == 'w' }
+
+func wordEnd(src []byte, i int) int {
+	for i < len(src) && isWord(src[i]) {
+		i++
+	}
+	return i
+}
+
+func scanSource(src []byte, foreign bool) source.Facts {
+	if !foreign {
+		src = unescaped(src)
+	}
+	s := scanner{src: src, foreign: foreign}
+	s.facts.Refs = make([]source.Ref, 0, 16)
+	for i := 0; i < len(src); {
+		switch c := src[i]; classes[c] {
+		case '.':
+			i++
+		case 'w':
+			i = s.word(i, wordEnd(src, i+1))
+		default:
+			i = s.symbol(i)
+		}
+	}
+	return s.finish()
+}
+
+// unescaped turns each \uXXXX into its character, as the compiler does before all else.
+func unescaped(src []byte) []byte {
+	if !bytes.Contains(src, []byte(`\u`)) {
+		return src
+	}
+	out := make([]byte, 0, len(src))
+	for {
+		before, rest, found := bytes.Cut(src, []byte(`\`))
+		if out = append(out, before...); !found || len(rest) == 0 {
+			return out
+		}
+		if digits := bytes.TrimLeft(rest, "u"); len(digits) < len(rest) && len(digits) >= 4 {
+			if code, err := strconv.ParseUint(string(digits[:4]), 16, 16); err == nil {
+				out, src = utf8.AppendRune(out, rune(code)), digits[4:]
+				continue
+			}
+		}
+		out, src = append(out, '\\', rest[0]), rest[1:]
+	}
+}
+
+func (s *scanner) symbol(i int) int {
+	switch s.src[i] {
+	case '{':
+		s.depth++
+		s.inHeader, s.inSupers = false, false
+	case '}':
+		s.depth = max(s.depth-1, 0)
+	case '@':
+		s.annotation(i + 1)
+	case '/':
+		if !s.foreign {
+			return max(commentEnd(s.src, i), i+1)
+		}
+	default:
+		return s.literal(i)
+	}
+	return i + 1
+}
+
+// commentEnd gives the place after the comment at i, or i if there is none.
+func commentEnd(src []byte, i int) int {
+	if i+1 >= len(src) || src[i] != '/' {
+		return i
+	}
+	switch src[i+1] {
+	case '/':
+		for i < len(src) && src[i] != '\n' && src[i] != '\r' {
+			i++
+		}
+	case '*':
+		// Slashes are far rarer than stars in comments.
+		for i += 3; i < len(src); i++ {
+			found := bytes.IndexByte(src[i:], '/')
+			if found < 0 {
+				break
+			}
+			if i += found; src[i-1] == '*' {
+				return i + 1
+			}
+		}
+		return len(src)
+	}
+	return i
+}
+
+// skip gives the place of the next token.
+func (s *scanner) skip(i int) int {
+	for i < len(s.src) {
+		if c := s.src[i]; c <= ' ' {
+			i++
+		} else if c != '/' || s.foreign {
+			break
+		} else if end := commentEnd(s.src, i); end > i {
+			i = end
+		} else {
+			break
+		}
+	}
+	return i
+}
+
+func (s *scanner) at(i int, c byte) bool { return i >= 0 && i < len(s.src) && s.src[i] == c }
+
+// dotted appends the name that starts at i, which may have spaces and comments around its dots.
+// With toType it stops after the first capitalised part.
+func (s *scanner) dotted(name []byte, i int, toType bool) (_ []byte, end int) {
+	for {
+		end = wordEnd(s.src, i)
+		if name = append(name, s.src[i:end]...); end == i || toType && isCapital(s.src[i]) || len(name) > maxText {
+			return name, end
+		}
+		dot := s.skip(end)
+		if !s.at(dot, '.') {
+			return name, end
+		}
+		name, i = append(name, '.'), s.skip(dot+1)
+	}
+}
+
+// word acts on the identifier src[start:end], and gives the place to go on from.
+func (s *scanner) word(start, end int) int {
+	word := s.src[start:end]
+	if isCapital(word[0]) {
+		s.mention(word)
+		return end
+	}
+	if next, ok := s.keyword(start, end); ok {
+		return next
+	}
+	if s.at(end, '(') {
+		s.call(start, end)
+		return end
+	}
+	if dot := s.skip(end); !s.at(dot, '.') || word[0] <= '9' {
+		return end
+	}
+	var buffer [128]byte
+	name, end := s.dotted(buffer[:0], start, true)
+	last := name[bytes.LastIndexByte(name, '.')+1:]
+	switch {
+	case len(last) == 0:
+	case isCapital(last[0]):
+		if string(word) != "this" {
+			s.add(refQualified, name)
+			s.mention(last)
+		}
+	case s.foreign:
+		s.add(refQualified, name)
+		fallthrough
+	case s.at(end, '('):
+		s.call(end-len(last), end)
+	}
+	return end
+}
+
+func (s *scanner) keyword(start, end int) (next int, isKeyword bool) {
+	switch word := s.src[start:end]; string(word) {
+	case "package":
+		if s.pkg == "" && !s.afterWordOnLine(start) {
+			name, next := s.dotted(nil, s.skip(end), false)
+			s.pkg = string(name)
+			return next, true
+		}
+	case "import":
+		return s.importDeclaration(end), true
+	case "abstract":
+		s.abstract = s.abstract || s.depth == 0
+	case "object", "trait", "typealias":
+		if !s.foreign {
+			return end, false
+		}
+		fallthrough
+	case "class", "interface", "enum", "record":
+		return end, s.typeDeclaration(string(word), start, end)
+	case "extends", "implements":
+		s.inSupers = s.inHeader
+	case "permits":
+		s.inSupers = false
+		return end, false
+	default:
+		return end, false
+	}
+	return end, true
+}
+
+// afterWordOnLine tells prose in a foreign file's comments from a declaration.
+func (s *scanner) afterWordOnLine(start int) bool {
+	return s.foreign && start > 0 && s.src[start-1] != '\n'
+}
+
+func (s *scanner) importDeclaration(i int) int {
+	var buffer [128]byte
+	name, end := s.dotted(buffer[:0], s.skip(i), false)
+	if string(name) == "static" {
+		name, end = s.dotted(buffer[:0], s.skip(end), false)
+	}
+	kind := refImport
+	// Scala's "a._" and "a.{B, C}" are wildcards too.
+	if owner, ok := bytes.CutSuffix(bytes.TrimSuffix(name, []byte("_")), []byte(".")); ok {
+		kind, name = refWildcard, owner
+	}
+	if len(name) > 0 {
+		s.facts.Refs = append(s.facts.Refs, source.Ref{Kind: kind, Text: string(name)})
+		s.imported(name)
+	}
+	return end
+}
+
+func (s *scanner) typeDeclaration(keyword string, start, end int) bool {
+	at := s.skip(end)
+	name := s.src[at:wordEnd(s.src, at)]
+	if len(name) == 0 || s.at(start-1, '.') || s.foreign && !isCapital(name[0]) {
+		return false
+	}
+	if next := s.skip(at + len(name)); keyword == "record" && !s.at(next, '(') && !s.at(next, '<') {
+		return false
+	}
+	// In Kotlin only a colon leads to the supertypes.
+	s.inHeader, s.inSupers = true, s.foreign
+	if s.depth == 0 || s.foreign {
+		s.types = append(s.types, string(name))
+		s.concrete = s.concrete || !s.abstract && keyword != "interface"
+		s.abstract = false
+	}
+	return true
+}
+
+func (s *scanner) mention(name []byte) {
+	if s.mentions.add(name) {
+		s.typeName(name)
+	}
+	if s.inSupers && len(s.supertypes) < maxText {
+		s.supertypes = append(s.supertypes, string(name))
+	}
+}
+
+func (s *scanner) add(kind uint8, text []byte) { s.seen.Add(&s.facts, kind, text) }
+
+func (s *scanner) finish() source.Facts {
+	f := &s.facts
+	s.types, s.supertypes = sortedSet(s.types), sortedSet(s.supertypes)
+	f.Refs = slices.Insert(f.Refs, 0,
+		source.Ref{Kind: refPackage, Text: s.pkg},
+		source.Ref{Kind: refTypes, Names: s.types},
+		source.Ref{Kind: refSupertypes, Names: s.supertypes},
+		source.Ref{Kind: refMentions, Text: string(s.mentions.text)})
+	f.Exports = s.types
+	f.RunsCode = f.Flags&spawns != 0
+	if !s.concrete && !s.foreign {
+		f.Flags |= isAbstract
+	}
+	f.Declares = append(f.Declares, declSource, declPackage+s.pkg)
+	if s.foreign {
+		f.Declares = append(f.Declares, declForeign+s.pkg)
+	}
+	for _, name := range s.types {
+		f.Declares = append(f.Declares, declType+qualify(s.pkg, name))
+		if !isCapital(name[0]) || hasCapitalPart(s.pkg) {
+			f.Declares = append(f.Declares, declOddName)
+		}
+		if _, found := slices.BinarySearch(s.supertypes, name); found {
+			f.Flags |= extendsItself
+		}
+	}
+	for _, name := range s.supertypes {
+		f.Declares = append(f.Declares, declSubtype+name)
+	}
+	if f.Flags&isComponent != 0 || f.Flags&(isAnnotated|hasTests) == isAnnotated {
+		f.Declares = append(f.Declares, declBean)
+	}
+	return *f
+}
+
+func sortedSet(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
+}
