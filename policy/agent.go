@@ -31,6 +31,8 @@ type Agent struct {
 	Command  string   `json:"command,omitempty"`
 	Auth     Auth     `json:"auth,omitempty"`
 	Guidance []string `json:"guidance,omitempty"`
+	// Env names further variables of the opener's environment that a custom command is given.
+	Env []string `json:"env,omitempty"`
 }
 
 // Billing says how a turn's cost comes about.
@@ -51,6 +53,8 @@ type Access struct {
 	Billing Billing `json:"billing"`
 	// Secrets names the variables that turns need and that are never stored.
 	Secrets []string `json:"secrets,omitempty"`
+	// Omit names recorded variables that turns must not see, since they belong to a key that was left out.
+	Omit []string `json:"omit,omitempty"`
 	// Notice tells the user when a key was used or left out.
 	Notice string `json:"notice,omitempty"`
 }

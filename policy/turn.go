@@ -60,6 +60,8 @@ type Conversation struct {
 	ID string `json:"id,omitempty"`
 	// Total is the usage that the CLI has counted so far, for CLIs that report only running totals.
 	Total Usage `json:"total,omitzero"`
+	// System is a digest of the system prompt that it holds, for CLIs that take that as a message.
+	System string `json:"system,omitempty"`
 }
 
 // TurnResult is what one run of one agent came to.

@@ -73,6 +73,11 @@ func Withheld(environ []string) []string {
 	})
 }
 
+// IsSecret reports whether a variable's name or value looks like that of a credential.
+func IsSecret(name, value string) bool {
+	return secretName.MatchString(name) || secretValue.MatchString(value)
+}
+
 func allowedNames(environ []string) []string {
 	patterns := strings.Fields(recorded)
 	var names []string

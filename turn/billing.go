@@ -1,0 +1,132 @@
+package turn
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"keel/policy"
+	"keel/turn/process"
+)
+
+// A cli is what keel knows of an agent's program before any turn runs.
+type cli struct {
+	npm, login string
+	// keys are the variables that would take the bill away from the login, and gateway is where they are sent.
+	keys    []string
+	gateway string
+	// companions are secrets that do not change who pays.
+	companions []string
+	// status are the arguments that make it print loggedOut, or else end well.
+	status    []string
+	loggedOut *regexp.Regexp
+	// service returns the service that the user has set the CLI up for in place of its maker's, and its secrets.
+	service func(env []string) (name string, secrets []string, err error)
+}
+
+func clis() map[policy.Provider]cli {
+	return map[policy.Provider]cli{
+		policy.Claude: {
+			npm: "@anthropic-ai/claude-code", login: "claude auth login",
+			keys: []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"}, gateway: "ANTHROPIC_BASE_URL",
+			companions: []string{"CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_KEY", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE"},
+			status:     []string{"auth", "status"}, loggedOut: regexp.MustCompile(`"loggedIn":\s*false`),
+			service: claudeService,
+		},
+		policy.Codex: {
+			npm: "@openai/codex", login: "codex login",
+			keys: []string{codexKey, "OPENAI_API_KEY"}, gateway: "OPENAI_BASE_URL",
+			status: []string{"login", "status"}, loggedOut: regexp.MustCompile(`Not logged in`),
+			service: codexService,
+		},
+	}
+}
+
+// settleBilling passes an API key only where the user chose that or the CLI has no login.
+func settleBilling(ctx context.Context, agent policy.Agent, path string, environ, env []string) (policy.Access, error) {
+	name, program := agent.Provider, clis()[agent.Provider]
+	access := policy.Access{Path: path, Billing: policy.BilledByLogin}
+	access.Secrets = present(environ, append(process.Withheld(environ), program.companions...))
+	env = slices.Clone(env)
+	for _, secret := range access.Secrets {
+		env = append(env, secret+"="+process.Getenv(environ, secret))
+	}
+	if _, err := probe(ctx, path, env, "--version"); err != nil {
+		return access, fmt.Errorf("%s does not start: %w; repair it, or set providers.%s.path", path, err, name)
+	}
+	service, secrets, err := program.service(env)
+	if err != nil {
+		return access, err
+	}
+	if service != "" {
+		access.Billing, access.Secrets = policy.BilledByKey, present(environ, append(access.Secrets, secrets...))
+		access.Notice = fmt.Sprintf("%s is set up for %s, which bills these turns.", name, service)
+		return access, nil
+	}
+
+	keys := present(environ, program.keys)
+	named := strings.Join(keys, " and ")
+	useKey, why := agent.Auth == policy.AuthAPIKey, "the agent's auth is "+string(agent.Auth)
+	switch {
+	case len(keys) == 0 && useKey:
+		return access, fmt.Errorf("%s, but %s is not set: set it where keel starts, or change auth to login", why, strings.Join(program.keys, " or "))
+	case len(keys) == 0:
+		return access, nil
+	case agent.Auth == "":
+		said, err := probe(ctx, path, env, program.status...)
+		useKey, why = program.loggedOut.MatchString(said), fmt.Sprintf("%s has a login", name)
+		if useKey {
+			why = fmt.Sprintf("%s has no login", name)
+		} else if err != nil {
+			return access, fmt.Errorf("%s is set, and %s cannot tell whether it has a login: %w; set the agent's auth to login or api_key", named, name, err)
+		}
+	}
+	if useKey {
+		access.Billing, access.Secrets = policy.BilledByKey, append(access.Secrets, keys...)
+		access.Notice = fmt.Sprintf("These turns are billed to %s, because %s.", named, why)
+		return access, nil
+	}
+	// The gateway was meant for the key, and must not be sent the login's token.
+	access.Omit = present(environ, []string{program.gateway})
+	access.Notice = fmt.Sprintf("keel left out %s, because %s. To bill the key, set the agent's auth to api_key.",
+		strings.Join(append(keys, access.Omit...), " and "), why)
+	return access, nil
+}
+
+func claudeService(env []string) (name string, secrets []string, err error) {
+	switchedOn := func(variable string) bool {
+		return slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(process.Getenv(env, variable)))
+	}
+	switch {
+	case switchedOn("CLAUDE_CODE_USE_BEDROCK"):
+		return "Amazon Bedrock", strings.Fields(`AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AWS_BEARER_TOKEN_BEDROCK
+			AWS_PROFILE AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_ROLE_ARN AWS_WEB_IDENTITY_TOKEN_FILE
+			AWS_CONTAINER_CREDENTIALS_RELATIVE_URI AWS_CONTAINER_CREDENTIALS_FULL_URI AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE`), nil
+	case switchedOn("CLAUDE_CODE_USE_VERTEX"):
+		return "Google Vertex AI", []string{"GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CONFIG"}, nil
+	case switchedOn("CLAUDE_CODE_USE_FOUNDRY"):
+		return "Microsoft Foundry", []string{"ANTHROPIC_FOUNDRY_API_KEY", "AZURE_CLIENT_ID", "AZURE_CLIENT_SECRET", "AZURE_TENANT_ID"}, nil
+	}
+	return "", nil, nil
+}
+
+func codexService(env []string) (name string, secrets []string, err error) {
+	settings, err := readCodexSettings(env)
+	if err != nil || !settings.hasOwnProvider() {
+		return "", nil, err
+	}
+	return fmt.Sprintf("the model provider %q of its config.toml", settings.Provider), settings.keyNames(), nil
+}
+
+// present returns those of names that are set in environ, each once.
+func present(environ, names []string) []string {
+	var set []string
+	for _, name := range names {
+		if process.Getenv(environ, name) != "" && !slices.Contains(set, name) {
+			set = append(set, name)
+		}
+	}
+	return set
+}

@@ -1,0 +1,73 @@
+package turn
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"keel/policy"
+)
+
+// An ending is a policy.Ending with its cause.
+type ending struct {
+	kind   policy.Ending
+	detail string
+}
+
+// explain sets what a program said between what it means and the user's next step.
+func (r *record) explain(kind policy.Ending, said string) ending {
+	name := string(r.spec.Agent.Provider)
+	meaning, next := "failed", ""
+	switch kind {
+	case policy.NotInstalled:
+		meaning, next = "could not be started", fmt.Sprintf("Install it, or set providers.%s.path.", name)
+	case policy.NotLoggedIn:
+		meaning, next = "is not logged in", fmt.Sprintf("Run `%s` in a terminal.", clis()[r.spec.Agent.Provider].login)
+		if r.spec.Access.Billing == policy.BilledByKey {
+			meaning, next = "was refused", "Check the API key and its account."
+		}
+	case policy.RateLimited:
+		meaning = "is rate-limited"
+	case policy.Overloaded:
+		meaning = "got no answer from its service"
+	case policy.ContextFull:
+		meaning = "filled the model's context"
+	case policy.StaleConversation:
+		meaning = "no longer has the conversation"
+	case policy.OverBudget:
+		meaning = "spent what was left of the budget"
+	}
+	if r.spec.Agent.Provider == policy.Custom {
+		name = "the agent's command"
+		if kind == policy.NotInstalled {
+			next = "Correct the command, or install its program."
+		}
+	}
+	said = r.clip(strings.TrimSpace(said), 2*maxDetail)
+	return ending{kind, strings.TrimSpace(fmt.Sprintf("%s %s (%s). %s", name, meaning, said, next))}
+}
+
+// endingOfStatus classifies the HTTP status with which a model's API refused a request.
+func endingOfStatus(status int) policy.Ending {
+	switch {
+	case status == http.StatusUnauthorized, status == http.StatusPaymentRequired, status == http.StatusForbidden:
+		return policy.NotLoggedIn
+	case status == http.StatusTooManyRequests:
+		return policy.RateLimited
+	case status == http.StatusRequestEntityTooLarge:
+		return policy.ContextFull
+	case status == http.StatusRequestTimeout, status >= http.StatusInternalServerError:
+		return policy.Overloaded
+	}
+	return policy.Crashed
+}
+
+func containsAny(text string, phrases ...string) bool {
+	text = strings.ToLower(text)
+	for _, phrase := range phrases {
+		if strings.Contains(text, phrase) {
+			return true
+		}
+	}
+	return false
+}

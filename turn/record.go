@@ -1,0 +1,192 @@
+package turn
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"keel/policy"
+	"keel/turn/process"
+)
+
+const (
+	maxAnswer  = 1 << 20
+	maxDetail  = 2000
+	maxSubject = 500
+)
+
+// A record is all that is known of a turn so far.
+type record struct {
+	spec    Spec
+	observe func(Activity)
+	cancel  func()
+	secrets *strings.Replacer
+
+	mu     sync.Mutex
+	result policy.TurnResult
+	// verdict is how the program says that it ended; stopped is why keel ended it.
+	verdict, stopped ending
+	heard, concluded time.Time
+	// calls maps the ids of running tool calls to their tools.
+	calls map[string]string
+}
+
+func newRecord(spec Spec, observe func(Activity), cancel func()) *record {
+	var secrets []string
+	hide := func(value string) {
+		if len(value) >= 8 { // A shorter one is a placeholder, and may well be a word.
+			secrets = append(secrets, value, "[secret]")
+		}
+	}
+	hide(spec.MCPToken)
+	for _, name := range spec.Access.Secrets {
+		if value := process.Getenv(spec.Env, name); process.IsSecret(name, value) {
+			hide(value)
+		}
+	}
+	return &record{
+		spec: spec, observe: observe, cancel: cancel,
+		secrets: strings.NewReplacer(secrets...),
+		result:  policy.TurnResult{Conversation: spec.Conversation, Model: spec.Agent.Model},
+		calls:   map[string]string{},
+	}
+}
+
+// A listener passes a program's output on, and notes that it is alive.
+type listener struct {
+	*record
+	to io.Writer
+}
+
+func (l listener) Write(output []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.heard = time.Now()
+	if l.result.FirstOutput == 0 {
+		l.result.FirstOutput = l.heard.Sub(l.result.Spawned)
+	}
+	return l.to.Write(output)
+}
+
+func (r *record) emit(activity Activity) {
+	if r.observe != nil {
+		activity.Text = r.secrets.Replace(activity.Text)
+		r.observe(activity)
+	}
+}
+
+func (r *record) start(conversation string) {
+	r.result.Conversation.ID = conversation
+	r.emit(Activity{Kind: Started, Conversation: conversation})
+}
+
+func (r *record) say(text string) {
+	if strings.TrimSpace(text) != "" {
+		r.result.Answer = text
+		r.emit(Activity{Kind: Said, Text: text})
+	}
+}
+
+func (r *record) notice(text string) {
+	r.emit(Activity{Kind: Notice, Text: r.clip(text, maxDetail)})
+}
+
+// startTool checks the budget, since a tool call shows that more requests are to come.
+func (r *record) startTool(id, tool, subject string) {
+	if _, running := r.calls[id]; !running {
+		r.calls[id] = tool
+		r.emit(Activity{Kind: ToolStarted, Tool: tool, CallID: id, Text: r.clip(subject, maxSubject)})
+		r.checkBudget()
+	}
+}
+
+func (r *record) endTool(id string, failed bool) {
+	if tool, running := r.calls[id]; running {
+		delete(r.calls, id)
+		r.emit(Activity{Kind: ToolEnded, Tool: tool, CallID: id, Failed: failed})
+		r.checkBudget()
+	}
+}
+
+func (r *record) use(soFar policy.Usage) {
+	if soFar != r.result.Usage {
+		r.result.Usage = soFar
+		r.emit(Activity{Kind: Used, Usage: soFar})
+	}
+}
+
+// price gives tokens their cost by the user's prices, or marks them as unpriced.
+func (r *record) price(model string, u policy.Usage) policy.Usage {
+	price, known := r.spec.Prices[model]
+	u.Unpriced = !known && u.Uncached()+u.CacheReadTokens > 0
+	u.CostUSD = (float64(u.InputTokens)*price.Input +
+		float64(u.OutputTokens)*price.Output +
+		float64(u.CacheReadTokens)*cmp.Or(price.CacheRead, price.Input) +
+		float64(u.CacheWriteTokens)*cmp.Or(price.CacheWrite, price.Input)) / 1e6
+	return u
+}
+
+func (r *record) checkBudget() {
+	switch used, spec := r.result.Usage, r.spec; {
+	case r.verdict.kind != "":
+	case spec.BudgetUSD > 0 && used.CostUSD >= spec.BudgetUSD:
+		r.stop(ending{policy.OverBudget, fmt.Sprintf("the turn spent the %.4g USD that were left of the budget", spec.BudgetUSD)})
+	case spec.BudgetTokens > 0 && used.Uncached() >= spec.BudgetTokens:
+		r.stop(ending{policy.OverBudget, fmt.Sprintf("the turn spent the %d tokens that were left of the budget", spec.BudgetTokens)})
+	}
+}
+
+// conclude takes the program's final event.
+func (r *record) conclude(verdict ending) {
+	r.verdict, r.concluded = verdict, time.Now()
+}
+
+// stop ends the program. The first reason holds.
+func (r *record) stop(reason ending) {
+	r.stopped = cmp.Or(r.stopped, reason)
+	r.cancel()
+}
+
+func (r *record) close() policy.TurnResult {
+	for _, id := range slices.Sorted(maps.Keys(r.calls)) {
+		r.endTool(id, true)
+	}
+	end := r.verdict
+	switch r.stopped.kind {
+	case policy.StaleConversation, policy.Crashed: // The agent lacked its context or its tools, whatever it then said.
+		end = r.stopped
+	default: // A stopped CLI reports a failure of its own. Any other verdict came first.
+		if end.kind == policy.Crashed {
+			end = cmp.Or(r.stopped, end)
+		}
+	}
+	result := r.result
+	result.Ending, result.Detail = end.kind, r.secrets.Replace(end.detail)
+	result.Answer = r.secrets.Replace(result.Answer)
+	if end.kind == policy.Completed {
+		result.Outcome = ParseOutcome(result.Answer)
+	}
+	if end.kind == policy.StaleConversation {
+		result.Conversation = policy.Conversation{}
+	}
+	if end.kind != policy.RateLimited {
+		result.RetryAt = time.Time{}
+	}
+	if result.Duration == 0 {
+		result.Spawned = time.Time{}
+	}
+	return result
+}
+
+// clip hides secrets first, since half of one would no longer be found.
+func (r *record) clip(text string, limit int) string {
+	if text = r.secrets.Replace(text); len(text) > limit {
+		return strings.ToValidUTF8(text[:limit], "") + " [cut]"
+	}
+	return text
+}
