@@ -1,9 +1,13 @@
 package workspace_test
 
 import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"keel/engine/workspace"
+	"keel/engine/workspace/gittest"
 )
 
 func TestCheckpointCommitsTheFolderAsItStands(t *testing.T) {
@@ -116,4 +120,32 @@ func TestCheckpointNeedsAWholeWorktree(t *testing.T) {
 	f.agent("rm -rf .git .gitignore *")
 	_, err = w.Checkpoint(t.Context(), "Save")
 	is(t, err, workspace.ErrNoWorktree)
+}
+
+func TestAnySequenceOfAgentActions(t *testing.T) {
+	t.Parallel()
+	actions := []string{
+		`echo $n >a`, `rm -rf dir; echo $n >dir`, `rm -rf dir; mkdir dir; echo $n >dir/$n`, `rm -f b`, `echo $n >b`, `git add -A`,
+		`git commit -qam $n`, `git commit -qa --amend -m $n`, `git reset -q --hard HEAD~`, `git checkout -q --detach`, `git checkout -qB side main`,
+		`git checkout -q keel/job`, `git merge side`, `git rebase side`, `git revert HEAD~`, `git stash -u`, `git stash pop`,
+		`git init -q dir`, `git -C dir commit -q --allow-empty -m $n`, `git rm -rq --cached .`, `git update-index --assume-unchanged a`,
+	}
+	const files = `find . -name .git -prune -o -type f -exec cksum {} + | sort`
+	f, random, pool := newFixture(t), rand.New(rand.NewPCG(1, 2)), t.TempDir()
+	f.checkout()
+	last := f.base
+	for turn := range 40 {
+		var script strings.Builder
+		for step := range 5 {
+			fmt.Fprintf(&script, "n=%d-%d; (%s) >/dev/null 2>&1 || true\n", turn, step, actions[random.IntN(len(actions))])
+		}
+		want := f.agent(script.String() + files)
+		commit := f.checkpoint()
+		scratch, err := f.Scratch(t.Context(), pool, branch)
+		ok(t, err)
+		equal(t, "committed after\n"+script.String(), gittest.Sh(t, scratch.Path, "git merge-base --is-ancestor "+last.ID+" HEAD;"+files), want)
+		ok(t, scratch.Close())
+		last = commit
+	}
+	ok(t, f.Worktree(f.path).Release(t.Context()))
 }

@@ -25,9 +25,9 @@ type fixture struct {
 	path string
 }
 
-func newFixture(t *testing.T, initOptions ...string) *fixture {
+func newFixture(t *testing.T) *fixture {
 	t.Helper()
-	return openFixture(t, gittest.New(t, baseFiles, initOptions...))
+	return openFixture(t, gittest.New(t, baseFiles))
 }
 
 func openFixture(t *testing.T, dir string) *fixture {

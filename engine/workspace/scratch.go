@@ -37,7 +37,8 @@ func (r *Repo) Scratch(ctx context.Context, poolDir, commit string, keep ...stri
 	tree := filepath.Join(slot, "tree", filepath.Base(r.Root))
 	err = r.resetScratch(ctx, slot, tree, resolved.ID, keep)
 	if err != nil && ctx.Err() == nil {
-		// The last check may have left anything behind, such as folders that git cannot delete.
+		// Start afresh where a check left folders that git cannot delete, or where
+		// the index is locked: the git of a killed keel may still be writing there.
 		if err = removeAll(slot); err == nil {
 			err = r.resetScratch(ctx, slot, tree, resolved.ID, keep)
 		}
@@ -65,8 +66,7 @@ func freeSlot(pool string) (string, *flock.Flock, error) {
 func (r *Repo) resetScratch(ctx context.Context, slot, tree, commit string, keep []string) error {
 	// Keel's index lies apart from the one that checks see, so that nothing they do to theirs hides a changed file.
 	gitDir, index := filepath.Join(slot, "git"), filepath.Join(slot, "index")
-	err := errors.Join(removeAll(gitDir), os.RemoveAll(index+".lock"), os.MkdirAll(tree, 0o777))
-	if err != nil {
+	if err := errors.Join(removeAll(gitDir), os.MkdirAll(tree, 0o777)); err != nil {
 		return err
 	}
 	if err := r.writeGitDir(ctx, gitDir, tree, commit); err != nil {

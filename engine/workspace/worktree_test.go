@@ -302,8 +302,10 @@ func TestScratchHoldsExactlyTheCommit(t *testing.T) {
 	ok(t, err)
 	equal(t, "time of an unchanged file", now.ModTime(), untouched.ModTime())
 
-	gittest.Sh(t, first.Path, "mkdir locked; touch locked/f; chmod 500 locked")
-	scratch := take("main")
-	defer scratch.Close()
-	gittest.Sh(t, scratch.Path, "test -f b; test ! -e locked")
+	for _, damage := range []string{"mkdir left; touch left/f; chmod 500 left", "touch left ../../index.lock"} {
+		gittest.Sh(t, first.Path, damage)
+		scratch := take("main")
+		gittest.Sh(t, scratch.Path, "test -f b; test ! -e left")
+		ok(t, scratch.Close())
+	}
 }
