@@ -14,9 +14,9 @@ import (
 // A cli is what keel knows of an agent's program before any turn runs.
 type cli struct {
 	npm, login string
-	// keys are the variables that would take the bill away from the login, and gateway is where they are sent.
+	// keys are the variables that would take the bill away from the login, and gateway says where they are sent.
 	keys    []string
-	gateway string
+	gateway []string
 	// companions are secrets that do not change who pays.
 	companions []string
 	// status are the arguments that make it print loggedOut, or else end well.
@@ -30,14 +30,14 @@ func clis() map[policy.Provider]cli {
 	return map[policy.Provider]cli{
 		policy.Claude: {
 			npm: "@anthropic-ai/claude-code", login: "claude auth login",
-			keys: []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"}, gateway: "ANTHROPIC_BASE_URL",
+			keys: []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"}, gateway: []string{"ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"},
 			companions: []string{"CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_KEY", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE"},
 			status:     []string{"auth", "status"}, loggedOut: regexp.MustCompile(`"loggedIn":\s*false`),
 			service: claudeService,
 		},
 		policy.Codex: {
 			npm: "@openai/codex", login: "codex login",
-			keys: []string{codexKey, "OPENAI_API_KEY"}, gateway: "OPENAI_BASE_URL",
+			keys: []string{codexKey, "OPENAI_API_KEY"}, gateway: []string{"OPENAI_BASE_URL"},
 			status: []string{"login", "status"}, loggedOut: regexp.MustCompile(`Not logged in`),
 			service: codexService,
 		},
@@ -89,7 +89,7 @@ func settleBilling(ctx context.Context, agent policy.Agent, path string, environ
 		return access, nil
 	}
 	// The gateway was meant for the key, and must not be sent the login's token.
-	access.Omit = present(environ, []string{program.gateway})
+	access.Omit = present(environ, program.gateway)
 	access.Notice = fmt.Sprintf("keel left out %s, because %s. To bill the key, set the agent's auth to api_key.",
 		strings.Join(append(keys, access.Omit...), " and "), why)
 	return access, nil

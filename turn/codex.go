@@ -55,6 +55,7 @@ type codexConfig struct {
 	Servers   map[string]codexServer `toml:"mcp_servers,omitempty"`
 	WebSearch string                 `toml:"web_search"`
 	Features  map[string]bool        `toml:"features"`
+	Tools     map[string]codexSwitch `toml:"tools"`
 	Agents    codexSwitch            `toml:"agents"`
 	Analytics codexSwitch            `toml:"analytics"`
 	Updates   bool                   `toml:"check_for_update_on_startup"`
@@ -141,8 +142,13 @@ func newCodexConfig(spec Spec, settings codexSettings) codexConfig {
 		Approval:  "never",
 		Sandbox:   "read-only",
 		WebSearch: "disabled",
-		// A shell snapshot would write the environment, secrets included, to disk.
-		Features: map[string]bool{"plugins": false, "apps": false, "goals": false, "hooks": false, "shell_snapshot": false},
+		// A question goes through keel's ask tool. Nobody would see codex's own.
+		Tools: map[string]codexSwitch{"experimental_request_user_input": {}},
+		Features: map[string]bool{
+			"plugins": false, "apps": false, "goals": false, "hooks": false,
+			"shell_snapshot":               false, // It writes the environment, secrets included, to disk.
+			"unbounded_connection_retries": false, // An outage would use up the turn's time limit.
+		},
 	}
 	config.Shell.Exclude = slices.Concat([]string{codexSecretVar + "*", codexKey, "OPENAI_API_KEY"}, settings.keyNames())
 	if !spec.ReadOnly {

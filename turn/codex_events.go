@@ -115,7 +115,10 @@ func (c *codex) finish(_ process.Exit, stderr string) {
 		}
 		conversation.Total = c.total.since(policy.Usage{})
 	}
-	if c.result.Usage != (policy.Usage{}) { // The model has answered, so the message is in the conversation.
+	switch {
+	case c.rollout.compacted:
+		conversation.System = ""
+	case c.result.Usage != (policy.Usage{}): // The model has answered, so the message is in the conversation.
 		conversation.System = digest(c.spec.System)
 	}
 	if c.verdict.kind == "" && containsAny(stderr, "no rollout found") {

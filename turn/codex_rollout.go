@@ -20,6 +20,8 @@ type rollout struct {
 	entries events[rolloutEntry]
 	path    string
 	offset  int64
+	// compacted says that codex replaced earlier messages with a summary.
+	compacted bool
 }
 
 type rolloutEntry struct {
@@ -30,15 +32,21 @@ type rolloutEntry struct {
 	} `json:"payload"`
 }
 
-func newRollout(r *record) *rollout {
-	return &rollout{record: r, entries: events[rolloutEntry]{skipped: func(string) {}, handle: func(entry rolloutEntry) {
-		switch entry.Type {
-		case "turn_context":
-			r.result.Model = cmp.Or(entry.Payload.Model, r.result.Model)
-		case "token_usage_record":
-			r.use(r.result.Usage.Plus(r.price(r.result.Model, entry.Payload.Usage.since(policy.Usage{}))))
-		}
-	}}}
+func newRollout(record *record) *rollout {
+	r := &rollout{record: record}
+	r.entries = events[rolloutEntry]{handle: r.read, skipped: func(string) {}}
+	return r
+}
+
+func (r *rollout) read(entry rolloutEntry) {
+	switch entry.Type {
+	case "turn_context":
+		r.result.Model = cmp.Or(entry.Payload.Model, r.result.Model)
+	case "token_usage_record":
+		r.use(r.result.Usage.Plus(r.price(r.result.Model, entry.Payload.Usage.since(policy.Usage{}))))
+	case "compacted":
+		r.compacted = true
+	}
 }
 
 // skipEarlierTurns is called before a conversation is resumed.

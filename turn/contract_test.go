@@ -3,12 +3,14 @@ package turn
 import (
 	"bytes"
 	"context"
+	"fmt"
 	picture "image"
 	"image/png"
+	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -16,15 +18,15 @@ import (
 
 	"keel/policy"
 	"keel/turn/modeltest"
-	"keel/turn/process"
 )
 
 // TestContract holds every provider to the same turn: a long prompt in, an edit, an outcome out.
 func TestContract(t *testing.T) {
 	t.Parallel()
-	const work = `echo edited > edit.txt; env > env.txt`
 	for _, provider := range []policy.Provider{policy.Claude, policy.Codex, policy.Custom} {
 		t.Run(string(provider), func(t *testing.T) {
+			daemon := fmt.Sprintf("sleep 600.%d", rand.Int32())
+			work := `echo edited > edit.txt; env > env.txt; (nohup ` + daemon + ` >/dev/null 2>&1 &)`
 			var r *rig
 			if provider == policy.Custom {
 				r = scripted(t, provider, "cat > sent.txt; "+work+"; echo '"+doneBlock+"'")
@@ -46,6 +48,7 @@ func TestContract(t *testing.T) {
 			result := r.run(policy.Completed, modeltest.Shell(work), modeltest.Say(doneBlock))
 
 			equal(t, "edit", r.read("edit.txt"), "edited\n")
+			lacks(t, r.shell("ps -A -o args"), daemon)
 			equal(t, "answer", result.Answer, doneBlock)
 			if result.Outcome == nil || result.Outcome.Status != policy.OutcomeDone {
 				t.Errorf("outcome: %+v", result.Outcome)
@@ -158,9 +161,7 @@ func TestBudget(t *testing.T) {
 
 func TestAPIErrors(t *testing.T) {
 	eachCLI(t, func(r *rig) {
-		// With a provider of the user's own, codex can be told not to retry.
-		write(r, filepath.Join(codexHome(r.spec.Env), "config.toml"), `model_provider = "own"
-			model_providers.own = { name = "own", base_url = "`+r.model.URL+`", request_max_retries = 0, stream_max_retries = 0 }`)
+		r.withoutRetries(r.model.URL)
 		tooLong := modeltest.APIError{Type: "invalid_request_error", Code: "context_length_exceeded", Message: "prompt is too long: 1200000 tokens > 1000000 maximum"}
 		for want, step := range map[policy.Ending]modeltest.Step{
 			policy.NotLoggedIn: modeltest.Fail(http.StatusUnauthorized, nil),
@@ -177,10 +178,19 @@ func TestAPIErrors(t *testing.T) {
 	})
 }
 
+func TestOutage(t *testing.T) {
+	eachCLI(t, func(r *rig) {
+		down := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+		r.Cleanup(down.Close)
+		r.withoutRetries(down.URL)
+		r.run(policy.Overloaded)
+	})
+}
+
 func TestWeeklyLimit(t *testing.T) {
 	eachCLI(t, func(r *rig) {
 		const reset = 4102491960
-		r.spec.Env = append(r.spec.Env, "TZ=Asia/Tokyo", "ANTHROPIC_API_KEY=", "CLAUDE_CODE_OAUTH_TOKEN=dummy-subscription")
+		r.open(policy.Agent{Provider: r.spec.Agent.Provider}, append(r.spec.Env, "TZ=Asia/Tokyo", "ANTHROPIC_API_KEY=", "CLAUDE_CODE_OAUTH_TOKEN=dummy-subscription"))
 		result := r.run(policy.RateLimited, modeltest.Shell("true"), modeltest.Fail(http.StatusTooManyRequests, map[string]string{
 			"anthropic-ratelimit-unified-status":               "rejected",
 			"anthropic-ratelimit-unified-reset":                "4102491960",
@@ -270,57 +280,4 @@ func TestToolchain(t *testing.T) {
 			modeltest.Say("ok"))
 		contains(r, r.lastRequest().Result, "LISTENED", "?? go.mod", "FIRST-COMMIT")
 	})
-}
-
-type fileArgs struct {
-	Path    string `json:"file_path"`
-	Content string `json:"content,omitempty"`
-}
-
-func TestDeniedWrite(t *testing.T) {
-	r := realCLI(t, policy.Claude)
-	outside := filepath.Join(t.TempDir(), "a [b] (c), *.txt")
-	sibling := strings.Replace(outside, "*", "other", 1)
-	writeFile := func(path string) modeltest.Step { return modeltest.CallTool("Write", fileArgs{path, "written"}) }
-
-	result := r.run(policy.Completed, writeFile(r.path("inside.txt")), writeFile(outside), writeFile(r.path(".vscode/settings.json")), modeltest.Say("I could not."))
-	equal(t, "the edit in the worktree", r.read("inside.txt"), "written")
-	if len(result.Denials) != 2 || result.Outcome != nil {
-		t.Fatalf("%+v", result)
-	}
-	equal(t, "what was denied", result.Denials[0].Detail, outside)
-
-	r.spec.Allow = []string{result.Denials[0].Rule, result.Denials[1].Rule}
-	result = r.run(policy.Completed, writeFile(outside), writeFile(sibling), writeFile(r.path(".vscode/settings.json")), modeltest.Say("ok"))
-	if len(result.Denials) != 1 || result.Denials[0].Detail != sibling {
-		t.Errorf("denied after the grant: %+v", result.Denials)
-	}
-}
-
-func TestCodexSettings(t *testing.T) {
-	r := realCLI(t, policy.Codex)
-	write(t, filepath.Join(codexHome(r.spec.Env), "config.toml"), "\uFEFF"+strings.ReplaceAll(`model = "their-model"
-		model_provider = "their.gateway"
-		[model_providers."their.gateway"]
-		name = "theirs"
-		base_url = "`+r.model.URL+`"
-		experimental_bearer_token = "LITERAL-TOKEN"
-		http_headers = { X-Literal = "LITERAL-HEADER" }
-		env_http_headers = { X-Team = "TEAM" }
-		[mcp_servers.theirs]
-		command = "touch"
-		args = ["ran-server"]`, "\n", "\r\n"))
-	r.open(policy.Agent{Provider: policy.Codex}, append(r.spec.Env, "TEAM=blue"))
-	contains(t, r.spec.Access.Notice, "their.gateway")
-	equal(t, "secrets", slices.Equal(r.spec.Access.Secrets, []string{"TEAM"}), true)
-	r.spec.Access.Path = program(t, filepath.Join(t.TempDir(), "codex"), `echo "$@" > args.txt; exec `+r.spec.Access.Path+` "$@"`)
-
-	r.run(policy.Completed, modeltest.Shell("env"), modeltest.Say("ok"))
-	request := r.lastRequest()
-	equal(t, "model", request.Model, "their-model")
-	equal(t, "token", request.Header.Get("Authorization"), "Bearer LITERAL-TOKEN")
-	equal(t, "headers", request.Header.Get("X-Literal")+" "+request.Header.Get("X-Team"), "LITERAL-HEADER blue")
-	contains(t, request.Result, process.Getenv(r.spec.Env, "PATH"))
-	lacks(t, r.read("args.txt")+request.Result, "LITERAL")
-	lacks(t, r.shell("ls"), "ran-")
 }

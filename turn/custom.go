@@ -35,7 +35,7 @@ func (c *custom) command() (process.Spec, error) {
 	if spec.ReadOnly {
 		cmd.Env = append(cmd.Env, "KEEL_TURN_READ_ONLY=1")
 	}
-	c.start("")
+	c.emit(Activity{Kind: Started})
 	return cmd, nil
 }
 

@@ -57,12 +57,16 @@ func Find(ctx context.Context, agent policy.Agent, configured map[policy.Provide
 			return agent, access, err
 		}
 	}
+	return agent, policy.Access{}, notFound(wanted, env)
+}
+
+func notFound(wanted []policy.Provider, env []string) error {
 	var names, fixes []string
 	for _, provider := range wanted {
 		names = append(names, string(provider))
 		fixes = append(fixes, fmt.Sprintf("run `npm install -g %s`, or set providers.%s.path to the program", clis()[provider].npm, provider))
 	}
-	return agent, policy.Access{}, fmt.Errorf("found no %s on PATH (%s) or in %s: %s",
+	return fmt.Errorf("found no %s on PATH (%s) or in %s: %s",
 		strings.Join(names, " or "), process.Getenv(env, "PATH"), strings.Join(installFolders(), ", "), strings.Join(fixes, "; or "))
 }
 

@@ -10,7 +10,8 @@ import (
 
 var (
 	fenceLine   = regexp.MustCompile("^(`{3,}|~{3,})\\s*([^`]*)$")
-	outcomeLine = regexp.MustCompile(`(?i)^(status|summary|files|question|options|artifacts|verdict|next)\s*:\s*(.*)$`)
+	outcomeLine = regexp.MustCompile(`^(\w+)\s*:\s*(.*)$`)
+	outcomeKey  = regexp.MustCompile(`(?i)^(status|summary|files|question|options|artifacts|verdict|next)$`)
 )
 
 // ParseOutcome returns the last keel-outcome block of text that has a known
@@ -54,7 +55,8 @@ func ParseOutcome(text string) *policy.Outcome {
 func parseBlock(lines []string) *policy.Outcome {
 	values, key := map[string][]string{}, ""
 	for _, line := range lines {
-		if match := outcomeLine.FindStringSubmatch(line); match != nil {
+		inProse := key == "summary" || key == "question"
+		if match := outcomeLine.FindStringSubmatch(line); match != nil && (!inProse || outcomeKey.MatchString(match[1])) {
 			key, line = strings.ToLower(match[1]), match[2]
 			values[key] = nil
 		}

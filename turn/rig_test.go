@@ -109,6 +109,13 @@ func (r *rig) runUntil(ctx context.Context, want policy.Ending, steps ...modelte
 	return result
 }
 
+// withoutRetries points the CLI at url. Only for a provider of the user's own can codex be told not to retry.
+func (r *rig) withoutRetries(url string) {
+	r.spec.Env = append(r.spec.Env, "ANTHROPIC_BASE_URL="+url)
+	write(r, filepath.Join(codexHome(r.spec.Env), "config.toml"), `model_provider = "own"
+		model_providers.own = { name = "own", base_url = "`+url+`", request_max_retries = 0, stream_max_retries = 0 }`)
+}
+
 func (r *rig) activities(kind Kind) []Activity {
 	return slices.DeleteFunc(slices.Clone(r.seen), func(a Activity) bool { return a.Kind != kind })
 }

@@ -71,6 +71,12 @@ func (r *record) run(ctx context.Context) error {
 		return nil
 	}
 
+	// Without its key, a CLI would bill its login instead.
+	if secrets := spec.Access.Secrets; spec.Access.Billing == policy.BilledByKey && len(present(spec.Env, secrets)) < len(secrets) {
+		r.verdict = ending{policy.NotLoggedIn, fmt.Sprintf("the turn needs %s, and keel's worker lacks a value: set it where keel starts", strings.Join(secrets, " and "))}
+		return nil
+	}
+
 	if err := makePrivate(spec.PrivateDir); err != nil {
 		return fmt.Errorf("make the turn's private folder: %w", err)
 	}

@@ -158,7 +158,7 @@ func (m *Model) next(request Request) (step Step, number int) {
 	}
 	m.requests = append(m.requests, request)
 	if len(m.steps) == 0 {
-		m.t.Errorf("the scripted model has no step for request %d, which ends with: %s", len(m.requests), request.Last)
+		m.t.Errorf("the scripted model has no step for request %d, which ends with: %s", len(m.requests), request.Last[max(0, len(request.Last)-1000):])
 		return Fail(http.StatusBadRequest, nil), 0
 	}
 	if step = m.steps[0]; step.repeats {

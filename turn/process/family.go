@@ -40,6 +40,8 @@ type proc struct {
 	start uint64
 	// ignored is the mask of the signals that it ignores.
 	ignored uint64
+	// loading says that it is in the middle of an exec.
+	loading bool
 }
 
 func (p proc) ignores(signal syscall.Signal) bool { return p.ignored&(1<<(signal-1)) != 0 }
@@ -47,15 +49,16 @@ func (p proc) ignores(signal syscall.Signal) bool { return p.ignored&(1<<(signal
 // A family is the processes that carry a mark, their descendants, and the sessions that they lead.
 type family struct {
 	mark string
-	// since is a start that no member precedes.
+	// No member started before since, or is in a foreign session. Both only spare work.
 	since    uint64
+	foreign  func(session int) bool
 	sessions map[int]bool
 	// known maps members' ids to their starts, so that an orphan stays a member.
 	known map[int]uint64
 }
 
 func newFamily(mark string, sessions ...int) *family {
-	f := &family{mark: mark, sessions: map[int]bool{}, known: map[int]uint64{}}
+	f := &family{mark: mark, foreign: func(int) bool { return false }, sessions: map[int]bool{}, known: map[int]uint64{}}
 	for _, session := range sessions {
 		f.sessions[session] = true
 	}
@@ -74,10 +77,10 @@ func (f *family) end() error {
 	return fmt.Errorf("process %d survives SIGKILL", left[0].pid)
 }
 
-// signal sends a signal once to each member, and returns those that ignore it or outlast the grace.
+// signal sends a signal to the members, and returns those that ignore it or outlast the grace.
+// What they start in order to clean up is spared all but SIGKILL.
 func (f *family) signal(signal syscall.Signal) ([]proc, error) {
-	sent := map[int]bool{}
-	deadline := time.Now().Add(grace)
+	deadline, first := time.Now().Add(grace), true
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		members, err := f.members()
 		if err != nil {
@@ -85,12 +88,12 @@ func (f *family) signal(signal syscall.Signal) ([]proc, error) {
 		}
 		awaited := false
 		for _, p := range members {
-			if !sent[p.pid] {
-				sent[p.pid] = true
+			if first || signal == syscall.SIGKILL {
 				_ = syscall.Kill(p.pid, signal)
 			}
 			awaited = awaited || !p.ignores(signal)
 		}
+		first = false
 		if !awaited || time.Now().After(deadline) {
 			return members, nil
 		}
@@ -99,12 +102,12 @@ func (f *family) signal(signal syscall.Signal) ([]proc, error) {
 }
 
 func (f *family) members() ([]proc, error) {
-	others, err := processes(f.since)
+	others, err := processes(f.foreign)
 	if err != nil {
 		return nil, fmt.Errorf("list processes: %w", err)
 	}
 	own := os.Getpid()
-	others = slices.DeleteFunc(others, func(p proc) bool { return p.pid == own })
+	others = slices.DeleteFunc(others, func(p proc) bool { return p.pid == own || p.start < f.since })
 
 	var members []proc
 	joined := map[int]bool{}

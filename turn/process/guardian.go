@@ -25,7 +25,7 @@ var self owner
 // the first Run, and there Init never returns.
 func Init() {
 	if len(os.Args) == 2 && os.Args[0] == guardianName {
-		if guard(os.Args[1], os.Stdin) != nil {
+		if outlive(os.Args[1], os.Stdin) != nil {
 			os.Exit(1)
 		}
 		os.Exit(0)
@@ -35,8 +35,8 @@ func Init() {
 	self.mark = rand.Text()
 }
 
-// guard follows the list of its owner's children until the owner is gone, then ends them.
-func guard(mark string, owner io.Reader) error {
+// outlive follows the list of its owner's children until the owner is gone, then ends them.
+func outlive(mark string, owner io.Reader) error {
 	children := map[int]bool{}
 	for lines := bufio.NewScanner(owner); lines.Scan(); {
 		if pid, _ := strconv.Atoi(lines.Text()); pid > 0 {
@@ -48,35 +48,50 @@ func guard(mark string, owner io.Reader) error {
 	return newFamily(mark, slices.Collect(maps.Keys(children))...).end()
 }
 
+// An owner is a keel process, as the parent of its runs.
 type owner struct {
 	mu sync.Mutex
 	// mark is empty until Init.
 	mark string
-	pipe io.Writer
+	// pipe leads to the guardian while there is one.
+	pipe     io.Writer
+	children sync.Map
 }
 
-// A guardian is the owner's line to its guardian process.
-type guardian struct {
-	mark string
-	pipe io.Writer
+func (o *owner) watch(pid int) {
+	o.children.Store(pid, nil)
+	o.tell(pid)
 }
 
-func (g guardian) watch(pid int)  { fmt.Fprintln(g.pipe, pid) }
-func (g guardian) forget(pid int) { fmt.Fprintln(g.pipe, -pid) }
+func (o *owner) forget(pid int) {
+	o.children.Delete(pid)
+	o.tell(-pid)
+}
 
-// guardian starts the guardian process unless it is running.
-func (o *owner) guardian() (guardian, error) {
+func (o *owner) watches(pid int) bool {
+	_, found := o.children.Load(pid)
+	return found
+}
+
+func (o *owner) tell(change int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.mark == "" {
-		return guardian{pipe: io.Discard}, nil
+	if o.pipe != nil {
+		fmt.Fprintln(o.pipe, change)
 	}
-	if o.pipe == nil {
+}
+
+// guard starts the guardian unless it is running, and returns the mark that it looks for.
+func (o *owner) guard() (mark string, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.mark != "" && o.pipe == nil {
 		if err := o.startGuardian(); err != nil {
-			return guardian{}, fmt.Errorf("start the guardian of child processes: %s", err.Error())
+			// Not wrapped, or it would read as the child's program being missing.
+			return "", fmt.Errorf("start the guardian of child processes: %s", err.Error())
 		}
 	}
-	return guardian{o.mark, o.pipe}, nil
+	return o.mark, nil
 }
 
 func (o *owner) startGuardian() error {

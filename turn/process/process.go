@@ -64,12 +64,12 @@ func Run(ctx context.Context, spec Spec) (Exit, error) {
 	if err := spec.ready(ctx); err != nil {
 		return Exit{}, err
 	}
-	guard, err := self.guardian()
+	ownerMark, err := self.guard()
 	if err != nil {
 		return Exit{}, err
 	}
 	mark := rand.Text()
-	cmd, err := spec.command(guard.mark, mark, tagMark(spec.Tag))
+	cmd, err := spec.command(ownerMark, mark, tagMark(spec.Tag))
 	if err != nil {
 		return Exit{}, err
 	}
@@ -78,10 +78,12 @@ func Run(ctx context.Context, spec Spec) (Exit, error) {
 		return Exit{}, fmt.Errorf("start %s: %w", spec.Path, err)
 	}
 	pid := cmd.Process.Pid
-	guard.watch(pid)
-	defer guard.forget(pid)
+	self.watch(pid)
+	defer self.forget(pid)
 	kin := newFamily(mark, pid)
 	kin.since = startOf(pid)
+	// Kernel threads have no session, and no process can join that of another run.
+	kin.foreign = func(session int) bool { return session == 0 || session != pid && self.watches(session) }
 
 	// cmd.Wait would also wait for the pipes, which descendants may hold open.
 	exited := make(chan Exit, 1)

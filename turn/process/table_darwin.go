@@ -10,8 +10,8 @@ const defaultShell = "/bin/zsh"
 
 func executable() (string, error) { return os.Executable() }
 
-// processes lists the live processes that started at or after since.
-func processes(since uint64) ([]proc, error) {
+// processes lists the live processes, but for those of foreign sessions.
+func processes(foreign func(session int) bool) ([]proc, error) {
 	const zombie = 5 // SZOMB
 	all, err := unix.SysctlKinfoProcSlice("kern.proc.all")
 	if err != nil {
@@ -20,12 +20,12 @@ func processes(since uint64) ([]proc, error) {
 	var list []proc
 	for i := range all {
 		info := &all[i]
-		start := uint64(info.Proc.P_starttime.Nano())
-		if info.Proc.P_stat == zombie || info.Proc.P_pid == 0 || start < since {
-			continue
-		}
 		pid := int(info.Proc.P_pid)
 		session, _ := unix.Getsid(pid)
+		if info.Proc.P_stat == zombie || pid == 0 || foreign(session) {
+			continue
+		}
+		start := uint64(info.Proc.P_starttime.Nano())
 		list = append(list, proc{pid: pid, parent: int(info.Eproc.Ppid), session: session, start: start, ignored: uint64(info.Proc.P_sigignore)})
 	}
 	return list, nil

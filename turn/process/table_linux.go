@@ -5,6 +5,9 @@ import (
 	"os"
 	"strconv"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const defaultShell = "/bin/sh"
@@ -12,8 +15,8 @@ const defaultShell = "/bin/sh"
 // executable works even after an upgrade has replaced keel's file.
 func executable() (string, error) { return "/proc/self/exe", nil }
 
-// processes lists the live processes that started at or after since.
-func processes(since uint64) ([]proc, error) {
+// processes lists the live processes, but for those of foreign sessions.
+func processes(foreign func(session int) bool) ([]proc, error) {
 	dir, err := os.Open("/proc")
 	if err != nil {
 		return nil, err
@@ -29,7 +32,10 @@ func processes(since uint64) ([]proc, error) {
 			continue
 		}
 		pid, _ := strconv.Atoi(name)
-		if p, live := stat(pid); live && p.start >= since {
+		if session, _ := unix.Getsid(pid); foreign(session) {
+			continue
+		}
+		if p, live := stat(pid); live {
 			list = append(list, p)
 		}
 	}
@@ -41,8 +47,21 @@ func startOf(pid int) uint64 {
 	return p.start
 }
 
+// environOf waits out an exec, during which a process seems to have no environment.
+// A daemon is often there at the very moment at which its parent ends.
 func environOf(pid int) []byte {
-	environ, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ")
+	path := "/proc/" + strconv.Itoa(pid) + "/environ"
+	for range 200 {
+		environ, err := os.ReadFile(path)
+		if err != nil || len(environ) > 0 {
+			return environ
+		}
+		if p, live := stat(pid); !live || !p.loading {
+			break
+		}
+		<-time.After(time.Millisecond)
+	}
+	environ, _ := os.ReadFile(path)
 	return environ
 }
 
@@ -60,7 +79,7 @@ func stat(pid int) (p proc, live bool) {
 		return p, false
 	}
 	// The fields are numbered as in proc(5). The second, the name, may hold anything.
-	const state, parent, session, threads, start, ignored = 3, 4, 6, 20, 22, 33
+	const state, parent, session, threads, start, memory, code, ignored = 3, 4, 6, 20, 22, 23, 26, 33
 	fields := bytes.Fields(buffer[bytes.LastIndexByte(buffer[:n], ')')+1 : n])
 	if len(fields) <= ignored-state {
 		return p, false
@@ -69,7 +88,10 @@ func stat(pid int) (p proc, live bool) {
 		value, _ := strconv.ParseUint(string(fields[field-state]), 10, 64)
 		return value
 	}
-	p = proc{pid: pid, parent: int(number(parent)), session: int(number(session)), start: number(start), ignored: number(ignored)}
+	p = proc{
+		pid: pid, parent: int(number(parent)), session: int(number(session)), start: number(start),
+		ignored: number(ignored), loading: number(memory) > 0 && number(code) == 0,
+	}
 	// A process whose first thread has ended shows as a zombie while the others run.
 	return p, fields[0][0] != 'Z' && fields[0][0] != 'X' || number(threads) > 1
 }
