@@ -3,6 +3,7 @@ package turn
 import (
 	"context"
 	"errors"
+	"flag"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -22,6 +23,7 @@ import (
 
 func TestMain(m *testing.M) {
 	process.Init()
+	_ = flag.Set("rapid.seed", "1")
 	m.Run()
 }
 

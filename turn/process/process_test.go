@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -152,6 +153,9 @@ func TestRunEndsDaemonsThatAreJustStarting(t *testing.T) {
 }
 
 func TestSignalsEscalate(t *testing.T) {
+	if signal.Ignored(syscall.SIGINT) { // As in a background job. The children would inherit that.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT)
+	}
 	for traps, want := range map[string]int{
 		`trap 'sleep 0.05 && exit 7' INT`: 7,
 		`trap '' INT`:                     128 + int(syscall.SIGTERM),
