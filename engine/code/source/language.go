@@ -80,3 +80,9 @@ type Links struct {
 	// Unresolved lists imports that look local, but name no file.
 	Unresolved []string
 }
+
+// Narrower is a [Language] that can pin some changes to exported symbols.
+type Narrower interface {
+	// ChangedSymbols names the exports that an edit lies within, or is nil if the edit may affect any other.
+	ChangedSymbols(path string, before, after []byte) []string
+}

@@ -16,6 +16,8 @@ type Tree interface {
 	In(dir string) []string
 	// Under lists the files at any depth beneath dir.
 	Under(dir string) []string
+	// Extending lists the files whose path is this one and a dot and more, such as "a.d.ts" for "a".
+	Extending(path string) []string
 	// Named lists the files with this base name, such as "go.mod".
 	Named(base string) []string
 	// Declaring lists the files whose [Facts.Declares] hold the name.
