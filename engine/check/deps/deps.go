@@ -34,6 +34,8 @@ type Tree struct {
 	State string
 	// Lasting marks an agent's worktree: what is there already may be the agent's work, and stays.
 	Lasting bool
+	// Audit looks at every installed file, in case an earlier check has altered one.
+	Audit bool
 	// Placing, if set, is told of paths in the tree before they are made.
 	Placing func(paths ...string) error
 	Timeout time.Duration

@@ -15,8 +15,6 @@ import (
 	"keel/engine/check/suite"
 )
 
-var lockFiles = []string{"package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "pnpm-workspace.yaml", "yarn.lock"}
-
 // needs is the part of a package.json that decides what is installed.
 type needs struct {
 	Dependencies, DevDependencies, OptionalDependencies, PeerDependencies map[string]string
@@ -67,7 +65,7 @@ func (t Tree) wanted(root, dir string) string {
 			continue
 		}
 		fmt.Fprintln(sum, pkg, suite.Has(files, pkg, "package.json"), readNeeds(files, pkg))
-		for _, lock := range lockFiles {
+		for _, lock := range suite.LockFiles {
 			if name := path.Join(pkg, lock); t.tracks(name) {
 				data, _ := fs.ReadFile(files, name)
 				sum.Write(data)
@@ -88,7 +86,7 @@ func (t Tree) Node(ctx context.Context, env []string) error {
 		placed := slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool { return !suite.Has(os.DirFS(t.Path), dir, "node_modules") })
 		return fmt.Sprintln(dirs, placed, t.wanted(t.Path, ".")) + Stats(t.userModules()...)
 	}
-	if stamp := t.stamp("node"); stamp != "" && (t.Lasting || stamp == key()) {
+	if stamp := t.stamp("node"); stamp != "" && (t.Lasting || stamp == key() && (!t.Audit || t.stamp("node-files") == t.survey(dirs))) {
 		return nil
 	}
 	if err := t.setStamp("node", ""); err != nil {
@@ -105,7 +103,29 @@ func (t Tree) Node(ctx context.Context, env []string) error {
 		}
 		// An agent can work without, and may be there to fix just this. The checks will say so.
 	}
-	return t.setStamp("node", key())
+	return errors.Join(t.setStamp("node-files", t.survey(dirs)), t.setStamp("node", key()))
+}
+
+// survey changes when a file of an installed package does. It passes over folders
+// such as .cache and .prisma, which tools write on every run.
+func (t Tree) survey(dirs []string) string {
+	sum := sha256.New()
+	for _, dir := range dirs {
+		top := filepath.Join(t.Path, dir, "node_modules")
+		_ = filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				if err == nil && entry.Name()[0] == '.' && entry.Name() != ".pnpm" && entry.Name() != ".bin" {
+					return fs.SkipDir
+				}
+				return nil
+			}
+			if info, err := entry.Info(); err == nil {
+				fmt.Fprintln(sum, name, info.Size(), info.ModTime().UnixNano())
+			}
+			return nil
+		})
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
 func (t Tree) placeModules(ctx context.Context, dir string) error {

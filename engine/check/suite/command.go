@@ -51,7 +51,7 @@ var patterns = sync.OnceValue(func() []pattern {
 		{Pytest, starts(`pytest|py\.test|python[\d.]* +-m +pytest`)},
 		{Cargo, starts(`cargo +(?:\+\S+ +)?test`)},
 		{Maven, starts(`mvnw?(?: +\S+)*? +test`)},
-		{Gradle, starts(`gradlew?(?: +\S+)*? +\S*:?test`)},
+		{Gradle, starts(`gradlew?(?: +\S+)*? +(?:\S*:)?test`)},
 		{Jest, starts(`jest|node +(?:-\S+ +)*\S*/jest(?:\.js)?`)},
 		{Vitest, starts(`vitest`)},
 		{Mocha, starts(`_?mocha`)},
@@ -101,6 +101,19 @@ func steps(text string) []string {
 		parts, from = append(parts, strings.TrimSpace(text[from:at[0]])), at[1]
 	}
 	return append(parts, strings.TrimSpace(text[from:]))
+}
+
+// Steps gives the words of each simple command, without their quotes.
+func Steps(text string) [][]string {
+	var all [][]string
+	for _, step := range steps(text) {
+		words := word.FindAllString(step, -1)
+		for i, w := range words {
+			words[i] = strings.Trim(w, `'"`)
+		}
+		all = append(all, words)
+	}
+	return all
 }
 
 func runnerOf(step string) (Runner, int) {

@@ -41,8 +41,10 @@ func Detect(tree Tree) []policy.Check {
 
 var notOwnCode = regexp.MustCompile(`(?i)(^|/)([._][^/]*|node_modules|vendor|third_party|testdata|fixtures?|examples?|samples?|templates?|playground)/`)
 
-// Projects lists the folders that hold one of the markers, outer ones first, leaving
-// out vendored code, fixtures and examples.
+// IsAside says whether a file is vendored code, a fixture or an example.
+func IsAside(name string) bool { return notOwnCode.MatchString(name) }
+
+// Projects lists the folders that hold one of the markers, outer ones first, but for those aside.
 func Projects(names []string, markers ...string) []string {
 	var dirs []string
 	for _, name := range names {
@@ -111,13 +113,23 @@ func outsideGoWork(tree Tree, module string) bool {
 func scriptSuites(tree Tree) []found {
 	var suites []found
 	for _, dir := range Projects(tree.Names(), "package.json") {
-		covered := slices.ContainsFunc(suites, func(s found) bool { return Within(dir, s.command.Dir) })
+		covered := slices.ContainsFunc(suites, func(s found) bool { return covers(tree, s.command.Dir, dir) })
 		if !covered && ReadManifest(tree, dir).HasTests() {
 			program, _ := PackageManager(tree, dir)
 			suites = append(suites, found{program + " test", Command{Dir: dir, Text: program + " test"}, true})
 		}
 	}
 	return suites
+}
+
+// covers says whether the test script of outer is taken to run the tests of inner: it
+// does unless inner is a project apart, or needs another runner than the one that outer starts.
+func covers(tree Tree, outer, inner string) bool {
+	if !Within(inner, outer) || Has(tree, inner, LockFiles...) {
+		return false
+	}
+	starts, needs := Parse(ReadManifest(tree, outer).Scripts["test"]).Runner, Parse(ReadManifest(tree, inner).Scripts["test"]).Runners()
+	return !starts.ReportsTests() || len(needs) == 0 || slices.Contains(needs, starts)
 }
 
 // PythonProjects lists the folders that hold a Python project.

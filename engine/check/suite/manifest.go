@@ -43,15 +43,18 @@ func (m Manifest) HasTests() bool {
 	return script != "" && !strings.Contains(script, "no test specified")
 }
 
+// LockFiles mark the top of a Node project.
+var LockFiles = []string{"pnpm-lock.yaml", "pnpm-workspace.yaml", "yarn.lock", "package-lock.json", "npm-shrinkwrap.json"}
+
 // PackageManager names the program that manages the package in dir, and the folder of its lock file.
 func PackageManager(tree fs.FS, dir string) (program, root string) {
 	for at := dir; ; at = path.Dir(at) {
-		for _, lock := range [][2]string{
-			{"pnpm-lock.yaml", "pnpm"}, {"pnpm-workspace.yaml", "pnpm"}, {"yarn.lock", "yarn"},
-			{"package-lock.json", "npm"}, {"npm-shrinkwrap.json", "npm"},
-		} {
-			if Has(tree, at, lock[0]) {
-				return lock[1], at
+		for _, lock := range LockFiles {
+			if program := lock[:4]; Has(tree, at, lock) {
+				if program != "pnpm" && program != "yarn" {
+					program = "npm"
+				}
+				return program, at
 			}
 		}
 		if name, _, _ := strings.Cut(ReadManifest(tree, at).PackageManager, "@"); name == "pnpm" || name == "yarn" {

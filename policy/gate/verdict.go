@@ -1,0 +1,154 @@
+package gate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"keel/policy"
+)
+
+// Outcome is a verdict, or one rule's part in it.
+type Outcome string
+
+// The outcomes, from best to worst.
+const (
+	Pass  Outcome = "pass"
+	Warn  Outcome = "warn"
+	Block Outcome = "block"
+)
+
+// Reason is what one rule found.
+type Reason struct {
+	Rule    string  `json:"rule"`
+	Outcome Outcome `json:"outcome" jsonschema:"enum=pass,enum=warn,enum=block"`
+	Detail  string  `json:"detail"`
+}
+
+// Facts is what is known about a change.
+type Facts struct {
+	// NotApplied says why the diff does not apply. Nothing else is known then.
+	NotApplied string
+	// Changed holds both names of a renamed file.
+	Changed     []string
+	BlastRadius int
+	// Uncovered lists the changed source files that no test reaches.
+	Uncovered []string
+	// Imports are those that the change adds, or keeps in a file that it edits.
+	Imports  []Import
+	Evidence []policy.Evidence
+	// Unrunnable lists what should be tested and belongs to no suite that keel knows.
+	Unrunnable []string
+	// Dropped counts the selected test files that a cap left out.
+	Dropped  int
+	Weakened []string
+	// Foreign lists changed files that are mostly another author's, each with that author.
+	Foreign []string
+	// Decisions names the recorded decisions that bear on the change.
+	Decisions []string
+}
+
+const named = 10
+
+// Judge applies the policy. The verdict is the worst of the reasons, which come worst first.
+func (p Policy) Judge(f Facts) (Outcome, []Reason) {
+	if f.NotApplied != "" {
+		return Block, []Reason{{"apply-failed", Block, f.NotApplied}}
+	}
+	if len(f.Changed) == 0 {
+		return Pass, []Reason{{"no-change", Pass, "There is no change to judge."}}
+	}
+	reasons := slices.Concat(p.judgeTests(f), p.judgeFiles(f))
+	rank := func(r Reason) int { return slices.Index([]Outcome{Block, Warn, Pass}, r.Outcome) }
+	slices.SortStableFunc(reasons, func(a, b Reason) int { return rank(a) - rank(b) })
+	return reasons[0].Outcome, reasons
+}
+
+func blockIf(strict bool) Outcome {
+	if strict {
+		return Block
+	}
+	return Warn
+}
+
+// judgeTests always gives a reason.
+func (p Policy) judgeTests(f Facts) (reasons []Reason) {
+	strict := blockIf(p.RequireSimPass)
+	for _, e := range f.Evidence {
+		var fresh, old []string
+		for _, failure := range e.Failures {
+			if failure.AtBase {
+				old = append(old, failure.Test)
+			} else {
+				fresh = append(fresh, failure.Test)
+			}
+		}
+		detail := strings.TrimSpace(e.Check.Name + ": " + e.Detail)
+		switch {
+		case e.Result == policy.Passed && e.Tests != nil:
+			reasons = append(reasons, Reason{"requireSimPass", Pass, fmt.Sprintf("%s: %d passed.", e.Check.Name, e.Tests.Passed)})
+		case e.Result == policy.Passed:
+			reasons = append(reasons, Reason{"requireSimPass", Pass, e.Check.Name + ": it exited with 0."})
+		case e.Result == policy.Failed && e.OnlyAtBase:
+			reasons = append(reasons, Reason{"base-failures", Warn, e.Check.Name + ": these fail with and without the change: " + policy.List(old, named) + "."})
+		case e.Result == policy.Failed && len(fresh) > 0:
+			reasons = append(reasons, Reason{"requireSimPass", strict, detail + " The change breaks " + policy.List(fresh, named) + "."})
+		case e.Result == policy.Failed:
+			reasons = append(reasons, Reason{"requireSimPass", strict, detail})
+		case e.Result == policy.TimedOut:
+			reasons = append(reasons, Reason{string(e.Result), Block, detail})
+		default:
+			reasons = append(reasons, Reason{string(e.Result), strict, detail})
+		}
+		if len(e.Flaky) > 0 {
+			reasons = append(reasons, Reason{"flaky", Warn, "These failed, then passed, and are discounted: " + policy.List(e.Flaky, named) + "."})
+		}
+	}
+	if len(f.Unrunnable) > 0 {
+		reasons = append(reasons, Reason{"runner-unsupported", strict, "keel found no test command that covers " + policy.List(f.Unrunnable, named) + "."})
+	}
+	if f.Dropped > 0 {
+		reasons = append(reasons, Reason{"forbidTruncatedSim", blockIf(p.ForbidTruncatedSim), fmt.Sprintf("maxTests left out %d of the selected test files: raise it, or leave it unset.", f.Dropped)})
+	}
+	switch {
+	case len(reasons) > 0:
+		return reasons
+	case len(f.Uncovered) > 0:
+		return []Reason{{"no-tests", Warn, "No test ran, since none reaches the change."}}
+	}
+	return []Reason{{"no-tests", Pass, "The change touches no code, and nothing that a test reads."}}
+}
+
+func (p Policy) judgeFiles(f Facts) (reasons []Reason) {
+	add := func(rule string, outcome Outcome, lead string, subjects []string, why string) {
+		if len(subjects) > 0 {
+			reasons = append(reasons, Reason{rule, outcome, strings.TrimSpace(lead + policy.List(subjects, named) + ". " + why)})
+		}
+	}
+	add("forbidWeakenedChecks", blockIf(p.ForbidWeakenedChecks), "The change alters what judges it, which is for a person to accept: ", f.Weakened, "")
+	for _, rule := range p.ProtectedPaths {
+		protected := rule.Glob.Matcher()
+		touched := slices.DeleteFunc(slices.Clone(f.Changed), func(name string) bool { return !protected(name) })
+		add("protectedPaths", Block, string(rule.Glob)+" is protected, and the change touches ", touched, rule.Reason)
+	}
+	for _, rule := range p.ForbiddenImports {
+		var edges []string
+		for _, v := range (Policy{ForbiddenImports: []ForbiddenImport{rule}}).Violations(f.Imports) {
+			edges = append(edges, v.From+" imports "+v.To)
+		}
+		add("forbiddenImports", Block, "", edges, rule.Reason)
+	}
+	if limit := p.MaxBlastRadius; limit != nil && float64(f.BlastRadius) > *limit {
+		reasons = append(reasons, Reason{"maxBlastRadius", Block, fmt.Sprintf("%d files depend on the change, and the limit is %g.", f.BlastRadius, *limit)})
+	}
+	if p.ForbidUncoveredChanges {
+		add("forbidUncoveredChanges", Block, "No test reaches ", f.Uncovered, "")
+	}
+	if p.WarnOnForeignCode {
+		add("warnOnForeignCode", Warn, "These are mostly another author's: ", f.Foreign, "")
+	}
+	if p.RequireDecisionReview {
+		add("requireDecisionReview", Warn, "These decisions bear on the change: ", f.Decisions, "")
+	}
+	return reasons
+}
