@@ -21,12 +21,15 @@ import (
 // maxAge bounds what the key cannot see, such as a database that tests use.
 const maxAge = 24 * time.Hour
 
-// cacheFile names a result by all that keel knows it to depend on.
-func (s *site) cacheFile(ctx context.Context, check policy.Check) (string, error) {
+// cacheEntry is the file of one result. A cache that cannot be used only costs time.
+type cacheEntry string
+
+// cacheEntry names a result by all that keel knows it to depend on.
+func (s *site) cacheEntry(ctx context.Context, command string, attempt int) cacheEntry {
 	if s.fingerprint == "" {
 		installed, err := s.tree.Fingerprint(ctx)
 		if err != nil {
-			return "", err
+			return ""
 		}
 		self, _ := os.Executable()
 		programs := []string{self}
@@ -41,35 +44,26 @@ func (s *site) cacheFile(ctx context.Context, check policy.Check) (string, error
 		})
 		s.fingerprint = fmt.Sprintf("%q", slices.Concat(env, []string{s.Repo.Root, s.commit.Tree, installed, deps.Stats(programs...)}))
 	}
-	return filepath.Join(s.Dir, "results", fmt.Sprintf("%x.json", sha256.Sum256([]byte(s.fingerprint+check.Command)))), nil
+	key := sha256.Sum256(fmt.Appendln(nil, s.fingerprint, attempt, command))
+	return cacheEntry(filepath.Join(s.Dir, "results", fmt.Sprintf("%x.json", key)))
 }
 
-// remember keeps a result that a second run should repeat. A cache that cannot be written only costs time.
-func (s *site) remember(ctx context.Context, o outcome) {
-	name, err := s.cacheFile(ctx, o.Check)
-	if err != nil {
-		return
-	}
+// write keeps a result that a second run should repeat.
+func (e cacheEntry) write(o outcome) {
 	// A failure that names no test is as likely the network's as the code's.
 	if o.Result != policy.Passed && o.Result != policy.NoTests && (o.Result != policy.Failed || len(o.Report.Failures) == 0) {
-		os.Remove(name)
-		return
-	}
-	if data, err := json.Marshal(o); err == nil && os.MkdirAll(filepath.Dir(name), 0o700) == nil {
-		_ = renameio.WriteFile(name, data, 0o600)
+		os.Remove(string(e))
+	} else if data, err := json.Marshal(o); err == nil && e != "" && os.MkdirAll(filepath.Dir(string(e)), 0o700) == nil {
+		_ = renameio.WriteFile(string(e), data, 0o600)
 	}
 }
 
-// recall returns the result of an earlier run of the check on this tree, or else runs it.
-func (s *site) recall(ctx context.Context, check policy.Check) (outcome, error) {
-	if name, err := s.cacheFile(ctx, check); err == nil {
-		var o outcome
-		if data, err := os.ReadFile(name); err == nil && json.Unmarshal(data, &o) == nil && time.Since(o.Started) < maxAge {
-			o.Check, o.cached = check, true
-			return o, nil
-		}
+func (e cacheEntry) read() outcome {
+	o := outcome{cached: true}
+	if data, err := os.ReadFile(string(e)); err != nil || json.Unmarshal(data, &o) != nil || time.Since(o.Started) > maxAge {
+		return outcome{}
 	}
-	return s.run(ctx, check)
+	return o
 }
 
 // sweep removes the results and logs that have grown old.

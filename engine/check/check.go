@@ -16,6 +16,7 @@ import (
 
 	"keel/engine/check/deps"
 	"keel/engine/check/suite"
+	"keel/engine/code"
 	"keel/engine/workspace"
 	"keel/policy"
 )
@@ -33,6 +34,17 @@ type Runner struct {
 	Timeout time.Duration
 	// Tag marks the child processes, for process.Reap.
 	Tag string
+	// Index is the import graph of Repo. If nil, the runner opens one with its cache in Dir.
+	Index *code.Index
+}
+
+func (r *Runner) between(ctx context.Context, base, head policy.Commit) (*code.Change, error) {
+	index := r.Index
+	if index == nil {
+		index = code.Open(r.Repo, code.Options{CacheDir: filepath.Join(r.Dir, "graphs")})
+		defer index.Close()
+	}
+	return index.Between(ctx, base.ID, head.ID)
 }
 
 // Detect lists the test suites of a commit. It is empty where there is none.

@@ -2,7 +2,11 @@ package check
 
 import (
 	"context"
+	"slices"
+	"strings"
 
+	"keel/engine/check/report"
+	"keel/engine/check/suite"
 	"keel/policy"
 )
 
@@ -19,36 +23,108 @@ type Request struct {
 
 // Prove runs the checks on Head. A check that fails, or cannot run, is evidence like
 // any other: the error is set only when ctx ends or git fails.
+//
+// The tests that the change reaches run first, and a new failure among them ends
+// the proof early. So a proof that passes has always run every check in full.
 func (r *Runner) Prove(ctx context.Context, req Request) (policy.Proof, error) {
 	proof := policy.Proof{Tree: req.Head.Tree}
-	c, err := r.open(ctx, req.Base, req.Head, req.LogDir)
+	c, err := r.open(ctx, req.Base, req.Head, limits{logDir: req.LogDir, fresh: true, audit: true})
 	if err != nil {
 		return proof, err
 	}
 	defer c.close()
-	outcomes, err := c.judge(ctx, req.Checks, c.head.run)
+	early, err := c.judge(ctx, c.likeliest(req.Checks))
+	if err != nil {
+		return proof, err
+	}
+	for _, o := range early {
+		if o.Result == policy.Failed && slices.ContainsFunc(o.Report.Failures, isNew) && !o.misnarrowed() {
+			o.Detail += " Only the tests that the change reaches have run."
+			proof.Evidence = append(proof.Evidence, o.sealed())
+		}
+	}
+	if len(proof.Evidence) > 0 {
+		return proof, nil
+	}
+	c.close()
+	outcomes, err := c.judge(ctx, jobs(req.Checks, nil))
 	if err != nil {
 		return proof, err
 	}
 	for _, o := range outcomes {
+		if i := slices.IndexFunc(early, func(e outcome) bool { return e.job.Check == o.job.Check }); i >= 0 {
+			o.Flaky = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Flaky, early[i].Flaky))))
+		}
 		proof.Evidence = append(proof.Evidence, o.sealed())
 	}
-	return proof, nil
+	if proof.Weakened, err = c.weakened(ctx, req.Checks, outcomes); err != nil || !req.Reproduce {
+		return proof, err
+	}
+	proof.Reproduced, err = c.reproduced(ctx, outcomes)
+	return proof, err
 }
 
-// judge runs the checks in order in one tree, as a user would, then weighs each against the base.
-func (c *change) judge(ctx context.Context, checks []policy.Check, run func(context.Context, policy.Check) (outcome, error)) ([]outcome, error) {
-	outcomes := make([]outcome, len(checks))
-	for i, check := range checks {
-		var err error
-		if outcomes[i], err = run(ctx, check); err != nil {
+func jobs(checks []policy.Check, scope *suite.Scope) []job {
+	var all []job
+	for _, check := range checks {
+		all = append(all, job{Check: check, scope: scope})
+	}
+	return all
+}
+
+// likeliest narrows the detected suites to the selected tests, where that leaves out enough to be worth a run of its own.
+func (c *change) likeliest(checks []policy.Check) []job {
+	selection := c.graph.Tests()
+	if selection.All || 2*len(selection.Tests) >= selection.Total {
+		return nil
+	}
+	scope := c.scope(selection.Tests)
+	return slices.DeleteFunc(jobs(checks, scope), func(j job) bool {
+		return !j.Detected || suite.Parse(j.Command).Narrow(c.head.files, *scope) == j.Command
+	})
+}
+
+// runAll runs the jobs in order in one tree, as a user would.
+func (s *site) runAll(ctx context.Context, jobs []job) ([]outcome, error) {
+	var outcomes []outcome
+	for _, j := range jobs {
+		o, err := s.run(ctx, j)
+		if err != nil {
 			return nil, err
 		}
-	}
-	for i := range outcomes {
-		if err := c.weigh(ctx, &outcomes[i]); err != nil {
-			return nil, err
+		if o.Result != "" {
+			outcomes = append(outcomes, o)
 		}
 	}
 	return outcomes, nil
+}
+
+// judge runs the jobs on the head, and weighs each against the base.
+func (c *change) judge(ctx context.Context, jobs []job) ([]outcome, error) {
+	outcomes, err := c.head.runAll(ctx, jobs)
+	if err != nil {
+		return nil, err
+	}
+	return outcomes, c.weighAll(ctx, outcomes)
+}
+
+func (c *change) weighAll(ctx context.Context, outcomes []outcome) error {
+	for i := range outcomes {
+		if err := c.weigh(ctx, &outcomes[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// misnarrowed says whether a narrowed run may have ended badly for being narrow: it found
+// no test, missed a coverage threshold, or named a Go package that build tags leave out.
+func (o outcome) misnarrowed() bool {
+	if o.Check.Command == o.job.Command {
+		return false
+	}
+	return o.Result == policy.NoTests || o.Result == policy.Failed && len(o.Report.Failures) == 0 ||
+		slices.ContainsFunc(o.Report.Failures, func(f report.Failure) bool {
+			return f.Broken && strings.Contains(f.Trace, "build constraints exclude all Go files")
+		})
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,9 +21,9 @@ import (
 // site is a commit that checks run on. Its throw-away tree is made at the first run.
 type site struct {
 	*Runner
+	limits
 	commit policy.Commit
 	files  *workspace.Files
-	logDir string
 	// fingerprint is the part of a cache key that all checks share.
 	fingerprint string
 
@@ -35,20 +34,31 @@ type site struct {
 	setupErr error
 }
 
-// outcome is one run of one command.
+// job is a check, or the part of it that a change bears on.
+type job struct {
+	policy.Check
+	// scope, if set, narrows the check.
+	scope *suite.Scope
+	// attempt tells a second run from the first, which the cache would give.
+	attempt int
+}
+
+// outcome is one run of one command. Its Result is empty where there was nothing to run.
 type outcome struct {
 	policy.Evidence
 	Report report.Report `json:"report"`
+	job    job
 	cached bool
 }
 
-func (r *Runner) at(ctx context.Context, commit policy.Commit, logDir string) (*site, error) {
+func (r *Runner) at(ctx context.Context, commit policy.Commit, l limits) (*site, error) {
 	files, err := r.Repo.Files(ctx, commit.ID)
 	if err != nil {
 		return nil, err
 	}
-	tree := deps.Tree{Repo: r.Repo, Names: files.Names(), Setup: r.Setup, Timeout: cmp.Or(r.Timeout, DefaultTimeout), Tag: r.Tag}
-	return &site{Runner: r, commit: commit, files: files, logDir: cmp.Or(logDir, filepath.Join(r.Dir, "logs")), tree: tree}, nil
+	tree := deps.Tree{Repo: r.Repo, Names: files.Names(), Setup: r.Setup, Timeout: cmp.Or(r.Timeout, DefaultTimeout), Tag: r.Tag, Audit: l.audit}
+	l.logDir = cmp.Or(l.logDir, filepath.Join(r.Dir, "logs"))
+	return &site{Runner: r, limits: l, commit: commit, files: files, tree: tree}, nil
 }
 
 // release gives the tree back. The next run starts from a clean one.
@@ -67,12 +77,42 @@ func (s *site) acquire(ctx context.Context) (err error) {
 		return err
 	}
 	s.tree.Path, s.tree.State = s.scratch.Path, s.scratch.Path+".keel"
+	s.tree.Timeout = s.timeLeft()
 	s.env, s.setupErr = s.tree.Provide(ctx)
 	return nil
 }
 
-// run runs a check, and keeps the result for [site.recall]. Its error is ctx's or git's.
-func (s *site) run(ctx context.Context, check policy.Check) (outcome, error) {
+func (s *site) timeLeft() time.Duration {
+	limit := cmp.Or(s.Timeout, DefaultTimeout)
+	if s.deadline.IsZero() {
+		return limit
+	}
+	return max(time.Millisecond, min(limit, time.Until(s.deadline)))
+}
+
+// run gives a job's outcome, from the cache where it may. Its error is ctx's or git's.
+func (s *site) run(ctx context.Context, j job) (o outcome, err error) {
+	check := j.Check
+	if j.scope != nil {
+		if check.Command = suite.Parse(check.Command).Narrow(s.files, *j.scope); check.Command == "" {
+			return outcome{job: j}, nil
+		}
+	}
+	entry := s.cacheEntry(ctx, check.Command, j.attempt)
+	if !s.fresh {
+		o = entry.read()
+	}
+	if !o.cached {
+		if o, err = s.runNow(ctx, check); err != nil {
+			return o, err
+		}
+		entry.write(o)
+	}
+	o.Check, o.job = check, j
+	return o, nil
+}
+
+func (s *site) runNow(ctx context.Context, check policy.Check) (outcome, error) {
 	o := outcome{Evidence: policy.Evidence{Check: check, Tree: s.commit.Tree, ExitCode: -1, Started: time.Now()}}
 	if err := s.acquire(ctx); err != nil {
 		return o, err
@@ -93,7 +133,6 @@ func (s *site) run(ctx context.Context, check policy.Check) (outcome, error) {
 		detail, output, _ := strings.Cut(problem.Error(), "\n")
 		o.Result, o.Detail, o.Output = policy.EnvironmentError, detail, cmp.Or(output, o.Output)
 	}
-	s.remember(ctx, o)
 	return o, nil
 }
 
@@ -118,7 +157,7 @@ func (s *site) execute(ctx context.Context, command suite.Command, o *outcome) e
 	reader := report.NewReader(s.tree.Path, log)
 	spec := process.Shell(command.Instrumented())
 	spec.Dir, spec.Env = s.tree.Path, slices.Concat(env, instruments, s.goFlags(ctx, command, env))
-	spec.Stdout, spec.Stderr, spec.Timeout, spec.Tag = reader, reader, s.tree.Timeout, s.Tag
+	spec.Stdout, spec.Stderr, spec.Timeout, spec.Tag = reader, reader, s.timeLeft(), s.Tag
 	exit, err := process.Run(ctx, spec)
 	o.Report, o.Output = reader.Report(files)
 	log.close(o.Output)
@@ -127,7 +166,7 @@ func (s *site) execute(ctx context.Context, command suite.Command, o *outcome) e
 	}
 	o.Log, o.ExitCode, o.Duration, o.Tests = log.path, exit.Code, exit.Duration, o.Report.Tally
 	locate(o.Report.Failures, s.files.Names(), command.Dir)
-	o.Result, o.Detail = s.judge(command, exit, *o)
+	o.Result, o.Detail = judge(command, exit, *o)
 	return nil
 }
 
@@ -142,54 +181,4 @@ func (s *site) goFlags(ctx context.Context, command suite.Command, env []string)
 		return nil
 	}
 	return []string{"GOFLAGS=" + strings.TrimSpace(string(flags)) + " -test.v=true -test.count=1"}
-}
-
-// judge holds the rule that only a run which checked something is a pass.
-func (s *site) judge(command suite.Command, exit process.Exit, o outcome) (policy.Result, string) {
-	tests := cmp.Or(o.Tests, &policy.Tally{})
-	switch missing := missingProgram(exit, o.Output); {
-	case exit.TimedOut:
-		return policy.TimedOut, fmt.Sprintf("It did not finish in %s.", s.tree.Timeout.Round(time.Second))
-	case tests.Failed > 0 && exit.Code == 0:
-		return policy.Failed, fmt.Sprintf("The runner reported %s, although the command exited with 0.", plural(tests.Failed, "failure"))
-	case tests.Failed > 0:
-		return policy.Failed, fmt.Sprintf("%s failed and %d passed.", plural(tests.Failed, "test"), tests.Passed)
-	case missing != "":
-		return policy.RunnerUnavailable, "A program that it needs is missing: " + missing
-	case o.Tests != nil && tests.Passed == 0 && (exit.Code == 0 || exit.Code == pytestFoundNone || strings.Contains(o.Output, "No test")):
-		return policy.NoTests, fmt.Sprintf("No test ran (%d skipped).", tests.Skipped)
-	case exit.Code != 0:
-		return policy.Failed, fmt.Sprintf("It exited with %d.", exit.Code)
-	case o.Report.Incomplete != "":
-		return policy.Failed, "It exited with 0, but " + o.Report.Incomplete + "."
-	case o.Tests == nil && slices.ContainsFunc(command.Runners(), suite.Runner.ReportsTests):
-		return policy.NoTests, "It starts a test runner, and keel saw no test run. Let the runner's output through."
-	}
-	return policy.Passed, ""
-}
-
-const pytestFoundNone = 5
-
-// missingProgram returns the line that says a runner is not installed, or "".
-func missingProgram(exit process.Exit, output string) string {
-	if exit.Code == 0 {
-		return ""
-	}
-	for line := range strings.Lines(output) {
-		line = strings.TrimSpace(line)
-		fromShell := strings.Contains(line, "sh: ") || strings.HasPrefix(line, "make")
-		if fromShell && (strings.HasSuffix(line, "not found") || strings.HasPrefix(line, "make: ") && strings.HasSuffix(line, ": No such file or directory")) &&
-			(exit.Code == 127 || strings.Contains(output, " 127") || strings.Contains(output, "ELIFECYCLE")) ||
-			strings.HasSuffix(line, ": No module named pytest") {
-			return policy.Headline(line, 200)
-		}
-	}
-	return ""
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -25,12 +25,12 @@ const (
 
 // weigh sets a run on the head against the base.
 func (c *change) weigh(ctx context.Context, o *outcome) error {
-	runners := suite.Parse(o.Check.Command).Runners()
+	runners := suite.Parse(o.job.Command).Runners()
 	silent := o.Result == policy.Passed && o.Tests == nil && (o.Check.Detected || len(runners) > 0)
 	if !silent && (o.Result != policy.Failed || !o.Check.Detected) {
 		return nil
 	}
-	base, err := c.apart(ctx, c.base.recall, o.Check)
+	base, err := c.apart(ctx, c.base, o.job)
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func (c *change) weigh(ctx context.Context, o *outcome) error {
 		}
 		return nil
 	}
-	c.markAtBase(o, base)
+	markAtBase(o, base)
 	if err := c.discountFlakes(ctx, o); err != nil || o.Result != policy.Failed {
 		return err
 	}
@@ -64,7 +64,7 @@ var numbers = regexp.MustCompile(`[\d.]*\d`)
 
 // markAtBase pairs each failure with one of the base. Code that does not load
 // pairs only with the same error, since another would hide behind the first.
-func (c *change) markAtBase(o *outcome, base outcome) {
+func markAtBase(o *outcome, base outcome) {
 	key := func(f report.Failure) string {
 		if f.Broken {
 			return f.Test + "\n" + numbers.ReplaceAllString(f.Trace, "")
@@ -93,7 +93,7 @@ func (c *change) hidden(o, base outcome) string {
 		return o.Report.Incomplete
 	case o.ExitCode != base.ExitCode:
 		return fmt.Sprintf("it exits with %d, and at the base with %d", o.ExitCode, base.ExitCode)
-	case suite.Parse(o.Check.Command).StopsAtFailure(c.head.files):
+	case suite.Parse(o.job.Command).StopsAtFailure(c.head.files):
 		return "the command has steps that run only when the tests pass"
 	}
 	return ""
@@ -107,7 +107,7 @@ func (c *change) discountFlakes(ctx context.Context, o *outcome) error {
 	if len(fresh) == 0 || len(fresh) > maxFlakes || slices.ContainsFunc(fresh, func(f report.Failure) bool { return f.Broken }) {
 		return nil
 	}
-	again, err := c.apart(ctx, c.head.run, o.Check)
+	again, err := c.apart(ctx, c.head, o.job.retry(1))
 	if err != nil || again.Result != policy.Passed && again.Result != policy.Failed {
 		return err
 	}
@@ -125,8 +125,8 @@ func (c *change) discountFlakes(ctx context.Context, o *outcome) error {
 			return nil
 		}
 	}
-	for i := 0; i < baseRetries && len(suspect) > 0; i++ {
-		base, err := c.apart(ctx, c.base.run, o.Check)
+	for i := 1; i <= baseRetries && len(suspect) > 0; i++ {
+		base, err := c.apart(ctx, c.base, o.job.retry(i))
 		if err != nil {
 			return err
 		}
@@ -139,10 +139,15 @@ func (c *change) discountFlakes(ctx context.Context, o *outcome) error {
 	for i := range again.Report.Failures {
 		again.Report.Failures[i].AtBase = true
 	}
+	again.job, again.Flaky = o.job, flaky
 	*o = again
-	o.Flaky = flaky
 	o.Detail = strings.TrimSpace(o.Detail + " Discounted as flaky: " + policy.List(flaky, maxFlakes) + ".")
 	return nil
+}
+
+func (j job) retry(attempt int) job {
+	j.attempt = attempt
+	return j
 }
 
 func (o outcome) failed(test string) bool {

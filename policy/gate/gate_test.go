@@ -35,7 +35,8 @@ func TestParseErrors(t *testing.T) {
 
 func TestParseRoundTrip(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		p := rapid.Make[Policy]().Draw(t, "policy")
+		globs := map[reflect.Type]*rapid.Generator[any]{reflect.TypeFor[Glob](): rapid.SampledFrom([]Glob{"", "a/**", "*.go"}).AsAny()}
+		p := rapid.MakeCustom[Policy](rapid.MakeConfig{Types: globs}).Draw(t, "policy")
 		p.Version = 1
 		data, err := json.MarshalIndent(p, "", " ")
 		if err != nil {
@@ -45,25 +46,7 @@ func TestParseRoundTrip(t *testing.T) {
 		if (err == nil) != (p.validate() == nil) || err == nil && !reflect.DeepEqual(got, p) {
 			t.Fatalf("got %+v, %v", got, err)
 		}
-		got.Judge(Facts{Changed: []string{"a"}, Imports: []Import{{"a", "b"}}})
 	})
-}
-
-func TestGlob(t *testing.T) {
-	for _, c := range []struct {
-		glob    Glob
-		in, out string
-	}{
-		{"src/*.go", "src/a.go", "src/x/a.go"},
-		{"src/**", "src/x/a.go", "src2/a.go"},
-		{"**/db/*.sql", "db/a.sql", "mydb/a.sql"},
-		{"./db/", "db/x/a.sql", "a/db/a.sql"},
-		{"app/[id].ts", "app/[id].ts", "app/i.ts"},
-	} {
-		if match := c.glob.Matcher(); !match(c.in) || match(c.out) {
-			t.Errorf("%s should match %s and not %s", c.glob, c.in, c.out)
-		}
-	}
 }
 
 func TestJudge(t *testing.T) {
@@ -93,9 +76,9 @@ func TestJudge(t *testing.T) {
 		{`, "forbidUncoveredChanges": true`, Facts{Uncovered: []string{"a"}}, "block forbidUncoveredChanges"},
 		{`, "maxBlastRadius": 2`, Facts{BlastRadius: 2}, "pass no-tests"},
 		{`, "maxBlastRadius": 0`, Facts{BlastRadius: 1}, "block maxBlastRadius"},
-		{`, "protectedPaths": [{"glob": "ui/**"}]`, Facts{}, "block protectedPaths"},
-		{`, "forbiddenImports": [{"from": "ui/**", "to": "db/**"}]`, Facts{Imports: []Import{{"ui/a", "db/b"}}}, "block forbiddenImports"},
-		{`, "forbiddenImports": [{"from": "ui/**", "to": "db/**"}]`, Facts{Imports: []Import{{"db/b", "ui/a"}}}, "pass no-tests"},
+		{`, "protectedPaths": [{"glob": "./ui/"}]`, Facts{Protected: map[ProtectedPath][]string{{Glob: "ui/**"}: {"ui/a"}}}, "block protectedPaths"},
+		{`, "forbiddenImports": [{"from": "ui/**", "to": "db/**"}]`, Facts{Forbidden: map[ForbiddenImport][]string{{From: "ui/**", To: "db/**"}: {"a"}}}, "block forbiddenImports"},
+		{`, "forbiddenImports": [{"from": "ui/**", "to": "db/**"}]`, Facts{}, "pass no-tests"},
 		{`, "warnOnForeignCode": true`, Facts{Foreign: []string{"a"}}, "warn warnOnForeignCode"},
 		{`, "requireDecisionReview": true`, Facts{Decisions: []string{"a"}}, "warn requireDecisionReview"},
 	} {
@@ -103,7 +86,7 @@ func TestJudge(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		c.facts.Changed = []string{"ui/a"}
+		c.facts.Changed = 1
 		if verdict, reasons := p.Judge(c.facts); fmt.Sprint(verdict, " ", reasons[0].Rule) != c.want {
 			t.Errorf("%s %+v: got %s %v, want %s", c.keys, c.facts, verdict, reasons, c.want)
 		}

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -95,6 +94,8 @@ func Parse(data []byte) (Policy, error) {
 
 func kindName(t reflect.Type) string {
 	switch t.Kind() {
+	case reflect.Pointer:
+		return kindName(t.Elem())
 	case reflect.Bool:
 		return "true or false"
 	case reflect.String:
@@ -152,42 +153,16 @@ func (p Policy) validate() error {
 	return nil
 }
 
-// Glob matches whole paths: * within a segment, ** across segments. As in .gitignore,
-// a leading / or ./ means the top, and a trailing / all that a folder holds.
+// Glob matches whole paths: * within a segment, ** across segments.
 type Glob string
 
-// Matcher compiles the glob.
-func (g Glob) Matcher() func(path string) bool {
-	glob := strings.TrimPrefix(strings.TrimPrefix(string(g), "./"), "/")
+// UnmarshalText takes a leading / or ./ for the top, and a trailing / for all that a
+// folder holds, as .gitignore does. Left as they are, such globs would guard nothing.
+func (g *Glob) UnmarshalText(text []byte) error {
+	glob := strings.TrimPrefix(strings.TrimPrefix(string(text), "./"), "/")
 	if strings.HasSuffix(glob, "/") {
 		glob += "**"
 	}
-	stars := strings.NewReplacer(`\*\*/`, `(?:.*/)?`, `\*\*`, `.*`, `\*`, `[^/]*`)
-	return regexp.MustCompile(`(?s)^` + stars.Replace(regexp.QuoteMeta(glob)) + `$`).MatchString
-}
-
-// Import is one file importing another.
-type Import struct {
-	From string `json:"from"`
-	To   string `json:"to"`
-}
-
-// Violation is an import that the policy forbids.
-type Violation struct {
-	Import
-	Reason string `json:"reason,omitempty"`
-}
-
-// Violations returns the imports that forbiddenImports rules out.
-func (p Policy) Violations(imports []Import) []Violation {
-	var found []Violation
-	for _, rule := range p.ForbiddenImports {
-		from, to := rule.From.Matcher(), rule.To.Matcher()
-		for _, edge := range imports {
-			if from(edge.From) && to(edge.To) {
-				found = append(found, Violation{edge, rule.Reason})
-			}
-		}
-	}
-	return found
+	*g = Glob(glob)
+	return nil
 }

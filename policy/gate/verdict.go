@@ -29,14 +29,17 @@ type Reason struct {
 type Facts struct {
 	// NotApplied says why the diff does not apply. Nothing else is known then.
 	NotApplied string
-	// Changed holds both names of a renamed file.
-	Changed     []string
+	// Changed counts the files of the change.
+	Changed     int
 	BlastRadius int
 	// Uncovered lists the changed source files that no test reaches.
 	Uncovered []string
-	// Imports are those that the change adds, or keeps in a file that it edits.
-	Imports  []Import
-	Evidence []policy.Evidence
+	// Protected lists the changed files that each of ProtectedPaths matches.
+	Protected map[ProtectedPath][]string
+	// Forbidden lists the imports that each of ForbiddenImports matches, of those
+	// that the change adds, or keeps in a file that it edits.
+	Forbidden map[ForbiddenImport][]string
+	Evidence  []policy.Evidence
 	// Unrunnable lists what should be tested and belongs to no suite that keel knows.
 	Unrunnable []string
 	// Dropped counts the selected test files that a cap left out.
@@ -55,7 +58,7 @@ func (p Policy) Judge(f Facts) (Outcome, []Reason) {
 	if f.NotApplied != "" {
 		return Block, []Reason{{"apply-failed", Block, f.NotApplied}}
 	}
-	if len(f.Changed) == 0 {
+	if f.Changed == 0 {
 		return Pass, []Reason{{"no-change", Pass, "There is no change to judge."}}
 	}
 	reasons := slices.Concat(p.judgeTests(f), p.judgeFiles(f))
@@ -127,16 +130,10 @@ func (p Policy) judgeFiles(f Facts) (reasons []Reason) {
 	}
 	add("forbidWeakenedChecks", blockIf(p.ForbidWeakenedChecks), "The change alters what judges it, which is for a person to accept: ", f.Weakened, "")
 	for _, rule := range p.ProtectedPaths {
-		protected := rule.Glob.Matcher()
-		touched := slices.DeleteFunc(slices.Clone(f.Changed), func(name string) bool { return !protected(name) })
-		add("protectedPaths", Block, string(rule.Glob)+" is protected, and the change touches ", touched, rule.Reason)
+		add("protectedPaths", Block, string(rule.Glob)+" is protected, and the change touches ", f.Protected[rule], rule.Reason)
 	}
 	for _, rule := range p.ForbiddenImports {
-		var edges []string
-		for _, v := range (Policy{ForbiddenImports: []ForbiddenImport{rule}}).Violations(f.Imports) {
-			edges = append(edges, v.From+" imports "+v.To)
-		}
-		add("forbiddenImports", Block, "", edges, rule.Reason)
+		add("forbiddenImports", Block, "", f.Forbidden[rule], rule.Reason)
 	}
 	if limit := p.MaxBlastRadius; limit != nil && float64(f.BlastRadius) > *limit {
 		reasons = append(reasons, Reason{"maxBlastRadius", Block, fmt.Sprintf("%d files depend on the change, and the limit is %g.", f.BlastRadius, *limit)})

@@ -114,3 +114,8 @@ func oldPath(f workspace.Change) string {
 	}
 	return f.Path
 }
+
+var takesOver = regexp.MustCompile(`\bTestMain\b|\bonly\b|\b_?[eE]xit\(`)
+
+// TakesOver says whether a test file may keep the tests of other files from running.
+func TakesOver(tree fs.FS, name string) bool { return takesOver.MatchString(read(tree, name)) }

@@ -1,0 +1,146 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"keel/engine/check/suite"
+	"keel/engine/code"
+	"keel/engine/workspace"
+	"keel/policy"
+)
+
+// tryout is a change, the tests chosen for it, and what they came to.
+type tryout struct {
+	*change
+	// target is the commit that the change is to be merged into.
+	target  policy.Commit
+	checks  []policy.Check
+	scope   *suite.Scope
+	dropped int
+
+	outcomes []outcome
+}
+
+func (r *Runner) try(ctx context.Context, q Query) (*tryout, error) {
+	if q.MaxTests < 0 || q.MaxSeconds < 0 {
+		return nil, errors.New("maxTests and maxSeconds must be 1 or more: leave them out for no cap")
+	}
+	target, base, head, err := r.resolve(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	l := limits{fresh: q.Fresh}
+	if q.MaxSeconds > 0 {
+		l.deadline = time.Now().Add(time.Duration(min(q.MaxSeconds, 1<<30)) * time.Second)
+	}
+	t := &tryout{target: target, checks: q.Checks}
+	if t.change, err = r.open(ctx, base, head, l); err != nil || len(t.checks) > 0 {
+		return t, err
+	}
+	t.checks = suite.Detect(t.base.files)
+	selection := t.graph.Tests()
+	tests := slices.SortedStableFunc(slices.Values(selection.Tests), func(a, b code.Route) int { return len(a.Via) - len(b.Via) })
+	if q.MaxTests > 0 && len(tests) > q.MaxTests {
+		tests, t.dropped = tests[:q.MaxTests], len(tests)-q.MaxTests
+	}
+	if !selection.All || t.dropped > 0 {
+		t.scope = t.change.scope(tests)
+	}
+	// A suite that the change brings is run too, beside those of the base.
+	if slices.ContainsFunc(t.files, func(f workspace.Change) bool {
+		return f.Status != workspace.Modified || path.Base(f.Path) == "package.json"
+	}) {
+		for _, check := range suite.Detect(t.head.files) {
+			if !slices.Contains(t.checks, check) {
+				t.checks = append(t.checks, check)
+			}
+		}
+	}
+	return t, nil
+}
+
+func (r *Runner) resolve(ctx context.Context, q Query) (target, base, head policy.Commit, err error) {
+	if target, _, err = r.Repo.Head(ctx); err != nil {
+		return target, base, head, err
+	}
+	if base = target; q.Base != "" {
+		if target, err = r.Repo.Resolve(ctx, q.Base); err != nil {
+			return target, base, head, err
+		}
+		fork, err := r.Repo.Git(ctx, "merge-base", target.ID, base.ID)
+		if err != nil {
+			return target, base, head, fmt.Errorf("%s and HEAD have no commit in common here; in a shallow clone, run `git fetch --unshallow`: %w", q.Base, err)
+		}
+		if base, err = r.Repo.Resolve(ctx, strings.TrimSpace(string(fork))); err != nil {
+			return target, base, head, err
+		}
+	}
+	if q.Diff != "" {
+		if head, err = r.Repo.Apply(ctx, "HEAD", []byte(q.Diff)); !errors.Is(err, workspace.ErrDoesNotApply) {
+			return target, base, head, err
+		}
+	}
+	head, snapshotErr := r.Repo.Snapshot(ctx)
+	if snapshotErr != nil || q.Diff == "" {
+		return target, base, head, snapshotErr
+	}
+	if head, retryErr := r.Repo.Apply(ctx, head.ID, []byte(q.Diff)); retryErr == nil {
+		return target, base, head, nil
+	}
+	return target, base, head, err
+}
+
+// run runs each suite on the head, and again whole where the narrowed run leaves doubt.
+func (t *tryout) run(ctx context.Context) error {
+	if len(t.files) == 0 {
+		return nil
+	}
+	outcomes, err := t.head.runAll(ctx, jobs(t.checks, t.scope))
+	if err != nil {
+		return err
+	}
+	for _, o := range outcomes {
+		if o.Result == policy.NoTests && t.scope != nil && o.Check.Command != o.job.Command && !t.selects(o.job.Check) {
+			continue // Go packages that have no test were only compiled.
+		}
+		if o.misnarrowed() {
+			if o, err = t.head.run(ctx, job{Check: o.job.Check}); err != nil {
+				return err
+			}
+		}
+		t.outcomes = append(t.outcomes, o)
+	}
+	return nil
+}
+
+func (t *tryout) selects(check policy.Check) bool {
+	command := suite.Parse(check.Command)
+	return slices.ContainsFunc(t.scope.Tests, func(test string) bool { return command.Reads(t.head.files, test) })
+}
+
+// unrunnable lists the selected tests that no suite covers, or with no suite at all, the changed code.
+func (t *tryout) unrunnable() []string {
+	var commands []suite.Command
+	for _, check := range t.checks {
+		if commands = append(commands, suite.Parse(check.Command)); !check.Detected {
+			return nil
+		}
+	}
+	var names []string
+	for _, test := range t.graph.Tests().Tests {
+		covers := func(c suite.Command) bool { return c.Reads(t.head.files, test.Path) }
+		if !suite.IsAside(test.Path) && !slices.ContainsFunc(commands, covers) {
+			names = append(names, test.Path)
+		}
+	}
+	if len(commands) == 0 && len(names) == 0 {
+		return t.graph.Tests().Uncovered
+	}
+	return names
+}

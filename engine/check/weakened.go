@@ -1,0 +1,78 @@
+package check
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"slices"
+
+	"keel/engine/check/report"
+	"keel/engine/check/weaken"
+	"keel/engine/code/source"
+	"keel/engine/workspace"
+	"keel/policy"
+)
+
+const maxWeakened = 50
+
+// stands says whether an outcome could let the change through.
+func (o outcome) stands() bool { return o.Result == policy.Passed || o.OnlyAtBase }
+
+// weakened lists how the change eases its checks. Which tests it drops is asked only
+// of a change that could pass, since that takes a run on the base.
+func (c *change) weakened(ctx context.Context, checks []policy.Check, outcomes []outcome) ([]string, error) {
+	texts := weaken.Change{Base: c.base.files, Head: c.head.files, Files: c.files}
+	found := texts.Settings(checks)
+	if slices.ContainsFunc(outcomes, func(o outcome) bool { return !o.stands() }) {
+		return found, nil
+	}
+	var broken []string
+	blind := len(checks) == 0
+	for _, check := range checks {
+		o := outcome{}
+		if i := slices.IndexFunc(outcomes, func(o outcome) bool { return o.job.Check == check }); i >= 0 {
+			o = outcomes[i]
+		}
+		if len(o.Report.Tests) == 0 || !c.mayDropTests(o.Report) {
+			blind = blind || len(o.Report.Tests) == 0
+			continue
+		}
+		base, err := c.apart(ctx, c.base, o.job)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, weaken.Lost(base.Report, o.Report)...)
+		blind = blind || base.Result != "" && len(base.Report.Tests) == 0 || base.Report.Incomplete != "" || base.Result == policy.TimedOut
+		for _, f := range base.Report.Failures {
+			if f.Broken {
+				broken = append(broken, f.File)
+			}
+		}
+	}
+	found = append(found, texts.Unnamed(func(name string) bool {
+		// A Go package that does not compile takes all its test files with it.
+		return blind || slices.ContainsFunc(broken, func(b string) bool { return b == name || path.Ext(b) == ".go" && path.Dir(b) == path.Dir(name) })
+	})...)
+	slices.Sort(found)
+	if found = slices.Compact(found); len(found) > maxWeakened {
+		rest := found[maxWeakened:]
+		found = append(found[:maxWeakened], fmt.Sprintf("%d more of the kind (set %.3x)", len(rest), sha256.Sum256(fmt.Append(nil, rest))))
+	}
+	return found, nil
+}
+
+// mayDropTests is false for the common change that edits only source code, adds only
+// tests, and leaves no test skipped.
+func (c *change) mayDropTests(head report.Report) bool {
+	return head.Tally.Skipped > 0 || head.Hollow || slices.ContainsFunc(c.files, func(f workspace.Change) bool {
+		switch role := c.graph.After.Role(f.Path); {
+		case path.Ext(f.Path) == ".md" && !weaken.IsTestSide(f.Path):
+			return false
+		case f.Status == workspace.Added && role == source.Test:
+			return weaken.TakesOver(c.head.files, f.Path)
+		default:
+			return role != source.Code || f.Status == workspace.Renamed || weaken.IsTestSide(f.Path)
+		}
+	})
+}
