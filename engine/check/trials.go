@@ -65,7 +65,7 @@ type Trials struct {
 	Caught     int    `json:"caught"`
 	Escapes    int    `json:"escapes"`
 	Undetected int    `json:"undetected"`
-	// Selectivity is the mean share of the test files that were selected, from 0 to 1. Lower is better.
+	// Selectivity is the mean share of the test files that were left out, from 0 to 1.
 	Selectivity float64 `json:"selectivity"`
 	// Stopped says why there are fewer trials than were asked for.
 	Stopped string  `json:"stopped,omitempty"`
@@ -119,7 +119,7 @@ func (r *Runner) Trials(ctx context.Context, opts TrialOptions) (Trials, error) 
 func (t *Trials) add(trial Trial) {
 	t.Trials = append(t.Trials, trial)
 	*map[Fate]*int{Caught: &t.Caught, Escaped: &t.Escapes, Undetected: &t.Undetected}[trial.Fate]++
-	t.Selectivity += (float64(trial.Selected)/float64(max(1, trial.Total)) - t.Selectivity) / float64(len(t.Trials))
+	t.Selectivity += (float64(trial.Total-trial.Selected)/float64(max(1, trial.Total)) - t.Selectivity) / float64(len(t.Trials))
 }
 
 // lab is a tree with no fault, and what its suites make of it.
