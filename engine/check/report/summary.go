@@ -47,7 +47,33 @@ func summary(line string) (runner string, tally policy.Tally, ok bool) {
 		}
 		return s.runner, tally, true
 	}
-	return "", tally, false
+	tally, ok = unittestSummary(line)
+	return "unittest", tally, ok
+}
+
+var (
+	unittestRan     = regexp.MustCompile(`^Ran (\d+) tests? in [\d.]+s$`)
+	unittestVerdict = regexp.MustCompile(`^(?:OK|FAILED) \((.*)\)$`)
+	unittestCount   = regexp.MustCompile(`(?:^|, )(failures|errors|skipped)=(\d+)`)
+)
+
+// unittestSummary reads Python's unittest, which counts all tests on one line and those that did not pass on a later one.
+func unittestSummary(line string) (tally policy.Tally, ok bool) {
+	if m := unittestRan.FindStringSubmatch(line); m != nil {
+		tally.Passed, _ = strconv.Atoi(m[1])
+		return tally, true
+	}
+	if m := unittestVerdict.FindStringSubmatch(line); m != nil {
+		for _, part := range unittestCount.FindAllStringSubmatch(m[1], -1) {
+			n, _ := strconv.Atoi(part[2])
+			if tally.Passed -= n; part[1] == "skipped" {
+				tally.Skipped += n
+			} else {
+				tally.Failed += n
+			}
+		}
+	}
+	return tally, tally.Passed < 0
 }
 
 // stoppedEarly knows the words of pytest, cargo, pnpm and Surefire for giving up.
