@@ -25,20 +25,27 @@ const (
 
 // The bits of [source.Facts.Flags].
 const (
-	isIgnored     uint32 = 1 << iota // No build takes the file.
-	isMain                           // In package main.
+	isMain        uint32 = 1 << iota // In package main.
 	usesC                            // Imports "C".
-	helpsTests                       // Imports "testing".
+	helpsTests                       // Is a test, or imports "testing".
 	spawns                           // Starts programs.
 	namesGoTool                      // Holds the string "go".
 	namesGoVerb                      // Holds a string such as "build".
+	namesShell                       // Holds the string "make", "sh" or "bash".
 	loadsPackages                    // Reads Go source by package.
 	listsFolders                     // Lists a folder.
 	namesSuffix                      // Holds ".go" or a pattern that ends so.
+	namesParent                      // Holds a path that leaves the folder, or "./...".
+	runsOthers                       // Starts a program that is neither git nor itself.
+	readsSource                      // Reads Go files that it does not name, or has the go command do so.
 )
 
-// declProgram is the name under which [source.Tree.Declaring] finds the files of package main.
-const declProgram = "go:program"
+// The names under which [source.Tree.Declaring] finds files.
+const (
+	declProgram     = "go:program"
+	declIgnored     = "go:ignored"
+	declReadsSource = "go:reads-source"
+)
 
 // Name implements [source.Language].
 func (Language) Name() string { return "go" }
@@ -56,5 +63,5 @@ func (Language) Scan(file string, src []byte) source.Facts {
 	if isManifest(file) {
 		return scanManifest(src)
 	}
-	return scanSource(src)
+	return scanSource(src, isTestFile(file))
 }

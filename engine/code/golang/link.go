@@ -2,6 +2,7 @@ package golang
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"keel/engine/code/source"
@@ -12,6 +13,7 @@ const (
 	groupPackage  = "package"  // What importing the folder builds.
 	groupTests    = "tests"    // What "go test" adds to that.
 	groupModule   = "module"   // What decides a module's versions.
+	groupNative   = "native"   // What C and assembly may include.
 	groupPrograms = "programs" // Every main package.
 )
 
@@ -32,13 +34,13 @@ func (l *linker) edge(kind source.Kind, to source.Target) {
 func (Language) Link(t source.Tree, file string, facts source.Facts) source.Links {
 	dir := source.Dir(file)
 	l := linker{t: t, dir: dir, module: moduleOf(t, dir)}
-	l.Role = l.role(file, facts.Flags)
+	l.Role = l.role(file)
 	if isManifest(file) {
 		return l.Links
 	}
 	l.edge(source.Configures, group(groupModule, l.module))
 	switch {
-	case !isBuilt(file, facts.Flags):
+	case !l.isBuilt(file):
 	case isTestFile(file):
 		l.edge(source.Imports, group(groupPackage, dir))
 		l.edge(source.Uses, group(groupTests, dir))
@@ -57,18 +59,18 @@ func (Language) Link(t source.Tree, file string, facts source.Facts) source.Link
 			}
 		}
 	}
-	l.habits(facts.Flags)
+	l.habits(file, facts.Flags)
 	return l.Links
 }
 
-func (l *linker) role(file string, flags uint32) source.Role {
+func (l *linker) role(file string) source.Role {
 	inModule := "/" + strings.TrimPrefix(file, l.module+"/")
 	switch {
 	case strings.Contains("/"+file, "/testdata/"):
 		return source.Data
 	case isManifest(file):
 		return source.Config
-	case !isTestFile(file), !isBuilt(file, flags), strings.HasPrefix(inModule, "/vendor/"),
+	case !isTestFile(file), !l.isBuilt(file), strings.HasPrefix(inModule, "/vendor/"),
 		strings.Contains(inModule, "/_"), strings.Contains(inModule, "/."):
 		return source.Code
 	}
@@ -78,9 +80,10 @@ func (l *linker) role(file string, flags uint32) source.Role {
 func isTestFile(file string) bool { return strings.HasSuffix(file, "_test.go") }
 
 // isBuilt says whether some build takes a Go file into its folder's package or tests.
-func isBuilt(file string, flags uint32) bool {
+func (l *linker) isBuilt(file string) bool {
 	first := path.Base(file)[0]
-	return flags&isIgnored == 0 && first != '_' && first != '.'
+	_, ignored := slices.BinarySearch(l.t.Declaring(declIgnored), file)
+	return !ignored && first != '_' && first != '.'
 }
 
 func (l *linker) importRef(ref source.Ref) {
@@ -113,25 +116,37 @@ func (l *linker) embed(pattern string) {
 }
 
 // habits links what a file may reach without naming it.
-func (l *linker) habits(flags uint32) {
-	has := func(all uint32) bool { return flags&all == all }
-	if has(usesC) {
-		l.nativeSources()
+func (l *linker) habits(file string, flags uint32) {
+	if flags&usesC != 0 {
+		l.edge(source.Uses, group(groupNative, "."))
 	}
-	if has(spawns) && (l.Role == source.Test || has(helpsTests) || has(namesGoTool|namesGoVerb)) {
+	if flags&(helpsTests|isMain) == 0 && !strings.Contains(l.dir, "test") && !source.InTestFolder(file) {
+		return
+	}
+	if flags&runsOthers != 0 && (flags&isMain == 0 || flags&(helpsTests|readsSource) != 0) {
 		l.edge(source.Uses, group(groupPrograms, "."))
 	}
-	// Tests that check the source itself, or run the go command over it.
-	readsSource := has(loadsPackages) || has(listsFolders|namesSuffix) || has(spawns|namesGoTool|namesGoVerb)
-	if readsSource && (l.Role == source.Test || has(helpsTests) || !has(spawns)) {
+	// A test may check the source itself, or point a reader of source at it.
+	if flags&readsSource != 0 || l.callsSourceReader(file, flags) {
 		l.edge(source.Reads, source.Glob(path.Join(l.module, "**/*.go")))
 	}
 }
 
+func (l *linker) callsSourceReader(file string, flags uint32) bool {
+	return slices.ContainsFunc(l.t.Declaring(declReadsSource), func(reader string) bool {
+		dir := source.Dir(reader)
+		return dir == l.dir && isTestFile(file) || flags&namesParent != 0 &&
+			slices.ContainsFunc(l.Edges, func(e source.Edge) bool { return e.To == group(groupPackage, dir) })
+	})
+}
+
 // nativeSources links all that C or assembly may include, since only the C compiler knows its search path.
 func (l *linker) nativeSources() {
-	for _, ext := range [...]string{"h", "hh", "hpp", "hxx", "inc", "def", "c", "cc", "cpp", "cxx", "a"} {
-		l.edge(source.Reads, source.Glob("**/*."+ext))
+	for _, file := range l.t.Under(".") {
+		switch path.Ext(file) {
+		case ".h", ".hh", ".hpp", ".hxx", ".inc", ".def", ".c", ".cc", ".cpp", ".cxx", ".a":
+			l.edge(source.Uses, source.File(file))
+		}
 	}
 }
 
@@ -144,6 +159,8 @@ func (Language) Group(t source.Tree, name string) []source.Edge {
 		l.packageFiles()
 	case groupTests:
 		l.testFiles()
+	case groupNative:
+		l.nativeSources()
 	case groupModule:
 		l.manifests()
 	case groupPrograms:
@@ -157,29 +174,25 @@ func (Language) Group(t source.Tree, name string) []source.Edge {
 }
 
 func (l *linker) packageFiles() {
-	assembles := false
 	for _, file := range l.t.In(l.dir) {
 		switch path.Ext(file) {
 		case ".go":
-			if !isTestFile(file) && isBuilt(file, l.t.Facts(file).Flags) {
+			if !isTestFile(file) && l.isBuilt(file) {
 				l.edge(source.Imports, source.File(file))
 			}
 		case ".s", ".S", ".sx", ".swig", ".swigcxx":
-			assembles = true
+			l.edge(source.Uses, group(groupNative, "."))
 			fallthrough
 		case ".c", ".cc", ".cpp", ".cxx", ".m", ".h", ".hh", ".hpp", ".hxx", ".f", ".F", ".for", ".f90", ".syso":
 			l.edge(source.Imports, source.File(file))
 		}
-	}
-	if assembles {
-		l.nativeSources()
 	}
 }
 
 // testFiles links what one test binary holds, and the data that by custom is its own.
 func (l *linker) testFiles() {
 	for _, file := range l.t.In(l.dir) {
-		if isTestFile(file) && isBuilt(file, l.t.Facts(file).Flags) {
+		if isTestFile(file) && l.isBuilt(file) {
 			l.edge(source.Uses, source.File(file))
 		}
 	}

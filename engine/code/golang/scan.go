@@ -29,13 +29,27 @@ const (
 	maxSymbols = 256
 )
 
-func scanSource(src []byte) source.Facts {
+func scanSource(src []byte, isTest bool) source.Facts {
 	s := scanner{src: src}
-	s.body(s.header())
 	f := &s.facts
-	f.RunsCode = f.Flags&(spawns|loadsPackages) != 0
+	if isTest {
+		f.Flags = helpsTests
+	}
+	s.body(s.header())
+	// A test may start programs through a function that lies elsewhere.
+	runsGo := s.has(namesGoTool|namesGoVerb) && f.Flags&(spawns|helpsTests) != 0
+	if runsGo || s.has(helpsTests|namesShell) {
+		f.Flags |= runsOthers
+	}
+	if runsGo || s.has(loadsPackages) || s.has(listsFolders|namesSuffix) {
+		f.Flags |= readsSource
+		f.Declares = append(f.Declares, declReadsSource)
+	}
+	f.RunsCode = s.has(helpsTests | runsOthers)
 	return *f
 }
+
+func (s *scanner) has(flags uint32) bool { return s.facts.Flags&flags == flags }
 
 // header reads the constraints, the package clause and the imports, and gives the place after them.
 // Of a file with a syntax error it keeps what the parser could make out.
@@ -45,11 +59,11 @@ func (s *scanner) header() int {
 		return 0
 	}
 	if ignored(s.src[:file.Package-file.FileStart]) {
-		s.facts.Flags |= isIgnored
+		s.facts.Declares = append(s.facts.Declares, declIgnored)
 	}
 	if file.Name.Name == "main" {
 		s.facts.Flags |= isMain
-		s.facts.Declares = []string{declProgram}
+		s.facts.Declares = append(s.facts.Declares, declProgram)
 	}
 	end := file.Package
 	for _, spec := range file.Imports {
@@ -93,9 +107,11 @@ func (s *scanner) addImport(spec *ast.ImportSpec) {
 		return
 	case imported == "testing":
 		s.facts.Flags |= helpsTests
-	case imported == "os/exec", imported == "plugin", strings.HasSuffix(imported, "/testscript"),
-		strings.HasSuffix(imported, "/gexec"), strings.HasSuffix(imported, "/icmd"), strings.HasSuffix(imported, "/execabs"):
+	case imported == "os/exec", strings.HasSuffix(imported, "/execabs"):
 		s.facts.Flags |= spawns
+	case imported == "plugin", strings.HasSuffix(imported, "/testscript"), strings.HasSuffix(imported, "/gexec"),
+		strings.HasSuffix(imported, "/icmd"):
+		s.facts.Flags |= spawns | runsOthers
 	case imported == "go/build", imported == "go/importer", strings.HasSuffix(imported, "/go/packages"),
 		strings.HasSuffix(imported, "/go/loader"):
 		s.facts.Flags |= loadsPackages
@@ -226,10 +242,15 @@ func (s *scanner) selector(i int) {
 		"OpenReader", "LoadX509KeyPair", "DecodeFile", "ReadInConfig", "LoadHTMLGlob":
 		s.facts.ReadsFiles = true
 		fallthrough
-	case "Join", "Abs", "Dir", "Chdir", "Command", "CommandContext":
+	case "Join", "Abs", "Dir", "Chdir":
 		s.pathCall(i + 1 + len(name))
+	case "Command", "CommandContext", "Cmd":
+		args := bytes.TrimPrefix(s.pathCall(i+1+len(name)), []byte("ctx, "))
+		if s.has(spawns) && !bytes.HasPrefix(args, []byte(`"git"`)) && !bytes.HasPrefix(args, []byte("os.Args[0]")) {
+			s.facts.Flags |= runsOthers
+		}
 	case "StartProcess", "ForkExec":
-		s.facts.Flags |= spawns
+		s.facts.Flags |= spawns | runsOthers
 		s.pathCall(i + 1 + len(name))
 	}
 }
@@ -245,10 +266,11 @@ func (s *scanner) addSymbol(ref *source.Ref, name []byte) {
 	}
 }
 
-// pathCall marks the strings of the call that opens at i as paths.
-func (s *scanner) pathCall(i int) {
+// pathCall marks the strings of the call that opens at i as paths, and gives its arguments.
+func (s *scanner) pathCall(i int) (args []byte) {
 	text, _ := source.Arguments(s.src, i)
 	s.pathUntil = max(s.pathUntil, i+1+len(text))
+	return text
 }
 
 // directive acts on a comment's line, less its first slash.
@@ -270,20 +292,20 @@ func (s *scanner) directive(line []byte) {
 func fields(line string) []string {
 	var all []string
 	for line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "//"); line = strings.TrimSpace(line) {
-		end := strings.IndexAny(line, " \t")
-		if end < 0 {
-			end = len(line)
-		}
-		field := line[:end]
-		if line[0] == '"' || line[0] == '`' {
-			text, err := strconv.QuotedPrefix(line)
-			if err != nil {
-				break
+		if line[0] != '"' && line[0] != '`' {
+			end := strings.IndexAny(line, " \t")
+			if end < 0 {
+				end = len(line)
 			}
-			field, _ = strconv.Unquote(text)
-			end = len(text)
+			all, line = append(all, line[:end]), line[end:]
+			continue
 		}
-		all, line = append(all, field), line[end:]
+		text, err := strconv.QuotedPrefix(line)
+		if err != nil {
+			break
+		}
+		field, _ := strconv.Unquote(text)
+		all, line = append(all, field), line[len(text):]
 	}
 	return all
 }
@@ -299,6 +321,10 @@ func (s *scanner) text(text []byte, isPath bool) {
 		if verb, _, _ := bytes.Cut(rest, []byte(" ")); isGoVerb(verb) {
 			s.facts.Flags |= namesGoVerb
 		}
+	case "make", "sh", "bash":
+		if len(rest) == 0 {
+			s.facts.Flags |= namesShell
+		}
 	default:
 		if isGoVerb(text) {
 			s.facts.Flags |= namesGoVerb
@@ -306,6 +332,9 @@ func (s *scanner) text(text []byte, isPath bool) {
 	}
 	if string(text) == ".go" || bytes.HasSuffix(text, []byte("*.go")) {
 		s.facts.Flags |= namesSuffix
+	}
+	if bytes.HasPrefix(text, []byte("..")) || bytes.HasSuffix(text, []byte("/...")) {
+		s.facts.Flags |= namesParent
 	}
 	if s.facts.Flags&(spawns|loadsPackages) != 0 && bytes.IndexByte(text, '/') > 0 && !bytes.ContainsAny(text, " \n:%") {
 		s.facts.Refs = append(s.facts.Refs, source.Ref{Kind: refNamed, Text: string(text)})
@@ -315,7 +344,8 @@ func (s *scanner) text(text []byte, isPath bool) {
 			text = bytes.ReplaceAll(text, []byte(verb), []byte("*"))
 		}
 	}
-	s.facts.AddPath(text, isPath)
+	// In a program a lone word such as "git" names something of its user's, not a folder here.
+	s.facts.AddPath(text, isPath && s.has(helpsTests))
 }
 
 func isGoVerb(word []byte) bool {

@@ -11,7 +11,6 @@ import (
 )
 
 // scanBuildFile notes the modules, classes and files that a pom.xml or a Gradle script names.
-// A Gradle script is a program, so any word in a call of project(...) or a dependency's string counts.
 func scanBuildFile(file string, src []byte) source.Facts {
 	s := scanner{src: src, facts: source.Facts{Declares: []string{declBuild}}}
 	if strings.HasSuffix(file, ".xml") {
@@ -21,35 +20,43 @@ func scanBuildFile(file string, src []byte) source.Facts {
 	}
 	for line := range bytes.Lines(src) {
 		// Tests do not run the main class, and a report's filters load nothing.
-		if lower := bytes.ToLower(line); !slices.ContainsFunc([]string{"class", "clude", "import "}, func(word string) bool {
+		if lower := bytes.ToLower(line); !slices.ContainsFunc([]string{"class", "clude", "import ", "<annotation"}, func(word string) bool {
 			return bytes.Contains(lower, []byte(word))
 		}) {
 			s.dottedNames(line)
 		}
 		for token := range bytes.FieldsFuncSeq(line, isSeparator) {
-			token = bytes.TrimPrefix(token[bytes.LastIndexByte(token, '}')+1:], []byte("/"))
-			if isWiringFormat(path.Ext(string(token))) && bytes.IndexByte(token, '*') < 0 {
-				s.facts.AddPath(token, false)
-			}
+			s.fileName(token)
 		}
 	}
 	return s.facts
 }
 
 // artifacts reads a pom's artifactIds: its own is the first outside <parent>.
+// One that is only managed is no dependency, unless it is an imported table of versions.
 func (s *scanner) artifacts() {
-	parent, parentEnd := bytes.Index(s.src, []byte("<parent>")), bytes.Index(s.src, []byte("</parent>"))
-	named := false
-	for rest, found := s.src, true; ; {
-		if _, rest, found = bytes.Cut(rest, []byte("<artifactId>")); !found {
-			return
+	inParent, managed, named := false, false, false
+	var latest []byte
+	for element := range bytes.SplitSeq(s.src, []byte("<")) {
+		tag, text, _ := bytes.Cut(element, []byte(">"))
+		switch text = bytes.TrimSpace(text); string(tag) {
+		case "parent", "/parent":
+			inParent = tag[0] != '/'
+		case "dependencyManagement", "/dependencyManagement":
+			managed = tag[0] != '/'
+		case "scope":
+			if string(text) == "import" {
+				s.add(refRequirement, latest)
+			}
+		case "artifactId":
+			if latest = text; !named && !inParent {
+				named = true
+				s.add(refArtifact, text)
+			}
+			if !managed {
+				s.add(refRequirement, text)
+			}
 		}
-		name, _, _ := bytes.Cut(rest, []byte("<"))
-		if at := len(s.src) - len(rest); !named && (at < parent || at > parentEnd) {
-			named = true
-			s.add(refArtifact, bytes.TrimSpace(name))
-		}
-		s.add(refRequirement, bytes.TrimSpace(name))
 	}
 }
 
@@ -76,25 +83,27 @@ type location struct {
 	forTests bool
 	// standard says that the file lies beneath src/SET/.
 	standard bool
+	// resource says that the file is copied, not compiled.
+	resource bool
 }
 
 func locate(t source.Tree, file string) location {
-	for rest, at := "/"+file, 0; ; {
-		before, after, found := strings.Cut(rest, "/src/")
-		if !found {
-			break
+	for start, end := 0, 0; end >= 0; start += end + 1 {
+		end = strings.IndexByte(file[start:], '/')
+		if end != len("src") || file[start:start+end] != "src" {
+			continue
 		}
-		at += len(before)
-		set, after, _ := strings.Cut(after, "/")
-		switch kind, _, _ := strings.Cut(after, "/"); kind {
+		set, rest, _ := strings.Cut(file[start+end+1:], "/")
+		switch kind, _, _ := strings.Cut(rest, "/"); kind {
 		case "java", "kotlin", "groovy", "scala", "resources", "webapp":
-			forTests := set != "main" && !strings.HasSuffix(set, "Main")
-			return location{module: path.Clean("./" + file[:max(at-1, 0)]), forTests: forTests, standard: true}
+			return location{
+				module: source.Dir(file[:start]), forTests: set != "main" && !strings.HasSuffix(set, "Main"),
+				standard: true, resource: kind == "resources",
+			}
 		}
-		at += len("/src")
-		rest = ("/" + file)[at:]
 	}
-	return location{module: nearestModule(t, source.Dir(file)), forTests: strings.Contains(strings.ToLower(source.Dir(file)), "test")}
+	dir := source.Dir(file)
+	return location{module: nearestModule(t, dir), forTests: strings.Contains(strings.ToLower(dir), "test")}
 }
 
 func nearestModule(t source.Tree, dir string) string {

@@ -10,20 +10,23 @@ import (
 
 // A group's name is one of these, a colon and a package, a type or a module's folder.
 const (
-	groupPackage      = "package"       // A package's files, but for the tests.
-	groupBeneath      = "beneath"       // Those, and the packages within.
-	groupSuite        = "suite"         // Those, and the tests.
-	groupForeign      = "foreign"       // A package's files in other languages.
-	groupInjected     = "injected"      // The beans that are of a type.
-	groupBuild        = "build"         // What every test of a module runs under.
-	groupOwnBeans     = "own-beans"     // The beans on a module's class path.
-	groupBeans        = "beans"         // Those, and the beans of the modules that use it.
-	groupClasses      = "classes"       // Every class that code in a module may load by name.
-	groupProviders    = "providers"     // Every service provider that it may load.
-	groupOwnResources = "own-resources" // A module's resources, those of its tests too.
-	groupResources    = "resources"     // The main resources that may share its class path.
-	groupWiring       = "wiring"        // Those of them that name classes.
-	groupTestWiring   = "test-wiring"   // The resources of its tests that name classes.
+	groupPackage       = "package"        // A package's files, but for the tests.
+	groupBeneath       = "beneath"        // Those, and the packages within.
+	groupSuite         = "suite"          // Those, and the tests.
+	groupForeign       = "foreign"        // A package's files in other languages.
+	groupInjected      = "injected"       // The beans that are of a type.
+	groupBuild         = "build"          // What decides how a module is built.
+	groupAmbient       = "ambient"        // What is loaded for every test of a module.
+	groupModuleBeans   = "module-beans"   // A module's beans, and its resources that name classes.
+	groupModuleClasses = "module-classes" // A module's classes, but for the tests.
+	groupOwnBeans      = "own-beans"      // The beans on a module's class path.
+	groupBeans         = "beans"          // Those, and the beans of the modules that use it.
+	groupClasses       = "classes"        // Every class that code in a module may load by name.
+	groupProviders     = "providers"      // Every service provider that it may load.
+	groupOwnResources  = "own-resources"  // A module's resources, those of its tests too.
+	groupResources     = "resources"      // The main resources that may share its class path.
+	groupWiring        = "wiring"         // Those of them that name classes.
+	groupTestWiring    = "test-wiring"    // The resources of its tests that name classes.
 )
 
 func group(kind, subject string) source.Target { return source.Group(kind + ":" + subject) }
@@ -45,6 +48,12 @@ func (Language) Group(t source.Tree, name string) []source.Edge {
 		l.injected(subject)
 	case groupBuild:
 		l.build()
+	case groupAmbient:
+		l.ambient()
+	case groupModuleBeans:
+		l.uses(byModule(t, declBean, declWiring)[subject]...)
+	case groupModuleClasses:
+		l.usesUnlessTest(byModule(t, declSource)[subject])
 	case groupOwnBeans:
 		l.beans(classPath(t, subject))
 	case groupBeans:
@@ -79,7 +88,7 @@ func anywhere(location) bool { return true }
 
 func (l *linker) usesUnlessTest(files []string) {
 	for _, file := range files {
-		if at := locate(l.t, file); at.standard && !at.forTests || !isTest(l.t, file, l.t.Facts(file), at) {
+		if !hasTestName(file) || !locate(l.t, file).forTests {
 			l.uses(file)
 		}
 	}
@@ -89,12 +98,31 @@ func (l *linker) usesUnlessTest(files []string) {
 func beneath(t source.Tree, pkg string) []string {
 	folder := "/" + strings.ReplaceAll(pkg, ".", "/") + "/"
 	files := slices.Clone(t.Declaring(declPackage + pkg))
-	for _, file := range t.Declaring(declSource) {
-		if pkg == "" || strings.Contains(file, folder) || strings.HasPrefix(file, folder[1:]) {
-			files = append(files, file)
+	for _, run := range sourceFolders(t) {
+		if pkg == "" || strings.Contains(run.path, folder) {
+			files = append(files, run.files...)
 		}
 	}
 	return files
+}
+
+// folderRun is neighbouring files of one folder, whose path starts and ends with a slash.
+type folderRun struct {
+	path  string
+	files []string
+}
+
+func sourceFolders(t source.Tree) []folderRun {
+	return source.Memo(t, "java source folders", func(t source.Tree) (runs []folderRun) {
+		for files := t.Declaring(declSource); len(files) > 0; {
+			dir, count := source.Dir(files[0]), 1
+			for count < len(files) && source.Dir(files[count]) == dir {
+				count++
+			}
+			runs, files = append(runs, folderRun{"/" + dir + "/", files[:count]}), files[count:]
+		}
+		return runs
+	})
 }
 
 func modulesIn(s scope) []string {
@@ -114,29 +142,43 @@ func (l *linker) injected(name string) {
 		if _, isBean := slices.BinarySearch(l.t.Declaring(declBean), file); isBean && !locate(l.t, file).forTests {
 			l.uses(file)
 		}
-		if subtype := strings.TrimSuffix(path.Base(file), path.Ext(file)); len(l.t.Declaring(declSubtype+subtype)) > 0 {
+		if subtype := stem(file); len(l.t.Declaring(declSubtype+subtype)) > 0 {
 			l.edge(source.Uses, group(groupInjected, subtype))
 		}
 	}
 }
 
 func (l *linker) beans(s scope) {
-	visible := func(at location) bool { return !at.forTests || at.module == l.module || s != nil }
-	l.usesIn(l.t.Declaring(declBean), s, visible)
-	l.usesIn(l.t.Declaring(declWiring), s, visible)
+	for module := range byModule(l.t, declBean, declWiring) {
+		if s.holds(module) {
+			l.edge(source.Uses, group(groupModuleBeans, module))
+		}
+	}
 	l.edge(source.Reads, group(groupOwnResources, l.module))
 	l.edge(source.Reads, group(groupResources, l.module))
 }
 
 func (l *linker) classes() {
 	s := anyClassPath(l.t, l.module)
-	if s == nil && l.module != "" {
-		l.edge(source.Uses, group(groupClasses, "")) // One list serves all modules that see everything.
-		return
+	for module := range byModule(l.t, declSource) {
+		if s.holds(module) {
+			l.edge(source.Uses, group(groupModuleClasses, module))
+		}
 	}
-	l.usesUnlessTest(slices.DeleteFunc(slices.Clone(l.t.Declaring(declSource)), func(file string) bool {
-		return s != nil && !s[locate(l.t, file).module]
-	}))
+}
+
+// byModule sorts the files that declare any of some names into their modules.
+func byModule(t source.Tree, names ...string) map[string][]string {
+	return source.Memo(t, "java by module "+strings.Join(names, " "), func(t source.Tree) map[string][]string {
+		files := map[string][]string{}
+		for _, name := range names {
+			for _, file := range t.Declaring(name) {
+				module := locate(t, file).module
+				files[module] = append(files[module], file)
+			}
+		}
+		return files
+	})
 }
 
 func (l *linker) providers() {
@@ -180,9 +222,14 @@ func (l *linker) build() {
 			l.edge(source.Reads, source.File(file))
 		}
 	}
+}
+
+func (l *linker) ambient() {
+	s := classPath(l.t, l.module)
+	l.edge(source.Uses, source.Glob(path.Join(l.module, "src/*/resources/mockito-extensions/*")))
 	// A lower-case class looks like a variable and a capitalised package like a class, so any test may use them.
 	l.usesIn(slices.Concat(l.t.Declaring(declProcessor), l.t.Declaring(declOddName)), s, anywhere)
-	l.usesIn(ambientResources(l.t), s, func(at location) bool { return !at.forTests || at.module == l.module || s != nil })
+	l.usesIn(ambientResources(l.t), s, anywhere)
 }
 
 // ambientResources lists what the virtual machine, the test frameworks and the loggers load unasked.
@@ -190,7 +237,7 @@ func ambientResources(t source.Tree) []string {
 	return source.Memo(t, "java ambient resources", func(t source.Tree) []string {
 		var files []string
 		for _, name := range [...]string{
-			"junit-platform.properties", "testng.xml", "logging.properties", "org.mockito.plugins.MockMaker", "aop.xml",
+			"junit-platform.properties", "testng.xml", "logging.properties", "aop.xml",
 			"logback.xml", "logback-test.xml", "log4j.properties", "log4j2.xml", "log4j2-test.xml", "log4j2.properties",
 		} {
 			files = append(files, t.Named(name)...)

@@ -47,6 +47,8 @@ const (
 	spawns                            // Starts programs.
 	listsFolders                      // Lists a folder.
 	namesSuffix                       // Holds ".java".
+	listsTests                        // Is a TestNG suite, whose tests do not depend on each other.
+	loadsByPrefix                     // Loads a class whose name begins with a fixed package.
 	extendsItself                     // A nested class extends the top-level one.
 )
 
@@ -54,6 +56,7 @@ const (
 const (
 	declType      = "java:"
 	declPackage   = "java-package:"
+	declMoreTypes = "java-more-types:" // A package's files that declare a type of another name than their own.
 	declSubtype   = "java-extends:"
 	declSource    = "java-source"
 	declForeign   = "java-foreign:"
@@ -79,7 +82,7 @@ func (Language) Scan(file string, src []byte) source.Facts {
 	case isBuildFile(file):
 		return scanBuildFile(file, src)
 	case isSource(file):
-		return scanSource(src, isForeign(file))
+		return scanSource(file, src)
 	}
 	return scanWiring(src)
 }
@@ -100,7 +103,10 @@ func isBuildFile(file string) bool {
 
 // isWiring says whether a file is a resource in a format that frameworks read class names from.
 func isWiring(file string) bool {
-	if strings.Contains(file, "META-INF/") || strings.HasSuffix(file, "testng.xml") {
+	if _, inMeta, ok := strings.Cut(file, "META-INF/"); ok {
+		return !hasAnyPrefix(inMeta, "native-image/", "proguard/", "com.android.tools/") // These are for packagers.
+	}
+	if strings.HasSuffix(file, "testng.xml") {
 		return true
 	}
 	return isWiringFormat(path.Ext(file)) && (strings.Contains(file, "/resources/") || strings.Contains(file, "/webapp/"))

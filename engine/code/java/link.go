@@ -31,7 +31,10 @@ func (Language) Link(t source.Tree, file string, facts source.Facts) source.Link
 		for _, name := range texts(facts, refQuoted) {
 			l.uses(declaring(t, name)...)
 		}
-	case isSource(file) && !(l.standard && isResource(file)):
+		for _, base := range texts(facts, refFile) { // The input of a generator or a checker.
+			l.edge(source.Reads, source.Glob(path.Join(source.Dir(file), "**", base)))
+		}
+	case isSource(file) && !l.resource:
 		l.source(file, facts)
 	default:
 		l.strings(facts)
@@ -40,12 +43,6 @@ func (Language) Link(t source.Tree, file string, facts source.Facts) source.Link
 		}
 	}
 	return l.Links
-}
-
-func isResource(file string) bool {
-	_, inSet, _ := strings.Cut(file[max(strings.Index("/"+file, "/src/"), 0):], "src/")
-	_, inKind, _ := strings.Cut(inSet, "/")
-	return strings.HasPrefix(inKind, "resources/")
 }
 
 func (l *linker) edge(kind source.Kind, to source.Target) {
@@ -64,10 +61,11 @@ func (l *linker) source(file string, facts source.Facts) {
 	if isTest(l.t, file, facts, l.location) {
 		l.Role = source.Test
 		l.edge(source.Configures, group(groupBuild, l.module))
+		l.edge(source.Uses, group(groupAmbient, l.module))
 	}
 	pkg := only(facts, refPackage).Text
-	l.uses(path.Join(source.Dir(file), "package-info.java"))
 	l.see(pkg, isForeign(file))
+	l.uses(l.visible[0][packageInfo]...)
 	for _, ref := range facts.Refs {
 		switch ref.Kind {
 		case refImport, refWildcard:
@@ -179,12 +177,16 @@ func (l *linker) strings(facts source.Facts) {
 	for _, ref := range facts.Refs {
 		switch ref.Kind {
 		case refQuoted:
-			l.uses(declaring(l.t, ref.Text)...)
+			if files := declaring(l.t, ref.Text); l.flags&listsTests != 0 {
+				l.usesUnlessTest(files)
+			} else {
+				l.uses(files...)
+			}
 			if l.flags&selectsPackage != 0 {
 				l.edge(source.Uses, group(groupSuite, ref.Text))
 			}
 		case refPrefix:
-			if len(l.t.Declaring(declPackage+ref.Text)) > 0 {
+			if l.flags&loadsByPrefix != 0 || len(l.t.Declaring(declPackage+ref.Text)) > 0 {
 				l.edge(source.Uses, group(groupBeneath, ref.Text))
 			}
 		case refFile:

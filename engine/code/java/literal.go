@@ -88,10 +88,10 @@ func (s *scanner) dottedNames(text []byte) {
 		case typeEnd > 0:
 			name, _, _ = bytes.Cut(text[start:typeEnd], []byte("$"))
 			s.add(refQuoted, name)
-			if s.foreign || end < len(text) && (text[end] == '%' || text[end] == '*') {
+			if end < len(text) && (text[end] == '%' || text[end] == '*') {
 				s.add(refPrefix, name[:max(bytes.LastIndexByte(name, '.'), 0)])
 			}
-		case name[len(name)-1] == '.' || name[len(name)-1] == '$':
+		case name[len(name)-1] == '.' || bytes.Contains(name, []byte(".$")):
 			if end == len(text) || text[end] > ' ' { // Not the end of a sentence.
 				s.add(refPrefix, name[:bytes.LastIndexByte(name, '.')])
 			}
@@ -112,6 +112,9 @@ func scanWiring(src []byte) source.Facts {
 	}
 	if bytes.Contains(src, []byte("-scan")) || bytes.Contains(src, []byte("base-package")) || bytes.Contains(src, []byte("<persistence")) {
 		s.facts.Flags |= startsBeans
+	}
+	if bytes.Contains(src, []byte("<suite")) {
+		s.facts.Flags |= listsTests
 	}
 	if len(s.facts.Refs) > 0 || s.facts.Flags != 0 {
 		s.facts.Declares = []string{declWiring}

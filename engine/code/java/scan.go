@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"keel/engine/code/source"
@@ -49,12 +50,13 @@ func wordEnd(src []byte, i int) int {
 	return i
 }
 
-func scanSource(src []byte, foreign bool) source.Facts {
+func scanSource(file string, src []byte) source.Facts {
+	foreign := isForeign(file)
 	if !foreign {
 		src = unescaped(src)
 	}
 	s := scanner{src: src, foreign: foreign}
-	s.facts.Refs = make([]source.Ref, 0, 16)
+	s.facts.Refs = make([]source.Ref, fixedRefs, 24)
 	for i := 0; i < len(src); {
 		switch c := src[i]; classes[c] {
 		case '.':
@@ -65,7 +67,7 @@ func scanSource(src []byte, foreign bool) source.Facts {
 			i = s.symbol(i)
 		}
 	}
-	return s.finish()
+	return s.finish(stem(file))
 }
 
 // unescaped turns each \uXXXX into its character, as the compiler does before all else.
@@ -187,6 +189,9 @@ func (s *scanner) word(start, end int) int {
 	}
 	var buffer [128]byte
 	name, end := s.dotted(buffer[:0], start, true)
+	if s.at(end, '@') {
+		name, _ = s.dotted(name, s.afterAnnotations(end), true)
+	}
 	last := name[bytes.LastIndexByte(name, '.')+1:]
 	switch {
 	case len(last) == 0:
@@ -199,9 +204,21 @@ func (s *scanner) word(start, end int) int {
 		s.add(refQualified, name)
 		fallthrough
 	case s.at(end, '('):
-		s.call(end-len(last), end)
+		s.call(max(end-len(last), start), end)
 	}
 	return end
+}
+
+// afterAnnotations looks past the annotations within a name such as a.b.@Nullable C.
+func (s *scanner) afterAnnotations(i int) int {
+	for limit := i + maxText; s.at(i, '@') && i < limit; {
+		_, end := s.dotted(nil, i+1, false)
+		if args, isCall := source.Arguments(s.src, end); isCall {
+			end += len(args) + len("()")
+		}
+		i = s.skip(end)
+	}
+	return min(i, len(s.src))
 }
 
 func (s *scanner) keyword(start, end int) (next int, isKeyword bool) {
@@ -287,14 +304,25 @@ func (s *scanner) mention(name []byte) {
 
 func (s *scanner) add(kind uint8, text []byte) { s.seen.Add(&s.facts, kind, text) }
 
-func (s *scanner) finish() source.Facts {
+// fixedRefs counts the references that every source file starts with.
+const fixedRefs = 4
+
+func (s *scanner) finish(name string) source.Facts {
 	f := &s.facts
+	if s.foreign && name != "" { // Kotlin's top-level functions lie in a class named after their file.
+		s.types = append(s.types, strings.ToUpper(name[:1])+name[1:]+"Kt")
+	}
 	s.types, s.supertypes = sortedSet(s.types), sortedSet(s.supertypes)
-	f.Refs = slices.Insert(f.Refs, 0,
-		source.Ref{Kind: refPackage, Text: s.pkg},
-		source.Ref{Kind: refTypes, Names: s.types},
-		source.Ref{Kind: refSupertypes, Names: s.supertypes},
-		source.Ref{Kind: refMentions, Text: string(s.mentions.text)})
+	copy(f.Refs, []source.Ref{
+		{Kind: refPackage, Text: s.pkg},
+		{Kind: refTypes, Names: s.types},
+		{Kind: refSupertypes, Names: s.supertypes},
+		{Kind: refMentions, Text: string(s.mentions.text)},
+	})
+	f.Declares = slices.Grow(f.Declares, 4+len(s.types)+len(s.supertypes))
+	if len(s.types) > 1 || len(s.types) == 1 && s.types[0] != name {
+		f.Declares = append(f.Declares, declMoreTypes+s.pkg)
+	}
 	f.Exports = s.types
 	f.RunsCode = f.Flags&spawns != 0
 	if !s.concrete && !s.foreign {
@@ -306,7 +334,7 @@ func (s *scanner) finish() source.Facts {
 	}
 	for _, name := range s.types {
 		f.Declares = append(f.Declares, declType+qualify(s.pkg, name))
-		if !isCapital(name[0]) || hasCapitalPart(s.pkg) {
+		if !isCapital(name[0]) && !s.foreign || hasCapitalPart(s.pkg) {
 			f.Declares = append(f.Declares, declOddName)
 		}
 		if _, found := slices.BinarySearch(s.supertypes, name); found {

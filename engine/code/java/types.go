@@ -1,28 +1,34 @@
 package java
 
 import (
-	"path"
 	"slices"
 	"strings"
 
 	"keel/engine/code/source"
 )
 
-// members maps each top-level type of a package to the files that declare it.
+// members maps the name of each file and top-level type of a package to its files.
 type members map[string][]string
+
+// packageInfo is a key of [members] too.
+const packageInfo = "package-info"
 
 func membersOf(t source.Tree, pkg string) members {
 	return source.Memo(t, "java package "+pkg, func(t source.Tree) members {
 		files := t.Declaring(declPackage + pkg)
 		m := make(members, len(files))
-		for _, file := range files {
-			names := only(t.Facts(file), refTypes).Names
-			if isForeign(file) { // Scripts and top-level functions are classes named after their file.
-				stem := strings.TrimSuffix(path.Base(file), path.Ext(file))
-				names = append(slices.Clip(names), stem, strings.ToUpper(stem[:min(len(stem), 1)])+stem[min(len(stem), 1):]+"Kt")
-			}
-			for _, name := range names {
+		for i, file := range files {
+			if name := stem(file); m[name] == nil {
+				m[name] = files[i : i+1 : i+1]
+			} else {
 				m[name] = append(m[name], file)
+			}
+		}
+		for _, file := range t.Declaring(declMoreTypes + pkg) {
+			for _, name := range only(t.Facts(file), refTypes).Names {
+				if name != stem(file) {
+					m[name] = append(m[name], file)
+				}
 			}
 		}
 		return m
@@ -91,7 +97,9 @@ func isStandard(name string) bool {
 // isPassive says whether a library is known to look for no resources but the ones in [ambientResources].
 func isPassive(pkg string) bool {
 	return hasAnyPrefix(pkg, "org.junit", "junit.", "org.hamcrest", "org.assertj", "org.mockito", "org.testng",
-		"com.google.common.truth", "org.jspecify", "org.jetbrains.annotations", "javax.annotation", "lombok")
+		"com.google.common.truth", "org.jspecify", "org.jetbrains.annotations", "javax.annotation", "lombok",
+		"com.google.errorprone.annotations", "org.checkerframework", "com.google.common.base", "com.google.common.collect",
+		"org.apache.commons.lang", "org.apache.commons.collections", "org.slf4j", "org.apache.commons.logging")
 }
 
 func hasAnyPrefix(text string, prefixes ...string) bool {
@@ -106,16 +114,20 @@ func isTest(t source.Tree, file string, facts source.Facts, at location) bool {
 	if at.standard && !at.forTests || facts.Flags&(isAbstract|extendsItself) == isAbstract {
 		return false
 	}
-	if facts.Flags&hasTests != 0 {
-		return true
-	}
-	stem := strings.TrimSuffix(path.Base(file), path.Ext(file))
-	for _, suffix := range [...]string{"Test", "Tests", "TestCase", "IT", "Spec", "Suite"} {
-		if strings.HasSuffix(stem, suffix) && at.forTests {
-			return true
-		}
-	}
-	return inheritsTests(t, facts, maxInheritance)
+	return facts.Flags&hasTests != 0 || at.forTests && hasTestName(file) || inheritsTests(t, facts, maxInheritance)
+}
+
+func hasTestName(file string) bool {
+	name := stem(file)
+	return slices.ContainsFunc([]string{"Test", "Tests", "TestCase", "IT", "Spec", "Suite"}, func(suffix string) bool {
+		return strings.HasSuffix(name, suffix)
+	})
+}
+
+// stem is a file's name without its folder and extension.
+func stem(file string) string {
+	name, _ := splitLast(file[strings.LastIndexByte(file, '/')+1:])
+	return name
 }
 
 func inheritsTests(t source.Tree, facts source.Facts, depth int) bool {

@@ -28,6 +28,8 @@ func (s *scanner) typeName(name []byte) {
 	case "FileInputStream", "FileReader", "RandomAccessFile", "FileChannel", "Files", "File", "ZipFile", "JarFile",
 		"ClassPathResource", "ResourceLoader":
 		f.ReadsFiles = true
+	case "JavaMigration", "BaseJavaMigration":
+		f.Flags |= isAnnotated
 	case "ProcessBuilder":
 		f.Flags |= spawns
 	case "AbstractProcessor":
@@ -47,7 +49,7 @@ func (s *scanner) annotation(i int) {
 	f := &s.facts
 	switch string(name) {
 	case "Test", "ParameterizedTest", "RepeatedTest", "TestFactory", "TestTemplate", "Nested", "RunWith", "Suite",
-		"Theory", "Property", "ArchTest", "CartesianTest", "Cucumber":
+		"Theory", "ArchTest", "CartesianTest", "Cucumber":
 		f.Flags |= hasTests
 	case "SelectPackages":
 		f.Flags |= hasTests | selectsPackage
@@ -90,6 +92,9 @@ func (s *scanner) annotation(i int) {
 
 // imported acts on the imports whose very use says something.
 func (s *scanner) imported(name []byte) {
+	if bytes.HasPrefix(name, []byte("net.jqwik.api.")) {
+		s.facts.Flags |= hasTests
+	}
 	// Spring Data implements an interface that has no annotation.
 	if bytes.HasPrefix(name, []byte("org.springframework.data.")) && bytes.Contains(bytes.ToLower(name), []byte("repository")) {
 		s.facts.Flags |= isAnnotated
@@ -136,6 +141,7 @@ func (s *scanner) loader(open int) {
 			return
 		}
 		if dot > 0 && bytes.IndexByte(text, '%') != 0 {
+			s.facts.Flags |= loadsByPrefix
 			s.add(refPrefix, text[:dot])
 			return
 		}

@@ -93,9 +93,9 @@ func (l *linker) sessionSetting(ref source.Ref) {
 		for i, option := range ref.Names {
 			for _, flag := range [...]string{"-p", "--ds=", "--ds"} {
 				if name, ok := strings.CutPrefix(option, flag); ok && name != "" {
-					l.name(name, 0)
+					l.name(name, namesModules)
 				} else if ok && i+1 < len(ref.Names) {
-					l.name(ref.Names[i+1], 0)
+					l.name(ref.Names[i+1], namesModules)
 				}
 			}
 		}
@@ -104,12 +104,12 @@ func (l *linker) sessionSetting(ref source.Ref) {
 		}
 	case "filterwarnings":
 		if fields := strings.Split(strings.Join(ref.Names, " "), ":"); len(fields) > 2 {
-			l.name(fields[2], 0)
+			l.name(fields[2], namesModules)
 		}
 	default:
 		for _, value := range ref.Names {
 			if name := value[strings.LastIndexByte(value, '=')+1:]; strings.Contains(name, ".") || strings.Contains(key+value, "SETTINGS") {
-				l.name(name, 0)
+				l.name(name, namesModules)
 			}
 		}
 	}
@@ -119,7 +119,7 @@ func (l *linker) sessionSetting(ref source.Ref) {
 func (l *linker) targets(to *linker, targets []string) {
 	for _, target := range targets {
 		module, _, _ := strings.Cut(target, ":")
-		l.name(strings.TrimSpace(module), 0)
+		l.name(strings.TrimSpace(module), namesModules)
 	}
 	to.Edges = append(to.Edges, l.Edges...)
 }

@@ -22,6 +22,7 @@ const (
 	refDoctest              // An import after ">>>".
 	refName                 // A string that may name a module.
 	refPrefix               // The package beneath which a module's name is computed; empty for any.
+	refTail                 // The part of a dotted string that follows its computed start.
 	refSetting              // Text is a manifest's dotted key; Names are its values.
 )
 

@@ -43,7 +43,7 @@ func (Language) Link(t source.Tree, file string, facts source.Facts) source.Link
 	}
 	l.surroundings(file)
 	l.refs(facts)
-	l.habits(file, facts.Flags)
+	l.habits(file, facts)
 	return l.Links
 }
 
@@ -71,7 +71,7 @@ func (l *linker) surroundings(file string) {
 
 func (l *linker) testSession(file string) {
 	l.uses(l.folder.conftests...)
-	l.edge(source.Configures, group(groupSession, l.folder.project))
+	l.edge(source.Uses, group(groupSession, l.folder.project))
 	if source.Dir(l.folder.init) == l.dir && l.folder.init != "" {
 		return
 	}
@@ -97,6 +97,10 @@ func (l *linker) refs(facts source.Facts) {
 			}
 		case refName:
 			l.name(ref.Text, facts.Flags)
+		case refTail:
+			if facts.Flags&namesModules != 0 {
+				l.tail(ref.Text)
+			}
 		case refPrefix:
 			l.prefix(ref.Text)
 		}
@@ -162,6 +166,9 @@ func (l *linker) name(name string, flags uint32) {
 		return
 	}
 	for _, p := range l.places(name) {
+		if p.guessed && flags&(namesModules|namesApps|spawns) == 0 {
+			continue
+		}
 		l.uses(p.files...)
 		if p.isDir {
 			l.uses(join(p.stem, "__main__.py"))
@@ -173,6 +180,13 @@ func (l *linker) name(name string, flags uint32) {
 		case len(p.files) > 0 && path.Base(p.files[0]) == "apps.py":
 			l.edge(source.Uses, group(groupModules, source.Dir(p.files[0])))
 		}
+	}
+}
+
+// tail links the end of a name such as f"{PACKAGE}.mail.send" from any package.
+func (l *linker) tail(name string) {
+	for _, root := range rootsHolding(l.t, name) {
+		l.uses(placeAt(l.t, root, name).files...)
 	}
 }
 
@@ -191,9 +205,10 @@ func (l *linker) prefix(name string) {
 }
 
 // habits links what a file may reach without naming it.
-func (l *linker) habits(file string, flags uint32) {
-	forTests := l.Role == source.Test || inTestFolder(file) || path.Base(file) == "conftest.py"
-	if flags&spawns != 0 && (forTests || flags&namesPython != 0) {
+func (l *linker) habits(file string, facts source.Facts) {
+	flags := facts.Flags
+	forTests := l.Role == source.Test || source.InTestFolder(file) || path.Base(file) == "conftest.py"
+	if flags&spawns != 0 && (forTests || flags&namesPython != 0 || l.namesCommand(facts.Paths)) {
 		l.edge(source.Uses, group(groupPrograms, "."))
 	}
 	if flags&loadsEntries != 0 && path.Base(file) != "setup.py" {
@@ -202,4 +217,18 @@ func (l *linker) habits(file string, flags uint32) {
 	if flags&listsFolders != 0 && flags&namesSuffix != 0 {
 		l.edge(source.Reads, source.Glob(join(l.folder.project, "**/*.py")))
 	}
+}
+
+// namesCommand says whether any of a file's strings starts with a command that the repository installs.
+func (l *linker) namesCommand(texts []string) bool {
+	commands := source.Memo(l.t, "python commands", func(t source.Tree) (names []string) {
+		for _, file := range t.Declaring(declManifest) {
+			names = append(names, setting(t.Facts(file), keyCommand)...)
+		}
+		return names
+	})
+	return slices.ContainsFunc(texts, func(text string) bool {
+		program, _, _ := strings.Cut(text, " ")
+		return slices.Contains(commands, program)
+	})
 }

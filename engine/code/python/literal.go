@@ -189,6 +189,9 @@ func (s *scanner) oneWord(word []byte) {
 // moduleName notes "a.b", "a.b:c", and the fixed start of "a.b.{c}", "a.b.%s" or "a.b.".
 func (s *scanner) moduleName(body []byte) {
 	name, rest := splitDotted(body)
+	if len(name) == 0 || name[0] == '.' {
+		s.nameTail(body)
+	}
 	switch {
 	case len(name) == 0 || name[0] <= '9':
 	case isComputed(name, rest):
@@ -197,6 +200,15 @@ func (s *scanner) moduleName(body []byte) {
 		}
 	case len(rest) == 0 || rest[0] == ':' && len(rest) > 1 && isWord(rest[1]):
 		s.add(refName, name)
+	}
+}
+
+// nameTail notes "b" in "{a}.b.c", "%s.b.c" and ".b.c".
+func (s *scanner) nameTail(body []byte) {
+	start, tail, _ := bytes.Cut(body, []byte("."))
+	name, rest := splitDotted(tail)
+	if part, _, isModule := bytes.Cut(name, []byte(".")); isModule && len(rest) == 0 && len(part) > 0 && (len(start) == 0 || isPlaceholder(start[0])) {
+		s.add(refTail, name)
 	}
 }
 

@@ -1,6 +1,7 @@
 package python
 
 import (
+	"cmp"
 	"path"
 	"strings"
 
@@ -15,6 +16,7 @@ const (
 	keyPackageDir = "package-dir."
 	keyRoot       = "root"
 	keyScript     = "script"
+	keyCommand    = "command"
 	keyPlugin     = "plugin"
 )
 
@@ -109,6 +111,7 @@ func (m *manifest) set(key, value string) {
 	case strings.HasPrefix(key, ".project.scripts."), strings.HasPrefix(key, ".project.gui-scripts."),
 		strings.HasPrefix(key, ".tool.poetry.scripts."), strings.Contains(key, ".console_scripts"):
 		keep(keyScript, target)
+		keep(keyCommand, cmp.Or(name, key[strings.LastIndexByte(key, '.')+1:]))
 	case strings.HasPrefix(key, ".project.entry-points."), strings.HasPrefix(key, ".tool.poetry.plugins."),
 		strings.HasPrefix(key, ".options.entry_points."):
 		keep(keyPlugin, target)

@@ -119,7 +119,7 @@ func (p *pytestSettings) collects(file string, flags uint32) bool {
 		return within(dir, file) || source.Match(dir, file) || source.Match(dir+"/**", file)
 	})
 	switch {
-	case !inPaths && !inTestFolder(file): // A second suite is often run by naming its folder.
+	case !inPaths && !strings.Contains(source.Dir(file), "test"): // A second suite is often run by naming its folder.
 		return false
 	case isDocument(file):
 		return flags&hasDoctest != 0 && (matchesAny(p.doctestFiles, file) || matchesAny([]string{"test*.txt"}, file))
@@ -141,5 +141,3 @@ func matchesAny(patterns []string, file string) bool {
 		return matched
 	})
 }
-
-func inTestFolder(file string) bool { return strings.Contains(source.Dir(file), "test") }

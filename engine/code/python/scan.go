@@ -84,7 +84,7 @@ func (s *scanner) finish() source.Facts {
 			s.add(refName, word)
 		}
 	}
-	if s.has(loadsByPath) && (!s.has(namesScript) || s.has(listsFolders)) || s.has(loadsSettings) && f.ReadsFiles {
+	if s.has(loadsByPath) && f.Flags&(namesScript|namesSuffix|listsFolders) != namesScript || s.has(loadsSettings) && f.ReadsFiles {
 		s.add(refPrefix, nil)
 	}
 	f.RunsCode = f.RunsCode || f.Flags&(spawns|loadsByPath) != 0

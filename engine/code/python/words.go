@@ -49,7 +49,7 @@ func (s *scanner) word(start, end int) int {
 		f.Flags |= loadsSettings
 	case "entry_points", "iter_entry_points", "load_entry_point", "load_setuptools_entrypoints":
 		f.Flags |= loadsEntries
-	case "patch", "find_spec", "from_object", "ROOT_URLCONF", "urlpatterns":
+	case "patch", "monkeypatch", "find_spec", "from_object", "ROOT_URLCONF", "urlpatterns":
 		f.Flags |= namesModules
 	case "INSTALLED_APPS", "autodiscover_tasks":
 		f.Flags |= namesApps
@@ -73,6 +73,9 @@ func (s *scanner) word(start, end int) int {
 	case "addsitedir", "syspath_prepend", "extend_path":
 		f.Flags |= editsPath
 	case "executable":
+		if s.after(start, "sys.") {
+			f.Flags |= spawns
+		}
 		f.Flags |= namesPython
 	case "system", "popen", "execv", "execvp", "execl", "execlp", "spawnv":
 		if s.after(start, "os.") {
@@ -179,6 +182,8 @@ func (s *scanner) loader(end int) {
 		s.add(refPrefix, []byte("."))
 	case len(name) > 0 && name[0] == '.':
 		s.relativeLoader(name, second)
+	case len(name) == 0 && len(second) > 0 && s.after(end, "import_module"): // An anchor is for a relative name.
+		s.relativeLoader([]byte("."), second)
 	case alone && len(rest) == 0 && !bytes.Contains(second, []byte("fromlist")) && bytes.Count(second, []byte(",")) < 2:
 		s.add(refName, name)
 	case alone && len(rest) == 0:
