@@ -62,10 +62,8 @@ func (s *scanner) artifacts() {
 
 // projects reads project(":a:b") and projects.a.b. What it cannot read stands for any module.
 func (s *scanner) projects() {
-	for rest, found := s.src, true; ; {
-		if _, rest, found = bytes.Cut(rest, []byte("project")); !found {
-			return
-		}
+	for rest := s.src; len(rest) > 0; {
+		_, rest, _ = bytes.Cut(rest, []byte("project"))
 		if text, isCall := source.Arguments(rest, 0); isCall {
 			name := bytes.Trim(text[bytes.LastIndexByte(text, ':')+1:], `"' `)
 			s.add(refProject, name)

@@ -75,7 +75,7 @@ func (s *scanner) dottedNames(text []byte) {
 		for start > i && isWord(text[start-1]) {
 			start--
 		}
-		for end < len(text) && text[end] == '.' && !(end > start && text[end-1] == '.') {
+		for end < len(text) && text[end] == '.' && (end == start || text[end-1] != '.') {
 			next := wordEnd(text, end+1)
 			if typeEnd == 0 && next > end+1 && isCapital(text[end+1]) {
 				typeEnd = next

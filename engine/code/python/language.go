@@ -50,6 +50,7 @@ const (
 
 // The names under which [source.Tree.Declaring] finds files.
 const (
+	declPackage     = "python:package:" // Followed by the name of an __init__.py's folder.
 	declProgram     = "python:program"
 	declSessionWide = "python:session-wide"
 	declApps        = "python:apps"
@@ -69,7 +70,11 @@ func (Language) Claims(file string) bool {
 func (Language) Scan(file string, src []byte) source.Facts {
 	switch {
 	case isModule(file):
-		return scanModule(src)
+		facts := scanModule(src)
+		if path.Base(file) == "__init__.py" {
+			facts.Declares = append(facts.Declares, declPackage+path.Base(source.Dir(file)))
+		}
+		return facts
 	case isDocument(file):
 		return scanDocument(src)
 	}

@@ -117,21 +117,13 @@ func (p place) rank() int {
 
 // rootsHolding lists the folders anywhere from which some start of the name is a module or a package.
 func rootsHolding(t source.Tree, name string) []string {
-	packages := source.Memo(t, "python packages", func(t source.Tree) map[string][]string {
-		byName := map[string][]string{}
-		for _, init := range t.Named("__init__.py") {
-			dir := source.Dir(init)
-			byName[path.Base(dir)] = append(byName[path.Base(dir)], dir)
-		}
-		return byName
-	})
 	var roots []string
-	start := ""
+	asPath, end := "/"+strings.ReplaceAll(name, ".", "/"), 0
 	for part := range strings.SplitSeq(name, ".") {
-		start += "/" + part
-		for _, stem := range slices.Concat(packages[part], t.Named(part+".py"), t.Named(part+".pyx")) {
-			stem = strings.TrimSuffix(strings.TrimSuffix(stem, ".py"), ".pyx")
-			if root, ok := strings.CutSuffix(stem, start); ok {
+		end += len("/") + len(part)
+		for _, stem := range slices.Concat(t.Declaring(declPackage+part), t.Named(part+".py"), t.Named(part+".pyx")) {
+			stem = strings.TrimSuffix(strings.TrimSuffix(stem, path.Ext(stem)), "/__init__")
+			if root, ok := strings.CutSuffix(stem, asPath[:end]); ok {
 				roots = append(roots, root)
 			}
 		}

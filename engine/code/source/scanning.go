@@ -9,9 +9,10 @@ func Arguments(src []byte, open int) (text []byte, isCall bool) {
 	text = src[open+1 : min(open+maxPathText, len(src))]
 	depth := 0
 	for i, c := range text {
-		if c == '(' {
+		switch c {
+		case '(':
 			depth++
-		} else if c == ')' {
+		case ')':
 			if depth--; depth < 0 {
 				return text[:i], true
 			}
