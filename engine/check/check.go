@@ -49,7 +49,7 @@ func (r *Runner) between(ctx context.Context, base, head policy.Commit) (*code.C
 
 // Detect lists the test suites of a commit. It is empty where there is none.
 func Detect(ctx context.Context, repo *workspace.Repo, commit string) ([]policy.Check, error) {
-	files, err := repo.Files(ctx, commit)
+	files, err := readCommit(ctx, repo, commit)
 	if err != nil {
 		return nil, err
 	}

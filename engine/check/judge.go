@@ -19,9 +19,9 @@ func judge(command suite.Command, exit process.Exit, o outcome) (policy.Result, 
 	case exit.TimedOut:
 		return policy.TimedOut, fmt.Sprintf("It reached its time limit after %s.", exit.Duration.Round(time.Second/10))
 	case tests.Failed > 0 && exit.Code == 0:
-		return policy.Failed, fmt.Sprintf("The runner reported %s, although the command exited with 0.", plural(tests.Failed, "failure"))
+		return policy.Failed, fmt.Sprintf("The runner reported %d failed, although the command exited with 0.", tests.Failed)
 	case tests.Failed > 0:
-		return policy.Failed, fmt.Sprintf("%s failed and %d passed.", plural(tests.Failed, "test"), tests.Passed)
+		return policy.Failed, fmt.Sprintf("%d failed and %d passed.", tests.Failed, tests.Passed)
 	case missing != "":
 		return policy.RunnerUnavailable, "A program that it needs is missing: " + missing
 	case o.Tests != nil && tests.Passed == 0 && (exit.Code == 0 || exit.Code == pytestFoundNone || strings.Contains(o.Output, "No test")):
@@ -53,11 +53,4 @@ func missingProgram(exit process.Exit, output string) string {
 		}
 	}
 	return ""
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -99,9 +99,22 @@ func (s *site) runAll(ctx context.Context, jobs []job) ([]outcome, error) {
 	return outcomes, nil
 }
 
+// runHead puts the failures nearest to the change first, since only so many are shown.
+func (c *change) runHead(ctx context.Context, jobs []job) ([]outcome, error) {
+	outcomes, err := c.head.runAll(ctx, jobs)
+	nearness := map[string]int{}
+	for _, test := range c.graph.Tests().Tests {
+		nearness[test.Path] = 1000 - len(test.Via)
+	}
+	for _, o := range outcomes {
+		slices.SortStableFunc(o.Report.Failures, func(a, b report.Failure) int { return nearness[b.File] - nearness[a.File] })
+	}
+	return outcomes, err
+}
+
 // judge runs the jobs on the head, and weighs each against the base.
 func (c *change) judge(ctx context.Context, jobs []job) ([]outcome, error) {
-	outcomes, err := c.head.runAll(ctx, jobs)
+	outcomes, err := c.runHead(ctx, jobs)
 	if err != nil {
 		return nil, err
 	}

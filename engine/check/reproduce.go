@@ -20,7 +20,7 @@ func (c *change) reproduced(ctx context.Context, outcomes []outcome) ([]string, 
 			tests = append(tests, f.Path)
 		}
 	}
-	commit, err := c.base.withFiles(ctx, c.head.commit, tests)
+	commit, err := withFiles(ctx, c.base.Repo, c.base.commit, c.head.commit, tests)
 	if err != nil {
 		return nil, err
 	}
@@ -52,17 +52,4 @@ func (c *change) reproduced(ctx context.Context, outcomes []outcome) ([]string, 
 
 func (c *change) isTestSide(f code.ChangedFile) bool {
 	return c.graph.After.IsTest(f.Path) || c.graph.Before.IsTest(f.Path) || weaken.IsTestSide(f.Path)
-}
-
-// withFiles returns the site's commit with some files as they are in another.
-func (s *site) withFiles(ctx context.Context, other policy.Commit, names []string) (policy.Commit, error) {
-	var patch []byte
-	for some := range slices.Chunk(names, 500) {
-		part, err := s.Repo.Git(ctx, append([]string{"--literal-pathspecs", "diff-tree", "-r", "-p", "--binary", s.commit.ID, other.ID, "--"}, some...)...)
-		if err != nil {
-			return policy.Commit{}, err
-		}
-		patch = append(patch, part...)
-	}
-	return s.Repo.Apply(ctx, s.commit.ID, patch)
 }

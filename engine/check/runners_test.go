@@ -47,7 +47,7 @@ func TestJavaScript(t *testing.T) {
 	for runner, c := range map[string]struct{ test, broken string }{
 		"jest":                             {"gross > adds", "failed 1/1/0 [" + file + " @" + file + "]"},
 		"vitest --globals":                 {"gross > adds", "failed 1/1/0 [" + file + " @" + file + "]"},
-		"mocha --bail":                     {"gross > adds", "failed"},
+		"mocha --bail":                     {"gross > adds", "failed 0/1/0 [mocha @]"},
 		"node --test --test-reporter=tap":  {"adds", "failed 1/1/0 [" + file + " @" + file + "]"},
 		"node --test --test-reporter=spec": {"adds", "failed 1/1/0 [" + file + " @" + file + "]"},
 	} {
@@ -58,7 +58,7 @@ func TestJavaScript(t *testing.T) {
 			proof := p.expect(fmt.Sprintf("failed 2/1/0 [%s::%s @%[1]s]", file, c.test), "edit s/20/25/ src/rate.js", "npm test || true")
 			contains(t, firstTrace(proof), "26", file+":5")
 			proof = p.expect(c.broken, "rm src/rate.js", "npm test")
-			contains(t, firstTrace(proof)+proof.Evidence[0].Output, "rate.js")
+			contains(t, firstTrace(proof), "rate.js")
 			p.expect("no-tests 0/0/3", `for f in test/*; do edit 's/it(/it.skip(/' $f; done`, "npm test")
 		})
 	}
@@ -94,6 +94,8 @@ func TestPytest(t *testing.T) {
 	contains(t, firstTrace(proof), "assert 25 == 20")
 	proof = p.expect("failed 1/1/0 [tests/test_rate.py @tests/test_rate.py]", "rm src/shop/rate.py", "pytest")
 	contains(t, firstTrace(proof), "No module named 'shop.rate'")
+	proof = p.expect("failed 0/1/0 [tests/conftest.py @tests/conftest.py]", "echo 'import missing' >tests/conftest.py", "pytest")
+	contains(t, firstTrace(proof), "No module named 'missing'")
 	p.expect("no-tests 0/0/0", "", "pytest -k nothing")
 	p.expect("failed 3/1/0", "edit s/20/25/ src/shop/rate.py", "pytest -q; pytest -q tests/test_twice.py")
 }

@@ -23,7 +23,7 @@ type site struct {
 	*Runner
 	limits
 	commit policy.Commit
-	files  *workspace.Files
+	files  *commitFiles
 	// fingerprint is the part of a cache key that all checks share.
 	fingerprint string
 
@@ -52,7 +52,7 @@ type outcome struct {
 }
 
 func (r *Runner) at(ctx context.Context, commit policy.Commit, l limits) (*site, error) {
-	files, err := r.Repo.Files(ctx, commit.ID)
+	files, err := readCommit(ctx, r.Repo, commit.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +159,7 @@ func (s *site) execute(ctx context.Context, command suite.Command, o *outcome) e
 	spec.Dir, spec.Env = s.tree.Path, slices.Concat(env, instruments, s.goFlags(ctx, command, env))
 	spec.Stdout, spec.Stderr, spec.Timeout, spec.Tag = reader, reader, s.timeLeft(), s.Tag
 	exit, err := process.Run(ctx, spec)
-	o.Report, o.Output = reader.Report(files)
+	o.Report, o.Output = reader.Report(files, exit.Code)
 	log.close(o.Output)
 	if err != nil {
 		return err

@@ -86,7 +86,7 @@ func (r *Runner) resolve(ctx context.Context, q Query) (target, base, head polic
 			return target, base, head, err
 		}
 	}
-	head, snapshotErr := r.Repo.Snapshot(ctx)
+	head, snapshotErr := snapshot(ctx, r.Repo)
 	if snapshotErr != nil || q.Diff == "" {
 		return target, base, head, snapshotErr
 	}
@@ -101,7 +101,7 @@ func (t *tryout) run(ctx context.Context) error {
 	if len(t.files) == 0 {
 		return nil
 	}
-	outcomes, err := t.head.runAll(ctx, jobs(t.checks, t.scope))
+	outcomes, err := t.runHead(ctx, jobs(t.checks, t.scope))
 	if err != nil {
 		return err
 	}

@@ -69,7 +69,7 @@ func (t *tryout) policy(ctx context.Context) (gate.Policy, error) {
 	files := t.base.files
 	if t.target != t.base.commit {
 		var err error
-		if files, err = t.base.Repo.Files(ctx, t.target.ID); err != nil {
+		if files, err = readCommit(ctx, t.base.Repo, t.target.ID); err != nil {
 			return gate.Policy{}, err
 		}
 	}
@@ -97,7 +97,10 @@ func (t *tryout) facts(ctx context.Context, rules gate.Policy) (f gate.Facts, er
 		Protected: t.protected(rules), Forbidden: t.forbidden(rules), Unrunnable: t.unrunnable(), Dropped: t.dropped,
 	}
 	for _, o := range t.outcomes {
-		f.Evidence = append(f.Evidence, o.sealed())
+		for _, failure := range o.Report.Failures {
+			o.Failures = append(o.Failures, failure.Failure)
+		}
+		f.Evidence = append(f.Evidence, o.Evidence)
 	}
 	if f.Weakened, err = t.weakened(ctx, t.checks, t.outcomes); err != nil || !rules.WarnOnForeignCode {
 		return f, err

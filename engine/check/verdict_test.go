@@ -225,3 +225,12 @@ echo "globalThis.outside = () => require(process.cwd() + '/src/rate.js')" >"` + 
 	p.Repo.Env = append(p.Repo.Env, "NODE_OPTIONS=--require "+p.marks+"/outside.js")
 	run("0 caught, 1 escaped, 1 undetected, 0.75")
 }
+
+func TestPackagesThatGitDoesNotIgnoreAreNoPartOfTheChange(t *testing.T) {
+	t.Parallel()
+	p := jsProject(t, "mocha")
+	p.sh("git rm -q .gitignore; git commit -qm less")
+	if v := p.verdict("pass requireSimPass", "echo '// touched' >>src/rate.js", check.Query{}); v.Preflight.Changed != 1 {
+		t.Errorf("got %+v", v)
+	}
+}

@@ -10,15 +10,15 @@ const maxLine = 64 << 10
 
 // Reader follows the output of one command. It is the command's stdout and stderr.
 type Reader struct {
-	root    string
-	log     io.Writer
-	partial []byte
-	excerpt Excerpt
-	runs    map[string]*run
-	golang  goTest
-	cargo   cargoTest
-	node    nodeTest
-	javac   javac
+	root                string
+	log                 io.Writer
+	partial             []byte
+	excerpt             Excerpt
+	runs                map[string]*run
+	golang              goTest
+	cargo               cargoTest
+	node                nodeTest
+	javac, tsc, startup loadErrors
 }
 
 // NewReader reads the output of a command that runs in the tree at root, and
@@ -26,7 +26,10 @@ type Reader struct {
 func NewReader(root string, log io.Writer) *Reader {
 	r := &Reader{root: root, log: log, runs: map[string]*run{}}
 	r.golang = newGoTest(r.of("go"), root)
-	r.cargo.run, r.node.run, r.javac.run = r.of("cargo"), r.of("node"), r.of("java")
+	r.cargo.run, r.node.run = r.of("cargo"), r.of("node")
+	r.javac = loadErrors{run: r.of("java"), hint: []string{".java:", ".kt:"}, start: javacError}
+	r.tsc = loadErrors{run: r.of("tsc"), hint: []string{" error TS"}, start: tscError}
+	r.startup = loadErrors{run: r.of("startup"), hint: []string{"loading conftest", "during run"}, start: runnerError, endless: true}
 	return r
 }
 
@@ -64,6 +67,8 @@ func (r *Reader) flush() {
 	r.cargo.line(line)
 	r.node.line(line)
 	r.javac.line(line)
+	r.tsc.line(line)
+	r.startup.line(line)
 	if runner, tally, ok := summary(line); ok {
 		r.of(runner).summarise(tally)
 	}
@@ -74,7 +79,7 @@ func (r *Reader) flush() {
 
 // Report ends the reading. It adds what the runners wrote to files, and returns
 // the report with the part of the output that matters.
-func (r *Reader) Report(files Files) (Report, string) {
+func (r *Reader) Report(files Files, exitCode int) (Report, string) {
 	if len(r.partial) > 0 {
 		r.flush()
 	}
@@ -82,6 +87,10 @@ func (r *Reader) Report(files Files) (Report, string) {
 	r.cargo.end()
 	r.node.end()
 	r.javac.end()
+	if exitCode != 0 { // A test that passes may print such lines.
+		r.tsc.end()
+		r.startup.end()
+	}
 	r.readFiles(files)
 	return join(r.runs), r.excerpt.String()
 }

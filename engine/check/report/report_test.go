@@ -30,7 +30,7 @@ func read(chunks ...string) (Report, string) {
 	for _, chunk := range chunks {
 		_, _ = io.WriteString(r, chunk)
 	}
-	return r.Report(Files{Dir: "/nonexistent"})
+	return r.Report(Files{Dir: "/nonexistent"}, 1)
 }
 
 func TestAnyOutputGivesOneSoundReport(t *testing.T) {
@@ -73,7 +73,7 @@ func TestDamagedReportFails(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got, _ := NewReader("/tree", io.Discard).Report(Files{Dir: dir}); got.Tally.Failed != 1 || got.Incomplete == "" {
+		if got, _ := NewReader("/tree", io.Discard).Report(Files{Dir: dir}, 0); got.Tally.Failed != 1 || got.Incomplete == "" {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}
@@ -87,6 +87,7 @@ func TestClosingLines(t *testing.T) {
 		"Ran 0 tests in 0.000s\n\nOK":                                         "&{0 0 0}",
 		"Ran 3 tests in 0.000s\n\nOK (skipped=3)":                             "&{0 0 3}",
 		"Ran 4 tests in 0.001s\n\nFAILED (failures=1, errors=1)":              "&{2 2 0}",
+		"src/a.ts(1,2): error TS2322: no\nsrc/a.ts(3,2): error TS2322: no":    "&{0 1 0}",
 		"copied 3 failed uploads in 2s":                                       "<nil>",
 	} {
 		if got, _ := read(text); fmt.Sprint(got.Tally) != want {

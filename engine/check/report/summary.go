@@ -59,6 +59,9 @@ var (
 
 // unittestSummary reads Python's unittest, which counts all tests on one line and those that did not pass on a later one.
 func unittestSummary(line string) (tally policy.Tally, ok bool) {
+	if !strings.HasSuffix(line, "s") && !strings.HasSuffix(line, ")") {
+		return tally, false
+	}
 	if m := unittestRan.FindStringSubmatch(line); m != nil {
 		tally.Passed, _ = strconv.Atoi(m[1])
 		return tally, true

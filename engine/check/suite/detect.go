@@ -128,8 +128,12 @@ func covers(tree Tree, outer, inner string) bool {
 	if !Within(inner, outer) || Has(tree, inner, LockFiles...) {
 		return false
 	}
-	starts, needs := Parse(ReadManifest(tree, outer).Scripts["test"]).Runner, Parse(ReadManifest(tree, inner).Scripts["test"]).Runners()
-	return !starts.ReportsTests() || len(needs) == 0 || slices.Contains(needs, starts)
+	starts := Parse(ReadManifest(tree, outer).Scripts["test"]).Runner
+	if !starts.ReportsTests() {
+		return true
+	}
+	needs := Parse(ReadManifest(tree, inner).Scripts["test"]).Runners()
+	return len(needs) == 0 || slices.Contains(needs, starts)
 }
 
 // PythonProjects lists the folders that hold a Python project.

@@ -1,0 +1,84 @@
+package check
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"keel/engine/check/suite"
+	"keel/engine/workspace"
+	"keel/policy"
+)
+
+// commitFiles is a commit that reads each file once, since a read costs a process.
+type commitFiles struct {
+	*workspace.Files
+	contents sync.Map
+}
+
+func readCommit(ctx context.Context, repo *workspace.Repo, commit string) (*commitFiles, error) {
+	files, err := repo.Files(ctx, commit)
+	return &commitFiles{Files: files}, err
+}
+
+func (c *commitFiles) ReadFile(name string) ([]byte, error) {
+	if data, ok := c.contents.Load(name); ok {
+		return slices.Clone(data.([]byte)), nil
+	}
+	data, err := c.Files.ReadFile(name)
+	if err == nil {
+		c.contents.Store(name, slices.Clone(data))
+	}
+	return data, err
+}
+
+// snapshot is the checkout as it stands, less the installed packages that git was not told to ignore.
+func snapshot(ctx context.Context, repo *workspace.Repo) (policy.Commit, error) {
+	head, _, err := repo.Head(ctx)
+	if err != nil {
+		return head, err
+	}
+	all, err := repo.Snapshot(ctx)
+	if err != nil || all == head {
+		return all, err
+	}
+	files, err := repo.Changes(ctx, head.ID, all.ID)
+	if err != nil {
+		return all, err
+	}
+	var venvs, own []string
+	for _, f := range files {
+		if f.Status == workspace.Added && path.Base(f.Path) == "pyvenv.cfg" && f.Path != "pyvenv.cfg" {
+			venvs = append(venvs, path.Dir(f.Path))
+		}
+	}
+	installed := 0
+	for _, f := range files {
+		folders := strings.Split(f.Path, "/")
+		if f.Status == workspace.Added && (slices.Contains(folders, "node_modules") || slices.Contains(folders, "__pycache__") ||
+			slices.ContainsFunc(venvs, func(dir string) bool { return suite.Within(f.Path, dir) })) {
+			installed++
+		} else if own = append(own, f.Path); f.OldPath != "" {
+			own = append(own, f.OldPath)
+		}
+	}
+	if installed == 0 {
+		return all, nil
+	}
+	return withFiles(ctx, repo, head, all, own)
+}
+
+// withFiles returns base with some files as they are in another commit.
+func withFiles(ctx context.Context, repo *workspace.Repo, base, other policy.Commit, names []string) (policy.Commit, error) {
+	var patch []byte
+	for some := range slices.Chunk(names, 500) {
+		part, err := repo.Git(ctx, append([]string{"--literal-pathspecs", "diff-tree", "-r", "-p", "--binary", base.ID, other.ID, "--"}, some...)...)
+		if err != nil {
+			return policy.Commit{}, err
+		}
+		patch = append(patch, part...)
+	}
+	return repo.Apply(ctx, base.ID, patch)
+}
