@@ -93,3 +93,5 @@ func TestEveryInputOfAPackageSelectsItsTests(t *testing.T) {
 }
 
 func BenchmarkScan(b *testing.B) { oracletest.Scan(b, corpus(b), Language{}, ".go") }
+
+func BenchmarkSelect(b *testing.B) { oracletest.Select(b, corpus(b), Language{}) }

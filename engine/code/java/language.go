@@ -9,6 +9,7 @@ package java
 import (
 	"path"
 	"strings"
+	"unicode/utf8"
 
 	"keel/engine/code/source"
 )
@@ -141,7 +142,8 @@ func only(facts source.Facts, kind uint8) source.Ref {
 	return source.Ref{}
 }
 
-func isCapital(c byte) bool { return c-'A' < 26 }
+// isCapital takes every letter outside ASCII for a capital.
+func isCapital(c byte) bool { return c-'A' < 26 || c >= utf8.RuneSelf }
 
 func splitLast(name string) (owner, last string) {
 	dot := strings.LastIndexByte(name, '.')

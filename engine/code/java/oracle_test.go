@@ -22,3 +22,5 @@ func TestNoTypeThatJavacResolvesIsMissed(t *testing.T) {
 }
 
 func BenchmarkScan(b *testing.B) { oracletest.Scan(b, corpus(b), Language{}, ".java") }
+
+func BenchmarkSelect(b *testing.B) { oracletest.Select(b, corpus(b), Language{}) }

@@ -81,7 +81,7 @@ func (s *scanner) word(start, end int) int {
 	if next, ok := s.keyword(start, end); ok {
 		return next
 	}
-	if s.at(end, '(') {
+	if s.at(end, '(') || s.at(start-1, ':') && s.at(start-2, ':') {
 		s.call(start, end)
 		return end
 	}
@@ -162,6 +162,9 @@ func (s *scanner) importDeclaration(i int) int {
 	name, end := s.dotted(buffer[:0], s.skip(i), false)
 	if string(name) == "static" {
 		name, end = s.dotted(buffer[:0], s.skip(end), false)
+		for part := range bytes.SplitSeq(name, []byte(".")) { // The code need not name the type again.
+			s.typeName(part)
+		}
 	}
 	kind := refImport
 	// Scala's "a._" and "a.{B, C}" are wildcards too.

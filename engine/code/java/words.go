@@ -101,11 +101,11 @@ func (s *scanner) imported(name []byte) {
 	}
 }
 
-// call acts on the call of the method src[start:end].
+// call acts on a call of, or a reference to, the method src[start:end].
 func (s *scanner) call(start, end int) {
 	switch string(s.src[start:end]) {
 	case "forName":
-		if !bytes.HasSuffix(s.src[:start], []byte("Charset.")) {
+		if !bytes.HasSuffix(s.src[:start], []byte("Charset.")) && !bytes.HasSuffix(s.src[:start], []byte("Charset::")) {
 			s.loader(end)
 		}
 	case "loadClass", "findClass", "resolveClassName":

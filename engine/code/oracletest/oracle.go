@@ -126,6 +126,20 @@ func Scan(b *testing.B, dir string, language source.Language, ext string) {
 	}
 }
 
+// Select reports the mean share of test files that the edit of one source file leaves out.
+func Select(b *testing.B, dir string, language source.Language) {
+	const sample = 100
+	r := Load(b, dir, language)
+	code := slices.DeleteFunc(slices.Clone(r.Files()), func(file string) bool { return r.Role(file) != source.Code })
+	tests, selected, possible := len(r.Tests()), 0, 0
+	for b.Loop() {
+		for run := range slices.Chunk(code, len(code)/sample+1) {
+			selected, possible = selected+len(r.Selected(run[0])), possible+tests
+		}
+	}
+	b.ReportMetric(100*float64(possible-selected)/float64(max(possible, 1)), "%left-out")
+}
+
 func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {

@@ -130,7 +130,7 @@ func (s *scanner) addImport(c *cursor, kind uint8, module []byte, names []string
 	}
 	s.facts.Refs = append(s.facts.Refs, source.Ref{Kind: kind, Text: string(module), Names: names})
 	if kind == refImport {
-		s.imported(module)
+		s.imported(module, names)
 	}
 }
 

@@ -41,6 +41,7 @@ const (
 	sessionWide                      // Holds pytest hooks or plugins, which act beyond their folder.
 	loadsEntries                     // Looks up entry points.
 	listsFolders                     // Lists a folder.
+	findsItself                      // Asks where it lies.
 	namesSuffix                      // Holds ".py" or a pattern that ends so.
 	namesScript                      // Holds the name of one .py file.
 	loadsByPath                      // Runs a file that it is given the path of.

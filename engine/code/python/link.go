@@ -173,6 +173,9 @@ func (l *linker) name(name string, flags uint32) {
 		if p.isDir {
 			l.uses(join(p.stem, "__main__.py"))
 		}
+		if p.isDir && flags&listsFolders != 0 {
+			l.edge(source.Reads, source.Glob(join(p.stem, "**")))
+		}
 		switch {
 		case flags&namesApps == 0:
 		case p.isDir:
@@ -213,6 +216,9 @@ func (l *linker) habits(file string, facts source.Facts) {
 	}
 	if flags&loadsEntries != 0 && path.Base(file) != "setup.py" {
 		l.edge(source.Uses, group(groupEntries, "."))
+	}
+	if flags&listsFolders != 0 && flags&findsItself != 0 {
+		l.edge(source.Reads, source.Glob(join(l.dir, "**/*.py")))
 	}
 	if flags&listsFolders != 0 && flags&namesSuffix != 0 {
 		l.edge(source.Reads, source.Glob(join(l.folder.project, "**/*.py")))

@@ -62,3 +62,5 @@ func TestNoEdgeOfPythonsFinderIsMissed(t *testing.T) {
 }
 
 func BenchmarkScan(b *testing.B) { oracletest.Scan(b, corpus(b), Language{}, ".py") }
+
+func BenchmarkSelect(b *testing.B) { oracletest.Select(b, corpus(b), Language{}) }

@@ -25,10 +25,6 @@ func (s *scanner) word(start, end int) int {
 
 	case "import_module", "__import__", "run_module", "importorskip", "import_string", "resolve_name", "import_from_string":
 		s.loader(end)
-	case "locate":
-		if s.after(start, "pydoc.") {
-			s.loader(end)
-		}
 	case "iter_modules", "walk_packages":
 		s.walker(end)
 	case "spec_from_file_location", "run_path", "SourceFileLoader", "load_source", "execfile":
@@ -40,11 +36,6 @@ func (s *scanner) word(start, end int) int {
 		f.RunsCode = true
 	case "fileConfig", "unsafe_load", "UnsafeLoader", "Unpickler", "testfile", "DocFileSuite", "Sybil":
 		s.add(refPrefix, nil)
-	case "load", "loads":
-		if s.after(start, "pickle.") || s.after(start, "joblib.") || s.after(start, "torch.") || s.after(start, "dill.") {
-			f.Flags |= loadsSettings
-			f.ReadsFiles = f.ReadsFiles || string(word) == "load"
-		}
 	case "dictConfig":
 		f.Flags |= loadsSettings
 	case "entry_points", "iter_entry_points", "load_entry_point", "load_setuptools_entrypoints":
@@ -59,6 +50,8 @@ func (s *scanner) word(start, end int) int {
 		f.Flags |= runsDoctests
 	case "TestCase":
 		f.Flags |= hasTestCase
+	case "__file__", "__path__", "__package__":
+		f.Flags |= findsItself
 	case "__all__":
 		f.Flags |= hasAll
 	case "Extension", "cythonize", "ext_modules":
@@ -66,20 +59,10 @@ func (s *scanner) word(start, end int) int {
 	case "package_dir":
 		s.packageDirs(end)
 
-	case "path":
-		if s.after(start, "sys.") {
-			f.Flags |= editsPath
-		}
 	case "addsitedir", "syspath_prepend", "extend_path":
 		f.Flags |= editsPath
-	case "executable":
-		if s.after(start, "sys.") {
-			f.Flags |= spawns
-		}
-		f.Flags |= namesPython
-	case "system", "popen", "execv", "execvp", "execl", "execlp", "spawnv":
-		if s.after(start, "os.") {
-			f.Flags |= spawns
+	case "path", "executable", "system", "popen", "execv", "execvp", "execl", "execlp", "spawnv", "walk", "load", "loads", "locate":
+		if s.member(string(s.src[s.ownerStart(start):end])) {
 			s.pathCall(end)
 		}
 	case "create_subprocess_exec", "create_subprocess_shell", "script_runner", "runpytest", "runpytest_subprocess":
@@ -93,11 +76,6 @@ func (s *scanner) word(start, end int) int {
 	case "listdir", "scandir", "iterdir", "glob", "iglob", "rglob":
 		f.Flags |= listsFolders
 		s.readCall(end)
-	case "walk":
-		if s.after(start, "os.") {
-			f.Flags |= listsFolders
-			s.readCall(end)
-		}
 	case "open", "read_text", "read_bytes", "read_binary", "open_text", "open_binary", "files", "get_data",
 		"resource_filename", "resource_string", "resource_stream", "copytree", "copyfile", "load_dotenv",
 		"read_csv", "read_json", "read_parquet", "read_excel", "loadtxt", "genfromtxt", "ConfigParser", "ZipFile",
@@ -113,12 +91,49 @@ func (s *scanner) word(start, end int) int {
 	return end
 }
 
+// member acts on a name that is too common to count without its module, and says whether it knows it.
+func (s *scanner) member(name string) bool {
+	switch f := &s.facts; name {
+	case "sys.path":
+		f.Flags |= editsPath
+	case "sys.executable":
+		f.Flags |= spawns | namesPython
+	case "os.system", "os.popen", "os.execv", "os.execvp", "os.execl", "os.execlp", "os.spawnv":
+		f.Flags |= spawns
+	case "os.walk":
+		f.Flags, f.ReadsFiles = f.Flags|listsFolders, true
+	case "pickle.load", "dill.load", "joblib.load", "torch.load":
+		f.Flags, f.ReadsFiles = f.Flags|loadsSettings, true
+	case "pickle.loads", "dill.loads":
+		f.Flags |= loadsSettings
+	case "pydoc.locate":
+		s.add(refPrefix, nil)
+	default:
+		return false
+	}
+	return true
+}
+
+// ownerStart gives the start of "a" in "a.b", where "b" starts at i.
+func (s *scanner) ownerStart(i int) int {
+	if s.after(i, ".") {
+		for i--; i > 0 && isWord(s.src[i-1]); {
+			i--
+		}
+	}
+	return i
+}
+
 // imported acts on the modules whose very use says something.
-func (s *scanner) imported(module []byte) {
+func (s *scanner) imported(module []byte, names []string) {
 	top, _, _ := bytes.Cut(module, []byte("."))
 	switch string(top) {
 	case "subprocess", "pexpect", "plumbum", "sh":
 		s.facts.Flags |= spawns
+	case "os", "sys", "pickle", "pydoc":
+		for _, name := range names {
+			s.member(string(module) + "." + name)
+		}
 	case "stevedore":
 		s.facts.Flags |= loadsEntries
 	case "lazy_loader":
