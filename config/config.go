@@ -19,7 +19,7 @@ type Config struct {
 	Toolsets  []string `mapstructure:"toolsets"`
 	ReadOnly  bool     `mapstructure:"read_only"`
 	// Provider and Auth apply to agents that set none.
-	Provider  string    `mapstructure:"provider"`
+	Provider  string    `mapstructure:"default_provider"`
 	Auth      string    `mapstructure:"auth"`
 	Providers Providers `mapstructure:"providers"`
 	Prices    []Price   `mapstructure:"prices"`

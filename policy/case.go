@@ -194,7 +194,9 @@ func (c Case) Usage() Usage {
 	total := c.Spent
 	for _, n := range c.Nodes {
 		if n.Run != nil {
-			total = total.Plus(n.Run.Usage)
+			running := n.Run.Usage
+			running.Unpriced = false // Some CLIs name the price only when the turn ends.
+			total = total.Plus(running)
 		}
 	}
 	return total

@@ -1,6 +1,10 @@
 package policy
 
-import "time"
+import (
+	"fmt"
+	"strings"
+	"time"
+)
 
 // Brief is what a session was opened with. It never changes, so a later edit
 // of the catalog cannot alter the rules of work that is under way.
@@ -10,11 +14,14 @@ type Brief struct {
 	Agent    Agent    `json:"agent"`
 	Access   Access   `json:"access"`
 	// Account is a digest of the secrets that Access names, to tell one key from another.
-	Account string `json:"account"`
+	Account string           `json:"account"`
+	Prices  map[string]Price `json:"prices,omitempty"`
 	// Project is zero for a chat with no repository.
 	Project Project `json:"project,omitzero"`
 	// Env is the opener's allow-listed environment. It holds no secret.
 	Env []string `json:"env"`
+	// Withheld names the variables that Env lacks only because they hold a password.
+	Withheld []string `json:"withheld,omitempty"`
 
 	Branch string `json:"branch,omitempty"`
 	// Target is the branch that the session started from, if it was one.
@@ -39,4 +46,19 @@ type Session struct {
 	Queue string
 	// Archived sessions are left out of lists.
 	Archived bool
+}
+
+// Notices are what the opener should know about the terms that the session runs on.
+func (s Session) Notices() (notices []string) {
+	if s.Access.Notice != "" {
+		notices = append(notices, s.Access.Notice)
+	}
+	if s.LeftOut > 0 {
+		notices = append(notices, fmt.Sprintf("The session starts from commit %.12s, without the checkout's uncommitted changes to %d files: %s.",
+			s.Base.ID, s.LeftOut, Clip(Visible(strings.Join(s.LeftOutFiles, ", ")), 1000)))
+	}
+	if s.Workflow.Kind == Code && len(s.Checks) == 0 {
+		notices = append(notices, "No test command was found in the repository, so the session can at best end unproven. To have it proved, pass checks.")
+	}
+	return notices
 }

@@ -121,6 +121,10 @@ func (s *step) hear() {
 	owner := &s.Nodes[0]
 	s.event.Node = owner.ID
 	owner.Repairs, owner.LastFailure = 0, ""
+	if slices.ContainsFunc(s.Pending(), func(d Decision) bool { return d.Node == owner.ID && d.Kind == DecideRetry }) {
+		s.withdrawDecisions(owner) // To send more work is to say "go on".
+		owner.State, owner.Retries = NodePending, 0
+	}
 	if s.event.Interrupt {
 		owner.NotBefore = time.Time{}
 		s.stop(owner)

@@ -36,3 +36,11 @@ func (u Usage) Cost() *float64 {
 	}
 	return &u.CostUSD
 }
+
+// Price is what a model costs, in USD per million tokens. A cache price of 0 counts as Input.
+type Price struct {
+	Input      float64 `json:"input"`
+	Output     float64 `json:"output"`
+	CacheRead  float64 `json:"cache_read,omitempty"`
+	CacheWrite float64 `json:"cache_write,omitempty"`
+}

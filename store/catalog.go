@@ -36,6 +36,12 @@ func Items[T policy.Item](ctx context.Context, r Reader, names ...string) ([]T, 
 	return items, nil
 }
 
+// Names lists the stored names of one shelf.
+func (r Reader) Names(ctx context.Context, shelf policy.Shelf) (names []string, err error) {
+	err = r.db.NewSelect().Model((*itemRow)(nil)).Column("name").Where("shelf = ?", shelf).Scan(ctx, &names)
+	return names, err
+}
+
 // Put stores an item, replacing any of the same name.
 func (t Tx) Put(ctx context.Context, item policy.Item) error {
 	data, err := json.Marshal(item)

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"keel/policy"
+	"keel/resources"
+)
+
+// console is the command line as a tool's client. Its zero value shows and asks nothing.
+type console struct {
+	// live says that someone watches stderr, and person that they can also type.
+	live, person bool
+	asks         bool
+	started      time.Time
+}
+
+func newConsole(json bool) *console {
+	c := &console{live: isTerminal(os.Stderr), started: time.Now()}
+	c.person = c.live && isTerminal(os.Stdin)
+	c.asks = c.person && !json
+	return c
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+func (c *console) actor() policy.Actor {
+	if c.person {
+		return policy.Person
+	}
+	return policy.Supervisor
+}
+
+func (*console) Roots(context.Context) ([]string, error) { return nil, nil }
+
+func (c *console) Progress(_ context.Context, _ string, line resources.ThreadLine) {
+	if c.live && line.Kind != policy.Ended && line.Kind != policy.Asked {
+		indent := map[bool]string{true: "  "}[line.Kind == policy.Acted]
+		fmt.Fprintf(os.Stderr, "%6s  %s%s\n", time.Since(c.started).Round(time.Second), indent, policy.Headline(line.Text, 160))
+	}
+}
+
+func (c *console) Ask(ctx context.Context, d policy.Decision) (*policy.Answer, error) {
+	if !c.asks {
+		return nil, nil
+	}
+	fmt.Fprintf(os.Stderr, "\n%s\n", d.Question)
+	for {
+		fmt.Fprintf(os.Stderr, "%s (Enter leaves it for later): ", strings.TrimSpace("Answer "+strings.Join(d.Options, " / ")))
+		typed := make(chan string, 1)
+		go func() {
+			line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // The end of input is no answer.
+			typed <- strings.TrimSpace(line)
+		}()
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case text := <-typed:
+			if text == "" {
+				return nil, nil
+			} else if d.Kind == policy.DecideQuestion || slices.Contains(d.Options, strings.ToLower(text)) {
+				return &policy.Answer{Decision: d.ID, Text: text}, nil
+			}
+		}
+	}
+}
+
+func printJSON(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"keel/server/clients"
+)
+
+func initCommand() *cobra.Command {
+	var options clients.Options
+	cmd := &cobra.Command{
+		Use: "init [DIR]", Short: "Register keel with the MCP clients on this machine", Args: cobra.MaximumNArgs(1),
+		Long: "Register keel with the MCP clients that are installed, keeping all that their files hold.\n" +
+			"With DIR, it writes that project's files instead of your own.",
+		Example: "  keel init\n  keel init --client codex --dry-run\n  keel init .",
+		RunE: action(func(_ context.Context, a app, args []string) (err error) {
+			options.Env, options.ServerEnv = os.Environ(), map[string]string{}
+			if options.Home, err = os.UserHomeDir(); err != nil {
+				return err
+			}
+			if len(args) == 1 {
+				if options.ProjectDir, err = filepath.Abs(args[0]); err != nil {
+					return err
+				}
+			} else if os.Getenv("KEEL_HOME") != "" || os.Getenv("XDG_STATE_HOME") != "" || a.cmd.Flags().Changed("home") {
+				// A desktop client does not have the shell's environment, and has to find the same store.
+				options.ServerEnv["KEEL_HOME"] = a.Engine.Config.Home
+			}
+			if options.Command == "" {
+				if options.Command, err = lastingPath(); err != nil {
+					return err
+				}
+			}
+			results, err := clients.Register(options)
+			return errors.Join(err, a.show(results, func() {
+				for _, r := range results {
+					fmt.Printf("%-15s %-10s %s\n", r.Client, r.Status, strings.TrimSpace(r.File+" "+r.Detail))
+				}
+			}))
+		}),
+	}
+	cmd.Flags().StringSliceVar(&options.Only, "client", nil, "only these, installed or not: "+strings.Join(clients.Names(), ", "))
+	cmd.Flags().StringVar(&options.Command, "command", "", "the path of keel to register (default: this binary)")
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "say what would change, and write nothing")
+	return cmd
+}
+
+// lastingPath is this binary's path, unless that is one that `go run` will delete.
+func lastingPath() (string, error) {
+	path, err := os.Executable()
+	if strings.Contains(path, string(filepath.Separator)+"go-build") {
+		return "", errors.New("this keel is a temporary build: run `go install ./cmd/keel`, and then `keel init`")
+	}
+	return path, err
+}

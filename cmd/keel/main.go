@@ -1,0 +1,133 @@
+// Command keel is an MCP server that has coding agents do a job, and proves the result.
+//
+// This package holds flags, terminal output and exit codes. Each command calls the
+// same tools that an MCP client does.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"keel/config"
+	"keel/policy"
+	"keel/server"
+	"keel/server/telemetry"
+	"keel/tools"
+	"keel/turn/process"
+)
+
+// exitCode ends keel with that code, when the command has already said why.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
+
+func main() {
+	process.Init()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop) // A second signal ends keel at once.
+	err := root().ExecuteContext(telemetry.Continue(ctx, os.Getenv("TRACEPARENT"), os.Getenv("TRACESTATE")))
+	if code, ok := errors.AsType[exitCode](err); ok {
+		os.Exit(int(code))
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "keel:", policy.Visible(err.Error()))
+		os.Exit(1)
+	}
+}
+
+func root() *cobra.Command {
+	serve := serveCommand()
+	cmd := &cobra.Command{
+		Use:   "keel",
+		Short: "Hand a coding job to an agent, and get back a proven branch",
+		Long: "keel has your own agent CLI do a coding job in a git worktree, runs the project's checks itself,\n" +
+			"and returns a branch with proof and cost. With no command and no terminal, it serves MCP on stdio.",
+		Example:       "  keel demo\n  keel run \"Fix the off-by-one in the pager\"\n  keel init",
+		Version:       server.Version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if isTerminal(os.Stdin) && !cmd.Flags().Changed("http") {
+				return cmd.Help()
+			}
+			return serve.RunE(cmd, args)
+		},
+	}
+	cmd.Flags().AddFlagSet(serve.Flags())
+	flags := cmd.PersistentFlags()
+	flags.String("home", "", "the folder for keel's state (KEEL_HOME)")
+	flags.String("config", "", "the settings file (default config.yaml in keel's home)")
+	flags.String("log-level", "", "debug, info, warn or error; the log goes to stderr")
+	flags.Bool("ephemeral", false, "run jobs inside this process (the default when CI is set)")
+	flags.Bool("json", false, "print the result as JSON")
+	cmd.AddCommand(serve, workerCommand(), callCommand(), runCommand(), statusCommand(), answerCommand(), initCommand(), demoCommand(), versionCommand())
+	return cmd
+}
+
+// app is the process that a command runs in.
+type app struct {
+	*server.Server
+	cmd *cobra.Command
+	// call is how the command calls tools.
+	call tools.Call
+}
+
+// action turns a command's body into what cobra runs.
+func action(body func(ctx context.Context, a app, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		cfg, err := config.Load(cmd.Flags())
+		if err != nil {
+			return err
+		}
+		level, _ := cfg.Level() // Load has checked it.
+		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
+		s, err := server.New(cmd.Context(), cfg)
+		if err != nil {
+			return err
+		}
+		a := app{Server: s, cmd: cmd}
+		console := newConsole(a.json())
+		a.call = tools.Call{Engine: s.Engine, By: console.actor(), Client: console}
+
+		ctx, cancel := context.WithCancel(cmd.Context())
+		go s.Engine.Watch(ctx)
+		err = body(ctx, a, args)
+		cancel()
+		if closeErr := s.Close(); closeErr != nil {
+			slog.Error("shut down", "error", closeErr)
+		}
+		return err
+	}
+}
+
+func (a app) json() bool {
+	wanted, _ := a.cmd.Flags().GetBool("json")
+	return wanted
+}
+
+// show prints a result as JSON if that was asked for, and otherwise through text.
+func (a app) show(result any, text func()) error {
+	if a.json() {
+		return printJSON(result)
+	}
+	text()
+	return nil
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print keel's version", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			version := struct {
+				Version string `json:"version"`
+			}{server.Version()}
+			return app{cmd: cmd}.show(version, func() { fmt.Println("keel", version.Version) })
+		},
+	}
+}

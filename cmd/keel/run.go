@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"keel/policy"
+	"keel/resources"
+	"keel/tools"
+)
+
+const exitCodes = "Exit 0 if done, 2 if unproven, failed or cancelled, 3 if it waits for a decision, 1 on an error."
+
+func runCommand() *cobra.Command {
+	var in tools.OpenIn
+	var budget float64
+	cmd := &cobra.Command{
+		Use: "run GOAL", Short: "Run one session in this repository, to its end", Args: cobra.MinimumNArgs(1),
+		Long:    "Run one session in this repository, to its end. Ctrl-C cancels it and keeps its edits.\n" + exitCodes,
+		Example: "  keel run \"Fix the off-by-one in the pager\"\n  keel run \"Add CSV export\" --check \"make test\" --budget 5",
+		RunE: action(func(ctx context.Context, a app, args []string) (err error) {
+			if in.Goal = strings.Join(args, " "); a.cmd.Flags().Changed("budget") {
+				in.BudgetUSD = &budget
+			}
+			if in.Project, err = here(in.Project, in.Workflow == "chat"); err != nil {
+				return err
+			}
+			for i, file := range in.Files.Files {
+				if in.Files.Files[i], err = filepath.Abs(file); err != nil {
+					return err
+				}
+			}
+			report, err := tools.Invoke[resources.Report](ctx, a.call, "open_session", in)
+			if err != nil {
+				return err
+			}
+			if isTerminal(os.Stderr) {
+				fmt.Fprintf(os.Stderr, "Session %s, by %s.\n", report.Session, report.Provider)
+			}
+			for _, notice := range report.Notices {
+				fmt.Fprintln(os.Stderr, notice)
+			}
+			return a.follow(ctx, report.Session)
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&in.Provider, "provider", "", "claude, codex or custom (default: the first CLI found)")
+	flags.StringVar(&in.Command, "command", "", "the custom provider's shell command, which reads the prompt on stdin")
+	flags.StringArrayVar(&in.Checks, "check", nil, "a shell command that must pass, in place of the detected tests; may repeat")
+	flags.StringVar(&in.Workflow, "workflow", "", "quick, chat, or one of your own")
+	flags.Float64Var(&budget, "budget", 0, "the most to spend, in USD (default 20)")
+	flags.StringVar(&in.Agent, "agent", "", "an agent's handle")
+	flags.StringVar(&in.Model, "model", "", "the model, as the provider names it")
+	flags.StringVar(&in.Base, "base", "", "the branch or commit to start from (default HEAD)")
+	flags.StringArrayVar(&in.Files.Files, "file", nil, "a file or image for the agent; may repeat")
+	flags.StringVar(&in.Project, "project", "", "a project's name or a repository's path (default: this one)")
+	return cmd
+}
+
+// here makes a command mean the repository that it is run in, and never some other project.
+func here(project string, optional bool) (string, error) {
+	if project == "" && optional || project != "" && !strings.ContainsAny(project, "/.") {
+		return project, nil
+	}
+	return filepath.Abs(project)
+}
+
+// follow waits for a session to end or to need a decision, prints its report and picks the exit code.
+func (a app) follow(ctx context.Context, session string) error {
+	var report resources.Report
+	for report.State = policy.Running; report.State == policy.Running; {
+		out, err := tools.Invoke[tools.WaitOut](ctx, a.call, "wait", tools.WaitIn{Session: session, Timeout: new(3600.0)})
+		if ctx.Err() != nil {
+			cancel := tools.CancelIn{OfSession: tools.OfSession{Session: session}, Reason: "The command was interrupted."}
+			if report, err = tools.Invoke[resources.Report](context.WithoutCancel(ctx), a.call, "cancel", cancel); err != nil {
+				return err
+			}
+			break
+		} else if err != nil {
+			return err
+		}
+		report = *out.Report
+	}
+	if err := a.show(report, func() { printReport(report) }); err != nil || report.State == policy.Done {
+		return err
+	} else if report.State == policy.Waiting {
+		return exitCode(3)
+	}
+	return exitCode(2)
+}
+
+func answerCommand() *cobra.Command {
+	var note string
+	var detach bool
+	cmd := &cobra.Command{
+		Use: "answer DECISION ANSWER", Short: "Answer a decision, and follow its session", Args: cobra.MinimumNArgs(2),
+		Long:    "Answer a decision that `keel status` lists, and follow its session as `keel run` does.\n" + exitCodes,
+		Example: "  keel answer k3f7a2xq-1 continue\n  keel answer k3f7a2xq-2 \"Use the v2 API\"",
+		RunE: action(func(ctx context.Context, a app, args []string) error {
+			report, err := tools.Invoke[resources.Report](ctx, a.call, "answer_decision", tools.AnswerIn{Decision: args[0], Answer: strings.Join(args[1:], " "), Note: note})
+			if err != nil {
+				return err
+			}
+			if detach && !a.Engine.Config.Ephemeral {
+				return a.show(report, func() { printReport(report) })
+			}
+			return a.follow(ctx, report.Session)
+		}),
+	}
+	cmd.Flags().StringVar(&note, "note", "", "more words for the agent")
+	cmd.Flags().BoolVar(&detach, "detach", false, "return at once, and leave the session to the worker")
+	return cmd
+}

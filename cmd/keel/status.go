@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"keel/policy"
+	"keel/resources"
+	"keel/tools"
+)
+
+func statusCommand() *cobra.Command {
+	var in tools.StatusIn
+	cmd := &cobra.Command{
+		Use: "status [SESSION]", Short: "List the sessions and the decisions that wait, or show one session", Args: cobra.MaximumNArgs(1),
+		RunE: action(func(ctx context.Context, a app, args []string) error {
+			in.Session = strings.Join(args, "")
+			out, err := tools.Invoke[tools.StatusOut](ctx, a.call, "status", in)
+			if err != nil {
+				return err
+			}
+			return a.show(out, func() {
+				if out.Report != nil {
+					printReport(*out.Report)
+				} else {
+					printOverview(out)
+				}
+			})
+		}),
+	}
+	cmd.Flags().StringVar(&in.State, "state", "", "list only the sessions in this state")
+	cmd.Flags().StringVar(&in.Cursor, "cursor", "", "the next page, as the last one named it")
+	return cmd
+}
+
+func printOverview(out tools.StatusOut) {
+	if out.Total == 0 {
+		fmt.Println("No sessions. Start one with: keel run GOAL")
+		return
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "SESSION\tSTATE\tPROJECT\tUPDATED\tGOAL")
+	for _, s := range out.Sessions {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", s.Session, s.State, s.Project, s.Updated.Local().Format("Jan 2 15:04"), policy.Headline(s.Goal, 60))
+	}
+	_ = table.Flush() // As with every print, there is nowhere to report a failure.
+	if out.Cursor != "" {
+		fmt.Printf("%d in all. For more: keel status --cursor %s\n", out.Total, out.Cursor)
+	}
+	for _, waiting := range out.Decisions {
+		printQuestion(waiting.Question)
+	}
+}
+
+func printQuestion(q resources.Question) {
+	answer := "ANSWER"
+	if len(q.Options) > 0 {
+		answer = "<" + strings.Join(q.Options, " | ") + ">"
+	}
+	fmt.Printf("\n%s\n  keel answer %s %s\n", q.Question, q.Decision, answer)
+}
+
+func printReport(r resources.Report) {
+	field := func(name, value string) {
+		if value != "" {
+			fmt.Printf("%-9s %s\n", name, strings.ReplaceAll(value, "\n", "\n          "))
+		}
+	}
+	field("session", r.Session)
+	field("state", strings.TrimSpace(string(r.State)+"\n"+r.Reason+r.Doing))
+	field("agent", r.Summary)
+	field("branch", r.Branch)
+	field("worktree", r.Worktree)
+	for _, e := range r.Evidence {
+		line := fmt.Sprintf("%s: %s", e.Check, e.Result)
+		if e.Tests != nil {
+			line += fmt.Sprintf(" (%d passed, %d failed, %d skipped)", e.Tests.Passed, e.Tests.Failed, e.Tests.Skipped)
+		}
+		field("check", strings.TrimSpace(line+"\n"+e.Failing))
+	}
+	cost := "unknown"
+	if r.CostUSD != nil {
+		cost = fmt.Sprintf("%.4f USD", *r.CostUSD)
+		if r.CostEstimated {
+			cost += " (an estimate)"
+		}
+	}
+	field("turns", fmt.Sprint(r.Turns))
+	field("cost", cost)
+	if r.Question != nil {
+		printQuestion(*r.Question)
+	}
+}

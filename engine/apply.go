@@ -1,0 +1,162 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"keel/policy"
+	"keel/store"
+)
+
+// change is one transaction on one session.
+type change struct {
+	store.Tx
+	session policy.Session
+	log     []policy.Event
+}
+
+// step applies an event, and writes the case, its log and its jobs.
+func (c *change) step(ctx context.Context, event policy.Event) error {
+	s := &c.session
+	event.At = time.Now().UTC()
+	next, effects, err := policy.Step(s.Case, event)
+	if err != nil {
+		return err
+	}
+	s.Case, c.log = next, append(c.log, effects.Log...)
+	if effects.Tidy {
+		effects.Start = append(effects.Start, tidying)
+	}
+	for _, run := range effects.Start {
+		if err := c.Enqueue(ctx, s.Queue, store.Task{Session: s.ID, Run: run}); err != nil {
+			return err
+		}
+	}
+	for _, job := range effects.Stop {
+		if err := c.Interrupt(ctx, job); err != nil {
+			return err
+		}
+	}
+	return c.Save(ctx, s, effects.Log)
+}
+
+// commit runs edit in a transaction, and then reports its events.
+func (e *Engine) commit(ctx context.Context, edit func(*change) error) (*change, error) {
+	c := &change{}
+	err := e.Store.Update(ctx, func(tx store.Tx) error {
+		c.Tx = tx
+		return edit(c)
+	})
+	if err != nil {
+		return c, err
+	}
+	for _, event := range c.log {
+		e.observe(c.session, event)
+	}
+	return c, nil
+}
+
+func (c *change) load(ctx context.Context, id string) (err error) {
+	c.session, err = readSession(ctx, c.Reader, id)
+	return err
+}
+
+// apply commits an event that leaves the session with its present worker.
+func (e *Engine) apply(ctx context.Context, id string, event policy.Event) (policy.Session, error) {
+	c, err := e.commit(ctx, func(c *change) error {
+		if err := c.load(ctx, id); err != nil {
+			return err
+		}
+		return c.step(ctx, event)
+	})
+	return c.session, err
+}
+
+// command commits a caller's edit, and sees that a worker takes up whatever it queues.
+// A call whose key was seen before changes nothing, and returns that call's session.
+func (e *Engine) command(ctx context.Context, call store.Call, edit func(*change) error) (policy.Session, error) {
+	if err := e.startInline(ctx); err != nil {
+		return policy.Session{}, err
+	}
+	c, err := e.commit(ctx, func(c *change) (err error) {
+		var seen bool
+		if c.session, seen, err = repeated(ctx, c.Reader, call); seen || err != nil {
+			return err
+		}
+		if err := edit(c); err != nil || call.IdempotencyKey == "" {
+			return err
+		}
+		call.Session = c.session.ID
+		return c.Remember(ctx, call)
+	})
+	if err == nil {
+		e.reviveQueue(context.WithoutCancel(ctx), c.session.Queue)
+	}
+	return c.session, err
+}
+
+// steer is a command on an existing session.
+func (e *Engine) steer(ctx context.Context, call store.Call, id string, event policy.Event) (policy.Session, error) {
+	e.Revive(ctx)
+	return e.command(ctx, call, func(c *change) error {
+		if err := c.load(ctx, id); err != nil {
+			return err
+		}
+		if err := e.adopt(ctx, c); err != nil {
+			return err
+		}
+		if event.Kind == policy.Said {
+			c.session.Archived = false
+		}
+		if event.Interrupt {
+			if err := c.Pause(ctx, account(c.session), time.Time{}); err != nil {
+				return err
+			}
+		}
+		return c.step(ctx, event)
+	})
+}
+
+// callOf fingerprints a request, so that a key cannot be reused for a different one.
+func callOf(key string, request any) store.Call {
+	if key == "" {
+		return store.Call{}
+	}
+	data, _ := json.Marshal(request) // Requests are plain data.
+	return store.Call{IdempotencyKey: key, Fingerprint: fmt.Sprintf("%x", sha256.Sum256(data))}
+}
+
+func repeated(ctx context.Context, r store.Reader, call store.Call) (s policy.Session, seen bool, err error) {
+	if call.IdempotencyKey == "" {
+		return s, false, nil
+	}
+	switch first, err := r.Call(ctx, call.IdempotencyKey); {
+	case errors.Is(err, store.ErrNotFound):
+		return s, false, nil
+	case err != nil:
+		return s, false, err
+	case first.Fingerprint != call.Fingerprint:
+		return s, false, fmt.Errorf("idempotency_key %q was used for a different call, on session %s: use a new key", call.IdempotencyKey, first.Session)
+	default:
+		s, err = r.Session(ctx, first.Session)
+		return s, true, err
+	}
+}
+
+// Session reads one session.
+func (e *Engine) Session(ctx context.Context, id string) (policy.Session, error) {
+	return readSession(ctx, e.Store.Reader, id)
+}
+
+func readSession(ctx context.Context, r store.Reader, id string) (policy.Session, error) {
+	s, err := r.Session(ctx, strings.ToLower(strings.TrimSpace(id)))
+	if errors.Is(err, store.ErrNotFound) {
+		err = fmt.Errorf("session %q %w: call status to list the sessions", id, err)
+	}
+	return s, err
+}

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"keel/config/spelling"
+	"keel/policy"
+	"keel/store"
+)
+
+// List returns the items of one type by name, built-in ones included.
+func List[T policy.Item](ctx context.Context, r store.Reader, names ...string) ([]T, error) {
+	items, err := store.Items[T](ctx, r, names...)
+	for _, builtin := range policy.Builtins() {
+		item, ok := builtin.(T)
+		wanted := len(names) == 0 || slices.Contains(names, builtin.Ref().Name)
+		if ok && wanted && !slices.ContainsFunc(items, func(stored T) bool { return stored.Ref() == item.Ref() }) {
+			items = append(items, item)
+		}
+	}
+	slices.SortFunc(items, func(a, b T) int { return cmp.Compare(a.Ref().Name, b.Ref().Name) })
+	return items, err
+}
+
+// Get returns one item.
+func Get[T policy.Item](ctx context.Context, r store.Reader, name string) (item T, err error) {
+	items, err := List[T](ctx, r, policy.Name(name))
+	if err != nil {
+		return item, err
+	} else if len(items) == 1 {
+		return items[0], nil
+	}
+	return item, missing(ctx, r, policy.Ref{Shelf: item.Ref().Shelf, Name: name})
+}
+
+func missing(ctx context.Context, r store.Reader, ref policy.Ref) error {
+	names, err := Names(ctx, r, ref.Shelf)
+	if err != nil {
+		return err
+	}
+	return fmt.Errorf("%q %w in keel://%s: %s", ref.Name, store.ErrNotFound, ref.Shelf, spelling.Hint(ref.Name, names))
+}
+
+// Names lists one shelf.
+func Names(ctx context.Context, r store.Reader, shelf policy.Shelf) ([]string, error) {
+	names, err := r.Names(ctx, shelf)
+	for _, builtin := range policy.Builtins() {
+		if builtin.Ref().Shelf == shelf {
+			names = append(names, builtin.Ref().Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
+// Put creates or patches an item. patch gets the item as it stands in the store at that moment.
+func Put[T policy.Item](ctx context.Context, e *Engine, name string, patch func(*T)) (item T, created bool, err error) {
+	err = e.Store.Update(ctx, func(tx store.Tx) error {
+		item, err = Get[T](ctx, tx.Reader, name)
+		if created = errors.Is(err, store.ErrNotFound); err != nil && !created {
+			return err
+		}
+		patch(&item)
+		if err := item.Validate(); err != nil {
+			return err
+		}
+		for _, used := range item.Uses() {
+			if names, err := Names(ctx, tx.Reader, used.Shelf); !slices.Contains(names, used.Name) {
+				return cmp.Or(err, missing(ctx, tx.Reader, used))
+			}
+		}
+		return tx.Put(ctx, item)
+	})
+	return item, created, err
+}
+
+// Delete removes an item that no other uses. A built-in one goes back to how it came.
+func (e *Engine) Delete(ctx context.Context, ref policy.Ref) error {
+	builtin := slices.ContainsFunc(policy.Builtins(), func(item policy.Item) bool { return item.Ref() == ref })
+	return e.Store.Update(ctx, func(tx store.Tx) error {
+		deleted, err := tx.Delete(ctx, ref)
+		if err != nil || builtin {
+			return err
+		} else if !deleted {
+			return missing(ctx, tx.Reader, ref)
+		}
+		var users []string
+		for _, find := range []func(context.Context, store.Reader, policy.Ref) ([]string, error){
+			usersOf[policy.Agent], usersOf[policy.Project], usersOf[policy.Workflow],
+		} {
+			found, err := find(ctx, tx.Reader, ref)
+			if err != nil {
+				return err
+			}
+			users = append(users, found...)
+		}
+		if len(users) > 0 {
+			return fmt.Errorf("%s is used by %s: take it out of those first", ref.URI(), policy.List(users, 10))
+		}
+		return nil
+	})
+}
+
+func usersOf[T policy.Item](ctx context.Context, r store.Reader, ref policy.Ref) (uris []string, err error) {
+	items, err := store.Items[T](ctx, r)
+	for _, item := range items {
+		if slices.Contains(item.Uses(), ref) {
+			uris = append(uris, item.Ref().URI())
+		}
+	}
+	return uris, err
+}
+
+// guidanceFor returns the guidance that reaches a session's turns, as the catalog holds it now.
+func (e *Engine) guidanceFor(ctx context.Context, s policy.Session) ([]policy.Guidance, error) {
+	named := slices.Concat(s.Project.Guidance, s.Workflow.Guidance, s.Agent.Guidance)
+	all, err := store.Items[policy.Guidance](ctx, e.Store.Reader)
+	return slices.DeleteFunc(all, func(g policy.Guidance) bool { return !g.Global && !slices.Contains(named, g.Name) }), err
+}

@@ -1,0 +1,166 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"keel/engine/workspace"
+	"keel/engine/workspace/github"
+	"keel/policy"
+	"keel/store"
+)
+
+// The forms of delivery.
+const (
+	AsBranch      = "branch"
+	AsPullRequest = "pr"
+	AsPatch       = "patch"
+	AsFastForward = "fast_forward"
+)
+
+// Handover asks for a session's work.
+type Handover struct {
+	Session string
+	As      string
+	// Target is the branch to open the pull request against, or to fast-forward.
+	Target string
+	Title  string
+	// Unproven lets work that is not done be pushed or merged, labelled as it is.
+	Unproven bool
+}
+
+// Delivered is what a hand-over came to. With no Delivery, the session is being proved again.
+type Delivered struct {
+	Session  policy.Session
+	Delivery *policy.Delivery
+	Changes  []workspace.Change
+}
+
+// Deliver hands over exactly the commit that the session's evidence is about.
+func (e *Engine) Deliver(ctx context.Context, by policy.Actor, h Handover) (d Delivered, err error) {
+	s, err := e.Session(ctx, h.Session)
+	switch {
+	case err != nil:
+		return d, err
+	case s.Workflow.Kind == policy.Talk:
+		return d, fmt.Errorf("session %s is a chat, which has no branch: its reply is in status", s.ID)
+	case !s.State().Ended():
+		return d, fmt.Errorf("session %s is %s: call wait until it ends, or cancel", s.ID, s.State())
+	}
+	repo, err := e.repoOf(ctx, s)
+	if err != nil {
+		return d, err
+	}
+	if d.Session, err = e.followBranch(ctx, repo, s); err != nil || !d.Session.State().Ended() {
+		return d, err
+	}
+	s = d.Session
+	if s.Head.Tree == s.Base.Tree {
+		return d, fmt.Errorf("session %s is %s and changed nothing, so there is nothing to deliver. %s", s.ID, s.State(), s.Reason)
+	}
+	if (h.As == AsPullRequest || h.As == AsFastForward) && s.State() != policy.Done && !h.Unproven {
+		return d, fmt.Errorf("session %s is %s, not done. %s Use send_message to have it finished, or pass allow_unproven to deliver it as it is", s.ID, s.State(), s.Reason)
+	}
+	if d.Changes, err = repo.Changes(ctx, s.Base.ID, s.Head.ID); err != nil {
+		return d, err
+	}
+	delivery := policy.Delivery{As: cmp.Or(h.As, AsBranch), Commit: s.Head.ID}
+	if delivery.Where, err = e.handOver(ctx, repo, s, h); err != nil {
+		return d, err
+	}
+	d.Delivery = &delivery
+	d.Session, err = e.apply(context.WithoutCancel(ctx), s.ID, policy.Event{Kind: policy.Delivered, By: by, Delivery: &delivery})
+	return d, err
+}
+
+// followBranch notices commits that were made on the branch since it was proved.
+func (e *Engine) followBranch(ctx context.Context, repo *workspace.Repo, s policy.Session) (policy.Session, error) {
+	tip, err := repo.Resolve(ctx, "refs/heads/"+s.Branch)
+	switch {
+	case errors.Is(err, workspace.ErrUnknownRef) && s.Head == s.Base:
+		return s, nil
+	case errors.Is(err, workspace.ErrUnknownRef):
+		return s, fmt.Errorf("the branch %s is gone: bring it back with `git branch %[1]s %s`", s.Branch, s.Head.ID)
+	case err != nil, tip == s.Head && (s.Proof == nil || s.LiveProof() != nil):
+		return s, err
+	}
+	return e.steer(ctx, store.Call{}, s.ID, policy.Event{Kind: policy.Moved, Head: tip})
+}
+
+func (e *Engine) handOver(ctx context.Context, repo *workspace.Repo, s policy.Session, h Handover) (where string, err error) {
+	target := cmp.Or(h.Target, s.Target)
+	if target == "" && (h.As == AsPullRequest || h.As == AsFastForward) {
+		return "", errors.New("the session did not start from a local branch: pass target, the branch to deliver to")
+	}
+	switch h.As {
+	case AsPatch:
+		var patch bytes.Buffer
+		path := e.path("sessions", s.ID, fmt.Sprintf("%.12s.patch", s.Head.ID))
+		if err := errors.Join(repo.Diff(ctx, s.Base.ID, s.Head.ID, &patch), os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
+			return "", err
+		}
+		return path, renameio.WriteFile(path, patch.Bytes(), 0o600)
+	case AsFastForward:
+		if err = repo.FastForward(ctx, target, s.Head.ID); errors.Is(err, workspace.ErrMoved) {
+			err = fmt.Errorf("%w. Merge %s into %s and call deliver again, and keel proves the merged tree first", err, target, s.Branch)
+		}
+		return target, err
+	case AsPullRequest:
+		return e.openPullRequest(ctx, repo, s, target, cmp.Or(h.Title, s.Goal))
+	}
+	return s.Branch, nil
+}
+
+// openPullRequest acts with the caller's own credentials, and checks that it has them before it pushes.
+func (e *Engine) openPullRequest(ctx context.Context, repo *workspace.Repo, s policy.Session, target, title string) (string, error) {
+	project := s.Project
+	if current, err := Get[policy.Project](ctx, e.Store.Reader, project.Name); err == nil && current.Path == project.Path {
+		project = current
+	}
+	remote := cmp.Or(project.Remote, "origin")
+	url, err := repo.RemoteURL(ctx, remote)
+	if err != nil {
+		return "", err
+	}
+	address, err := github.ParseRemote(url)
+	if err != nil {
+		return "", err
+	}
+	env := append(os.Environ(), e.env()...)
+	client, err := github.Connect(ctx, address, github.Options{APIURL: e.Config.GitHub.APIURL, Env: env})
+	if err != nil {
+		return "", err
+	}
+	if repo, err = workspace.Open(ctx, repo.Root, env); err != nil {
+		return "", err
+	}
+	if err := repo.Push(ctx, remote, s.Branch, s.Head.ID); err != nil {
+		return "", err
+	}
+	if s.State() != policy.Done {
+		title = "[" + string(s.State()) + "] " + title
+	}
+	opened, err := client.OpenDraft(ctx, github.PullRequest{Head: s.Branch, Base: target, Title: policy.Headline(title, 120), Body: Receipt(s)})
+	return opened.URL, err
+}
+
+// Diff returns a session's change as a patch.
+func (e *Engine) Diff(ctx context.Context, s policy.Session) ([]byte, error) {
+	if s.Head == s.Base {
+		return nil, nil
+	}
+	repo, err := e.repoOf(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	var patch bytes.Buffer
+	err = repo.Diff(ctx, s.Base.ID, s.Head.ID, &patch)
+	return patch.Bytes(), err
+}

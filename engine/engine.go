@@ -1,0 +1,92 @@
+// Package engine runs sessions. It feeds events to package policy, commits each
+// step with the jobs that it makes due, and carries those jobs out.
+//
+// Any number of engines, in any number of processes, share one store.
+package engine
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"keel/config"
+	"keel/policy"
+	"keel/store"
+	"keel/turn/process"
+)
+
+// Endpoint gives each turn its own MCP server.
+type Endpoint interface {
+	// Open serves the turn's tools until the returned function is called.
+	Open(turn Turn) (url, token string, closeTurn func(), err error)
+}
+
+// Observer sees each event once, after it is committed, with the session as it then stands.
+type Observer func(policy.Session, policy.Event)
+
+// Engine is one process's handle on the shared state.
+type Engine struct {
+	Config config.Config
+	// Store is set once [Engine.Ready] has succeeded.
+	Store *store.Store
+
+	endpoint Endpoint
+	observe  Observer
+	// env is the part of this process's environment that sessions record.
+	env func() []string
+
+	mu sync.Mutex
+	// inline is the worker of an ephemeral process, once it has work.
+	inline  *worker
+	spawned map[string]time.Time
+}
+
+// New returns an engine. It touches no file, so that a server answers its first request at once.
+func New(cfg config.Config, endpoint Endpoint, observe Observer) *Engine {
+	return &Engine{
+		Config: cfg, endpoint: endpoint, observe: observe, spawned: map[string]time.Time{},
+		env: sync.OnceValue(func() []string { return process.Environment(context.Background(), os.Environ()) }),
+	}
+}
+
+// Ready opens the store. Call it before any method but Watch and Close.
+func (e *Engine) Ready(ctx context.Context) (err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.Store == nil {
+		e.Store, err = store.Open(context.WithoutCancel(ctx), e.path("store"))
+	}
+	return err
+}
+
+// Close stops an ephemeral process's work, which then waits for a decision to resume.
+func (e *Engine) Close() error {
+	e.mu.Lock()
+	inline, opened := e.inline, e.Store
+	e.mu.Unlock()
+	if opened == nil {
+		return nil
+	}
+	var err error
+	if inline != nil {
+		err = inline.stop()
+	}
+	return errors.Join(err, opened.Close())
+}
+
+// path names a file under keel's home:
+//
+//	store/      the database
+//	sessions/   each session's attachments, logs and patches
+//	worktrees/  each session's worktree, outside store/ so that a sandbox can allow one and not the other
+//	scratch/    the trees and caches of checks
+//	run/        locks, and each running turn's private folder
+func (e *Engine) path(parts ...string) string {
+	return filepath.Join(e.Config.Home, filepath.Join(parts...))
+}
+
+// Worktree is the path of a session's worktree, which exists only while it is needed.
+func (e *Engine) Worktree(session string) string { return e.path("worktrees", session) }

@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/riverqueue/river"
+
+	"keel/policy"
+	"keel/store"
+)
+
+// tidying is the run number of the job that releases an ended session's worktree.
+const tidying = 0
+
+// errNotYet leaves a run unclaimed while its provider is paused.
+type errNotYet struct{ until time.Time }
+
+func (errNotYet) Error() string { return "the provider is paused" }
+
+// work carries out one job. A job can come twice; the claim lets it act once.
+func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
+	task := job.Args
+	if job.Attempt > 1 && task.Run != tidying {
+		// This worker failed to record the run's end, so the case has to queue it anew.
+		if err := w.clearRun(task); err != nil {
+			return err
+		}
+		return w.report(ctx, task.Session, policy.Event{Kind: policy.Lost, Run: task.Run})
+	}
+	s, err := w.claim(ctx, task, job.ID)
+	if wait, ok := errors.AsType[errNotYet](err); ok {
+		// A short snooze needs no River leader, and lets a lifted pause take effect.
+		return river.JobSnooze(min(time.Until(wait.until), 4*time.Second))
+	} else if errors.Is(err, policy.ErrStale) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+
+	var event policy.Event
+	switch node := s.RunOf(task.Run); {
+	case node == nil:
+		event = w.tidy(ctx, s)
+	case node.Kind == policy.Verification:
+		event = w.prove(ctx, s, task)
+	default:
+		event = w.runTurn(ctx, s, *node, task)
+	}
+	event.Run = task.Run
+	return w.report(ctx, s.ID, event)
+}
+
+func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.Session, error) {
+	if task.Run == tidying {
+		s, err := w.Session(ctx, task.Session)
+		if err == nil && !s.Tidying {
+			err = policy.ErrStale
+		}
+		return s, err
+	}
+	c, err := w.commit(ctx, func(c *change) error {
+		if err := c.load(ctx, task.Session); err != nil {
+			return err
+		}
+		if until, err := resumesAt(ctx, c.Reader, c.session, c.session.RunOf(task.Run)); err != nil {
+			return err
+		} else if !until.IsZero() {
+			return errNotYet{until}
+		}
+		return c.step(ctx, policy.Event{Kind: policy.Claimed, Run: task.Run, Job: job})
+	})
+	return c.session, err
+}
+
+// ResumesAt is when a node that waits for its provider goes on, or zero if it does not wait.
+func (e *Engine) ResumesAt(ctx context.Context, s policy.Session, node *policy.Node) (time.Time, error) {
+	return resumesAt(ctx, e.Store.Reader, s, node)
+}
+
+func resumesAt(ctx context.Context, r store.Reader, s policy.Session, node *policy.Node) (time.Time, error) {
+	if node == nil || node.Kind == policy.Verification || node.Run == nil || !node.Run.Started.IsZero() {
+		return time.Time{}, nil
+	}
+	until, err := r.PausedUntil(ctx, account(s))
+	if node.NotBefore.After(until) {
+		until = node.NotBefore
+	}
+	if time.Until(until) <= 0 {
+		return time.Time{}, err
+	}
+	return until.UTC(), err
+}
+
+// report commits the end of a job. That holds a turn's cost and claim, so it outlasts
+// the job's own cancellation, and waits out a store that is busy or full.
+func (w *worker) report(ctx context.Context, session string, event policy.Event) error {
+	ctx = context.WithoutCancel(ctx)
+	for {
+		_, err := w.commit(ctx, func(c *change) error {
+			if err := c.load(ctx, session); err != nil {
+				return err
+			}
+			if err := c.step(ctx, event); err != nil {
+				return err
+			}
+			if event.Result == nil || event.Result.Ending != policy.RateLimited {
+				return nil
+			}
+			// The limit is the account's, so its other sessions wait too.
+			return c.Pause(ctx, account(c.session), c.session.Node(c.log[0].Node).NotBefore)
+		})
+		if err == nil || errors.Is(err, policy.ErrStale) {
+			return nil
+		}
+		slog.Error("record a job's end", "session", session, "error", err)
+		select {
+		case <-time.After(time.Second):
+		case <-w.ctx.Done():
+			return err
+		}
+	}
+}

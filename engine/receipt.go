@@ -1,0 +1,73 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"keel/policy"
+)
+
+// Receipt tells in Markdown what was asked, what was proved and what it cost. It is a
+// pull request's body, so all text but keel's own stands in code blocks, where it
+// cannot mention a person, close an issue or load an image.
+func Receipt(s policy.Session) string {
+	var page strings.Builder
+	section := func(title, text string, limit int) {
+		if text != "" {
+			fmt.Fprintf(&page, "\n### %s\n\n%s\n", title, policy.Fenced(policy.Clip(text, limit)))
+		}
+	}
+	fmt.Fprintf(&page, "**keel session `%s`: %s**\n", s.ID, s.State())
+	section("Goal", s.Goal, 4000)
+	section("The agent's summary (not evidence)", s.Summary, 4000)
+
+	evidence := []string{s.Reason}
+	if proof := s.LiveProof(); proof != nil {
+		for _, e := range proof.Evidence {
+			evidence = append(evidence, "\n$ "+e.Check.Command, Verdict(e))
+		}
+	}
+	if s.Workflow.Kind == policy.Code {
+		evidence = append(evidence, fmt.Sprintf("\ncommit %s\ntree   %s\nbase   %s", s.Head.ID, s.Head.Tree, s.Base.ID))
+	}
+	section("Evidence", strings.TrimSpace(strings.Join(evidence, "\n")), 16000)
+
+	var answers []string
+	for _, d := range s.Decisions {
+		if d.Answer != nil {
+			answers = append(answers, fmt.Sprintf("Q: %s\nA (%s): %s", policy.Clip(d.Question, 600), d.Answer.By, policy.Clip(d.Answer.Text, 600)))
+		}
+	}
+	section("Decisions", strings.Join(answers, "\n\n"), 8000)
+
+	usage := s.Usage()
+	section("Cost", fmt.Sprintf("%s over %d turns of %s (%s)\n%d tokens in, %d out, %d read from cache\ntrace %s",
+		Price(s), s.Turns, s.Agent.Provider, cmp.Or(s.Agent.Model, "its default model"),
+		usage.InputTokens+usage.CacheWriteTokens, usage.OutputTokens, usage.CacheReadTokens, s.TraceID), 1000)
+	return page.String()
+}
+
+// Verdict says in one line what a check came to.
+func Verdict(e policy.Evidence) string {
+	line := fmt.Sprintf("%s in %s", e.Result, e.Duration.Round(time.Millisecond))
+	if t := e.Tests; t != nil {
+		line += fmt.Sprintf(" (%d passed, %d failed, %d skipped)", t.Passed, t.Failed, t.Skipped)
+	}
+	return line
+}
+
+// Price says what a session has cost, and how far that is known.
+func Price(s policy.Session) string {
+	switch usage := s.Usage(); {
+	case usage.Unpriced && usage.CostUSD > 0:
+		return fmt.Sprintf("at least %.4f USD", usage.CostUSD)
+	case usage.Unpriced:
+		return "cost unknown"
+	case s.Access.Billing == policy.BilledByLogin:
+		return fmt.Sprintf("%.4f USD (an estimate)", usage.CostUSD)
+	default:
+		return fmt.Sprintf("%.4f USD", usage.CostUSD)
+	}
+}

@@ -1,0 +1,194 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"keel/policy"
+	"keel/store"
+	"keel/turn/process"
+)
+
+const (
+	watchEvery = time.Second
+	// startGrace is how long a queued job's own process has to start its worker.
+	startGrace = 5 * time.Second
+	logLimit   = 10 << 20
+)
+
+// Watch revives dead workers' jobs until ctx ends. Every long-lived keel process runs it.
+func (e *Engine) Watch(ctx context.Context) {
+	for tick := time.Tick(watchEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			if store.Exists(e.path("store")) && e.Ready(ctx) == nil {
+				e.Revive(ctx)
+			}
+		}
+	}
+}
+
+// Revive finds the jobs that no worker serves, and starts one for them or asks what to do.
+func (e *Engine) Revive(ctx context.Context) {
+	if e.Config.ReadOnly {
+		return
+	}
+	queues, err := e.Store.BusyQueues(ctx)
+	if err != nil && ctx.Err() == nil {
+		slog.Error("list the queues", "error", err)
+	}
+	for _, queue := range queues {
+		e.reviveQueue(ctx, queue)
+	}
+}
+
+// reviveQueue only logs a failure: the work is safe in the store, and Watch tries again.
+func (e *Engine) reviveQueue(ctx context.Context, queue string) {
+	lock, err := e.vacant(ctx, e.Store.Reader, queue)
+	if lock != nil {
+		err = e.recoverJobs(ctx, queue, "")
+		if strings.HasPrefix(queue, ephemeralPrefix) {
+			err = errors.Join(err, os.RemoveAll(lock.Path()))
+		}
+		// Look for jobs after unlocking: a process that found the lock taken has left its job to this one.
+		err = errors.Join(err, lock.Close(), e.spawnFor(ctx, queue))
+	}
+	if err != nil && ctx.Err() == nil {
+		slog.Error("revive a queue", "queue", queue, "error", err)
+	}
+}
+
+// recoverJobs tells each session that its job on a vacant queue is lost, unless a new worker
+// can simply take it. The caller holds the queue's lock, and heir is the queue if it will serve it.
+func (e *Engine) recoverJobs(ctx context.Context, queue, heir string) error {
+	if _, err := e.Store.Lease(ctx, queue); err == nil && heir == "" {
+		if err := e.Store.Update(ctx, func(tx store.Tx) error { return tx.Revoke(ctx, queue) }); err != nil {
+			return err
+		}
+	}
+	jobs, err := e.Store.Jobs(ctx, queue)
+	for _, job := range jobs {
+		err = errors.Join(err, e.recoverJob(ctx, job, queue, heir != ""))
+	}
+	return err
+}
+
+func (e *Engine) recoverJob(ctx context.Context, job store.Job, queue string, served bool) error {
+	s, err := e.Session(ctx, job.Session)
+	if err != nil {
+		return err
+	}
+	own, ephemeral := sharedQueue(s.Access.Secrets), strings.HasPrefix(queue, ephemeralPrefix)
+	ours := served || own == queue
+	if !job.Running && !ephemeral && (ours || time.Since(job.Created) < startGrace) {
+		return nil
+	}
+	if err := e.clearRun(job.Task); err != nil {
+		return err
+	}
+	lost, next := policy.Event{Kind: policy.Lost, Run: job.Run}, ""
+	switch {
+	case ephemeral:
+		lost.Stranded, lost.Text = true, "The keel process that ran this session has stopped."
+	case ours || job.Running: // Its own kind of process has the first chance.
+	case sameSecrets(own, queue):
+		next = own
+	default:
+		lost.Stranded, lost.Text = true, "No running keel has this session's "+strings.Join(s.Access.Secrets, " and ")+" in its environment; answer from one that does."
+	}
+	if job.Run == tidying && !ours {
+		return e.tidyHere(ctx, job)
+	}
+	if err := e.dropJob(ctx, job, lost, next); err != nil || next == "" {
+		return err
+	}
+	return e.spawnFor(ctx, next)
+}
+
+// dropJob removes a lost job, and applies the event that takes its place. A queue, if given, becomes the session's.
+func (e *Engine) dropJob(ctx context.Context, job store.Job, event policy.Event, queue string) error {
+	_, err := e.commit(ctx, func(c *change) error {
+		if dropped, err := c.Drop(ctx, job.ID); !dropped {
+			return err
+		}
+		if err := c.load(ctx, job.Session); err != nil {
+			return err
+		}
+		if queue != "" {
+			c.session.Queue = queue
+		}
+		if err := c.step(ctx, event); !errors.Is(err, policy.ErrStale) {
+			return err
+		}
+		return nil
+	})
+	return err
+}
+
+// tidyHere does a tidying that no worker will, since it needs no secret and spends nothing.
+func (e *Engine) tidyHere(ctx context.Context, job store.Job) error {
+	s, err := e.Session(ctx, job.Session)
+	if err != nil {
+		return err
+	}
+	event := policy.Event{Kind: policy.Tidied}
+	if s.Tidying {
+		event = e.tidy(ctx, s)
+	}
+	return e.dropJob(ctx, job, event, "")
+}
+
+// clearRun ends what a dead worker left of a run, so that no turn runs twice at once.
+func (e *Engine) clearRun(task store.Task) error {
+	return errors.Join(process.Reap(tag(task)), os.RemoveAll(e.path("run", tag(task))))
+}
+
+func tag(task store.Task) string { return fmt.Sprintf("%s-%d", task.Session, task.Run) }
+
+// spawnFor starts a queue's worker, if the queue has jobs and this process has its secrets.
+func (e *Engine) spawnFor(ctx context.Context, queue string) error {
+	jobs, err := e.Store.Jobs(ctx, queue)
+	if len(jobs) == 0 || e.Config.Ephemeral {
+		return err
+	}
+	s, err := e.Session(ctx, jobs[0].Session)
+	if err != nil || sharedQueue(s.Access.Secrets) != queue {
+		return err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if time.Since(e.spawned[queue]) < watchEvery/4 {
+		return nil // That one is still starting.
+	}
+	e.spawned[queue] = time.Now()
+	return e.spawn(queue)
+}
+
+func (e *Engine) spawn(queue string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	path := e.path("worker.log")
+	if info, err := os.Stat(path); err == nil && info.Size() > logLimit {
+		if err := os.Rename(path, path+".old"); err != nil {
+			return err
+		}
+	}
+	log, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	return process.Detach(process.Spec{
+		Path: self, Args: []string{"worker", "--queue", queue, "--home", e.Config.Home, "--config", e.Config.File},
+		Dir: e.Config.Home, Env: append(os.Environ(), "KEEL_EPHEMERAL=false"), Stdout: log, Stderr: log,
+	})
+}

@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"keel/policy"
+	"keel/store"
+)
+
+// Wait returns the sessions' headings as soon as one of them is not running, or at the timeout.
+// It passes each event that happens meanwhile to progress, which may be nil.
+func (e *Engine) Wait(ctx context.Context, ids []string, timeout time.Duration, progress func(session string, entry store.Entry)) ([]store.Heading, error) {
+	e.Revive(ctx)
+	deadline := time.After(timeout)
+	seen := map[string]int64{}
+	for {
+		changed := e.Store.Changed()
+		headings, err := e.Store.Headings(ctx, store.Filter{IDs: ids})
+		if err != nil {
+			return nil, err
+		}
+		for _, h := range headings {
+			if after, ok := seen[h.ID]; ok && progress != nil && h.Seq > after {
+				entries, err := e.Store.Events(ctx, h.ID, after, int(h.Seq-after))
+				if err != nil {
+					return nil, err
+				}
+				for _, entry := range entries {
+					progress(h.ID, entry)
+				}
+			}
+			seen[h.ID] = h.Seq
+		}
+		if len(headings) == 0 || slices.ContainsFunc(headings, func(h store.Heading) bool { return h.State != policy.Running }) {
+			return headings, nil
+		}
+		select {
+		case <-changed:
+		case <-deadline:
+			return headings, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (e *Engine) running(ctx context.Context) ([]store.Heading, error) {
+	return e.Store.Headings(ctx, store.Filter{States: []policy.State{policy.Running}})
+}
+
+// AwaitSettled returns when a decision no longer waits, or ctx ends.
+func (e *Engine) AwaitSettled(ctx context.Context, decision string) {
+	for {
+		changed := e.Store.Changed()
+		s, err := e.Session(ctx, policy.SessionOf(decision))
+		if err == nil && !slices.ContainsFunc(s.Pending(), func(d policy.Decision) bool { return d.ID == decision }) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

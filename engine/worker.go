@@ -1,0 +1,170 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/riverqueue/river"
+
+	"keel/store"
+)
+
+// errServed means that another worker holds the queue.
+var errServed = errors.New("another worker already serves this queue")
+
+// worker runs one queue's jobs, for as long as it holds the queue's lock and lease.
+type worker struct {
+	*Engine
+	id, queue string
+	lock      *flock.Flock
+	river     *river.Client[*sql.Tx]
+	// ctx ends when the worker has lost its lease, or is stopping.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+}
+
+// Work runs jobs until ctx ends. Given a queue, it is the worker that keel started
+// for that queue, and also stops when it has been idle.
+func (e *Engine) Work(ctx context.Context, queue string) error {
+	started := queue != ""
+	if !started {
+		queue = sharedQueue(nil)
+	}
+	w, err := e.startWorker(ctx, queue)
+	if errors.Is(err, errServed) && started {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	busy := time.Now()
+	for tick := time.Tick(min(e.Config.Worker.Idle, watchEvery)); !started || time.Since(busy) < e.Config.Worker.Idle; {
+		select {
+		case <-ctx.Done():
+			return w.stop()
+		case <-w.ctx.Done():
+			return errors.Join(context.Cause(w.ctx), w.stop())
+		case <-tick:
+		}
+		if queues, err := e.Store.BusyQueues(ctx); err != nil || slices.Contains(queues, queue) {
+			busy = time.Now()
+		}
+	}
+	err = w.stop()
+	e.reviveQueue(ctx, queue) // A job may have come while the worker was stopping.
+	return err
+}
+
+// startInline starts an ephemeral process's own worker, before anything is queued for it.
+func (e *Engine) startInline(ctx context.Context) (err error) {
+	if !e.Config.Ephemeral {
+		return nil
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.inline == nil || e.inline.ctx.Err() != nil {
+		e.inline, err = e.startWorker(ctx, ephemeralPrefix+newID())
+	}
+	return err
+}
+
+func (e *Engine) inlineWorker() *worker {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.inline
+}
+
+func (e *Engine) startWorker(ctx context.Context, queue string) (_ *worker, err error) {
+	if err := os.MkdirAll(e.path("run"), 0o700); err != nil {
+		return nil, err
+	}
+	w := &worker{Engine: e, id: newID(), queue: queue, lock: flock.New(e.lockPath(queue))}
+	// Other processes take the lock for a moment, to see whether it is free.
+	waiting, cancel := context.WithTimeout(ctx, watchEvery)
+	defer cancel()
+	if locked, err := w.lock.TryLockContext(waiting, 2*time.Millisecond); !locked {
+		if waiting.Err() != nil {
+			return nil, errServed
+		}
+		return nil, err
+	}
+	w.ctx, w.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	defer func() {
+		if err != nil {
+			w.cancel(err)
+			err = errors.Join(fmt.Errorf("start a worker: %w", err), w.lock.Close())
+		}
+	}()
+
+	lease := store.Lease{Worker: w.id, Queue: queue, PID: os.Getpid(), Expires: w.expiry().UnixMicro()}
+	if err := e.Store.Update(ctx, func(tx store.Tx) error { return tx.Grant(ctx, lease) }); err != nil {
+		return nil, err
+	}
+	go w.keepLease()
+	if err := e.recoverJobs(ctx, queue, queue); err != nil {
+		return nil, err
+	}
+	if w.river, err = e.Store.Worker(w.id, queue, e.Config.Worker.Concurrency, w.work); err != nil {
+		return nil, err
+	}
+	return w, w.river.Start(w.ctx)
+}
+
+func (w *worker) expiry() time.Time { return time.Now().Add(w.Config.Worker.Lease) }
+
+func (w *worker) keepLease() {
+	for tick := time.Tick(min(w.Config.Worker.Lease/5, watchEvery)); ; {
+		select {
+		case <-w.ctx.Done():
+			return
+		case <-tick:
+		}
+		if _, err := os.Stat(w.lock.Path()); err != nil {
+			w.cancel(fmt.Errorf("the worker's lock is gone: %w", err))
+		} else if err := w.Store.Renew(w.ctx, w.id, w.expiry()); errors.Is(err, store.ErrNotFound) {
+			w.cancel(errors.New("the worker stalled, and its lease went to another"))
+		} else if err != nil && w.ctx.Err() == nil {
+			slog.Error("renew the lease", "error", err)
+		}
+	}
+}
+
+// stop interrupts the running jobs, and returns once they have committed their edits.
+func (w *worker) stop() error {
+	w.cancel(nil)
+	<-w.river.Stopped()
+	ctx := context.WithoutCancel(w.ctx)
+	err := errors.Join(w.Store.Release(ctx, w.id), w.lock.Close())
+	if strings.HasPrefix(w.queue, ephemeralPrefix) {
+		w.reviveQueue(ctx, w.queue)
+	}
+	return err
+}
+
+// Drain returns when an ephemeral process's sessions have all ended or wait for a decision.
+func (e *Engine) Drain(ctx context.Context) error {
+	for inline := e.inlineWorker(); inline != nil; {
+		changed := e.Store.Changed()
+		running, err := e.running(ctx)
+		if !slices.ContainsFunc(running, func(h store.Heading) bool { return h.Queue == inline.queue }) {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// newID is short enough to type, and holds no dash.
+func newID() string { return strings.ToLower(rand.Text()[:8]) }

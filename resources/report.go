@@ -1,0 +1,162 @@
+package resources
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"keel/engine"
+	"keel/policy"
+)
+
+// Report is where a session stands, and what to call next.
+type Report struct {
+	Session string       `json:"session"`
+	State   policy.State `json:"state" jsonschema:"enum=running,enum=waiting,enum=done,enum=unproven,enum=failed,enum=cancelled"`
+	Reason  string       `json:"reason,omitempty" jsonschema_description:"Why it ended so, in keel's words."`
+	Doing   string       `json:"doing,omitempty"`
+	// ResumesAt is set while the session waits for its provider.
+	ResumesAt time.Time `json:"resumes_at,omitzero"`
+	*Question
+
+	Goal     string `json:"goal"`
+	Project  string `json:"project,omitempty"`
+	Agent    string `json:"agent"`
+	Provider string `json:"provider"`
+	Branch   string `json:"branch,omitempty"`
+	Commit   string `json:"commit,omitempty"`
+	Tree     string `json:"tree,omitempty"`
+	Worktree string `json:"worktree,omitempty"`
+
+	Summary  string      `json:"summary,omitempty" jsonschema_description:"The agent's own words, or its reply in a chat. Not evidence."`
+	Checks   []string    `json:"checks,omitempty"`
+	Evidence []CheckLine `json:"evidence,omitempty" jsonschema_description:"What keel saw when it ran the checks on tree."`
+
+	Turns         int      `json:"turns"`
+	CostUSD       *float64 `json:"cost_usd" jsonschema:"nullable" jsonschema_description:"Null when the price is unknown."`
+	CostEstimated bool     `json:"cost_estimated,omitempty"`
+	BudgetUSD     float64  `json:"budget_usd"`
+	Tokens        int64    `json:"tokens"`
+	Trace         string   `json:"trace"`
+
+	Notices []string `json:"notices,omitempty"`
+	Next    string   `json:"next"`
+}
+
+// Question is a decision that waits.
+type Question struct {
+	Decision    string              `json:"decision"`
+	Kind        policy.DecisionKind `json:"decision_kind"`
+	Question    string              `json:"question"`
+	Options     []string            `json:"options,omitempty"`
+	NeedsPerson bool                `json:"needs_person,omitempty"`
+}
+
+// CheckLine is one check's result in brief.
+type CheckLine struct {
+	Check   string        `json:"check"`
+	Result  policy.Result `json:"result"`
+	Tests   *policy.Tally `json:"tests,omitempty"`
+	Failing string        `json:"failing,omitempty"`
+	Log     string        `json:"log,omitempty"`
+}
+
+func questionOf(d policy.Decision) *Question {
+	return &Question{d.ID, d.Kind, d.Question, d.Options, d.NeedsPerson}
+}
+
+// ReportOf reports on a session.
+func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report, err error) {
+	usage := s.Usage()
+	r = Report{
+		Session: s.ID, State: s.State(), Goal: policy.Headline(s.Goal, 200), Project: s.Project.Name,
+		Agent: s.Agent.Handle, Provider: string(s.Agent.Provider), Summary: policy.Clip(policy.Visible(s.Summary), 3000),
+		Turns: s.Turns, CostUSD: usage.Cost(), CostEstimated: s.Access.Billing == policy.BilledByLogin,
+		BudgetUSD: s.Limits.BudgetUSD, Tokens: usage.Uncached() + usage.CacheReadTokens, Trace: s.TraceID, Notices: s.Notices(),
+	}
+	if r.State.Ended() {
+		r.Reason = policy.Visible(s.Reason)
+	}
+	if s.Workflow.Kind == policy.Code {
+		r.Branch, r.Commit, r.Tree = s.Branch, s.Head.ID, s.Head.Tree
+		if s.Turns > 0 && !s.Tidied || s.Kept != "" {
+			r.Worktree = e.Worktree(s.ID)
+		}
+	}
+	if s.Kept != "" {
+		r.Notices = append(r.Notices, policy.Clip(s.Kept, 1000))
+	}
+	if pending := s.Pending(); len(pending) > 0 {
+		r.Question = questionOf(pending[0])
+	}
+	r.describeChecks(s)
+	for _, node := range s.Nodes {
+		if node.Run != nil && err == nil {
+			r.ResumesAt, err = e.ResumesAt(ctx, s, &node)
+			r.Doing = doing(node, r.ResumesAt)
+		}
+	}
+	r.Next = next(s, r)
+	return r, err
+}
+
+func (r *Report) describeChecks(s policy.Session) {
+	proof := s.LiveProof()
+	if proof == nil {
+		for _, check := range s.Checks {
+			r.Checks = append(r.Checks, policy.Headline(check.Command, 200))
+		}
+		r.Checks = Fit(r.Checks, 2000)
+		return
+	}
+	for _, e := range proof.Evidence {
+		var failing []string
+		for _, f := range e.Failures {
+			failing = append(failing, policy.Headline(f.Test, 120))
+		}
+		r.Evidence = append(r.Evidence, CheckLine{policy.Headline(e.Check.Command, 200), e.Result, e.Tests, policy.List(failing, 5), logURI(s.ID, e)})
+	}
+	r.Evidence = Fit(r.Evidence, 3000)
+}
+
+func doing(node policy.Node, resumes time.Time) string {
+	switch run := node.Run; {
+	case run == nil:
+		return ""
+	case !resumes.IsZero():
+		return "waiting for the provider until " + resumes.Format(time.RFC3339)
+	case run.Started.IsZero():
+		return "queued"
+	case run.Stopping:
+		return "stopping"
+	case node.Kind == policy.Verification:
+		return "running the checks"
+	case run.Doing == "":
+		return fmt.Sprintf("turn %d", run.Turn)
+	default:
+		return fmt.Sprintf("turn %d: %s", run.Turn, run.Doing)
+	}
+}
+
+func next(s policy.Session, r Report) string {
+	switch {
+	case r.Question != nil && r.NeedsPerson:
+		return fmt.Sprintf("Only a person can answer continue: ask them to run `keel answer %s continue`. Or call answer_decision with stop.", r.Decision)
+	case r.Question != nil:
+		return "Call answer_decision, then wait."
+	case !r.ResumesAt.IsZero():
+		return "Call wait. To try the provider at once, call send_message with interrupt."
+	case r.State == policy.Running:
+		return "Call wait."
+	case s.Workflow.Kind == policy.Talk:
+		return fmt.Sprintf("Call send_message to go on. The whole reply is at %s.", sessionURI(s.ID, fmt.Sprint("/turns/", s.Turns)))
+	case r.State == policy.Done:
+		return "Call deliver, or send_message for more changes."
+	}
+	return fmt.Sprintf("This work is not proven. Read %s to see why; send_message resumes it.", sessionURI(s.ID, "/thread"))
+}
+
+func readSession(ctx context.Context, r request) (Page, error) {
+	report, err := ReportOf(ctx, r.Engine, r.session)
+	return whole(report, "", err)
+}

@@ -1,0 +1,143 @@
+// Package resources shows everything that keel stores as keel:// resources.
+//
+// It only reads and renders. Each answer fits a budget of bytes, and gives a
+// cursor when there is more.
+package resources
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"keel/config/spelling"
+	"keel/engine"
+	"keel/policy"
+	"keel/store"
+)
+
+// The media types of resources.
+const (
+	JSON     = "application/json"
+	Markdown = "text/markdown"
+	Text     = "text/plain"
+	Patch    = "text/x-diff"
+)
+
+// Resource is one resource, or with variables in its URI a family of them.
+type Resource struct {
+	URI, Name, MIME, Description string
+	read                         func(context.Context, request) (Page, error)
+}
+
+// request is one read of a resource.
+type request struct {
+	*engine.Engine
+	Query
+	variables map[string]string
+	// session is set for the resources of one session.
+	session policy.Session
+}
+
+// All lists the resources.
+func All() []Resource {
+	return []Resource{
+		{"keel://sessions", "sessions", JSON, "Sessions, newest first.", readSessions},
+		{"keel://decisions", "decisions", JSON, "The decisions that wait for an answer.", readDecisions},
+		{"keel://costs", "costs", JSON, "Cost and latency by agent and by session.", readCosts},
+		{"keel://workers", "workers", JSON, "The worker processes.", readWorkers},
+		{"keel://agents", "agents", JSON, "The agents.", readShelf(agentLine)},
+		{"keel://guidance", "guidance", JSON, "Skills and rules.", readShelf(guidanceLine)},
+		{"keel://projects", "projects", JSON, "The projects.", readShelf(projectLine)},
+		{"keel://workflows", "workflows", JSON, "The workflows.", readShelf(workflowLine)},
+		{"keel://agents/{agent}", "agent", JSON, "One agent.", readItem[policy.Agent]("agent")},
+		{"keel://guidance/{guidance}", "guidance-item", JSON, "One skill or rule.", readItem[policy.Guidance]("guidance")},
+		{"keel://projects/{project}", "project", JSON, "One project.", readItem[policy.Project]("project")},
+		{"keel://workflows/{workflow}", "workflow", JSON, "One workflow.", readItem[policy.Workflow]("workflow")},
+		{"keel://sessions/{session}", "session", JSON, "Where a session stands.", readSession},
+		{"keel://sessions/{session}/thread", "thread", JSON, "All that happened in a session, in order.", readThread},
+		{"keel://sessions/{session}/graph", "graph", JSON, "A session's nodes and what each is doing.", readGraph},
+		{"keel://sessions/{session}/evidence", "evidence", JSON, "The latest results of the checks, with failures and output.", readEvidence},
+		{"keel://sessions/{session}/diff", "diff", Patch, "A session's change.", readDiff},
+		{"keel://sessions/{session}/receipt", "receipt", Markdown, "Goal, evidence, decisions and cost on one page.", readReceipt},
+		{"keel://sessions/{session}/cost", "cost", JSON, "A session's cost and latency, turn by turn.", readCost},
+		{"keel://sessions/{session}/turns/{turn}", "turn", JSON, "Exactly what a turn was sent, and how it ended.", readTurn},
+		{"keel://sessions/{session}/logs/{log}", "log", Text, "The whole output of a check.", readLog},
+	}
+}
+
+// Read renders one page of a resource. A cursor may also come in the URI, as ?cursor=.
+func Read(ctx context.Context, e *engine.Engine, uri string, query Query) (Page, error) {
+	resource, r, err := open(ctx, e, uri)
+	if err != nil {
+		return Page{}, err
+	}
+	if query.Cursor == "" {
+		query.Cursor = r.Cursor
+	}
+	r.Query = query
+	page, err := resource.read(ctx, r)
+	page.MIME = resource.MIME
+	return page, err
+}
+
+// Version changes whenever the resource may have.
+func Version(ctx context.Context, e *engine.Engine, uri string) (string, error) {
+	resource, r, err := open(ctx, e, uri)
+	if err != nil || r.session.ID != "" {
+		return fmt.Sprint(r.session.Seq), err
+	}
+	r.MaxBytes = MaxBytes
+	page, err := resource.read(ctx, r)
+	return page.Text, err
+}
+
+func open(ctx context.Context, e *engine.Engine, uri string) (resource Resource, r request, err error) {
+	path, rawQuery, _ := strings.Cut(strings.TrimSpace(uri), "?")
+	query, _ := url.ParseQuery(rawQuery)
+	r = request{Engine: e, Query: Query{Cursor: query.Get("cursor")}}
+	var known []string
+	for _, resource := range All() {
+		known = append(known, resource.URI)
+		if r.variables = match(resource.URI, strings.TrimSuffix(path, "/")); r.variables == nil {
+			continue
+		}
+		if err = e.Ready(ctx); err == nil && r.variables["session"] != "" {
+			r.session, err = e.Session(ctx, r.variables["session"])
+		}
+		return resource, r, err
+	}
+	return resource, r, fmt.Errorf("resource %q %w: %s", uri, store.ErrNotFound, spelling.Hint(path, known))
+}
+
+// match returns the values of the template's variables, or nil if the URI does not fit it.
+func match(template, uri string) map[string]string {
+	want, got := strings.Split(template, "/"), strings.Split(uri, "/")
+	if len(want) != len(got) {
+		return nil
+	}
+	variables := map[string]string{}
+	for i, part := range want {
+		if name, isVariable := strings.CutPrefix(part, "{"); isVariable && got[i] != "" {
+			variables[strings.TrimSuffix(name, "}")] = got[i]
+		} else if part != got[i] {
+			return nil
+		}
+	}
+	return variables
+}
+
+// ParseItem returns the catalog item that a URI names.
+func ParseItem(uri string) (ref policy.Ref, ok bool) {
+	for _, shelf := range []policy.Shelf{policy.Agents, policy.Guidances, policy.Projects, policy.Workflows} {
+		if variables := match("keel://"+string(shelf)+"/{name}", uri); variables != nil {
+			return policy.Ref{Shelf: shelf, Name: policy.Name(variables["name"])}, true
+		}
+	}
+	return ref, false
+}
+
+// ParseSession returns the session that a URI names, or "".
+func ParseSession(uri string) string { return match("keel://sessions/{session}", uri)["session"] }
+
+func sessionURI(id, rest string) string { return "keel://sessions/" + id + rest }

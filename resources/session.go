@@ -1,0 +1,109 @@
+package resources
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"keel/engine"
+	"keel/policy"
+	"keel/store"
+)
+
+type nodeLine struct {
+	Node    string           `json:"node"`
+	Kind    policy.NodeKind  `json:"kind"`
+	State   policy.NodeState `json:"state"`
+	Needs   []string         `json:"needs,omitempty"`
+	Doing   string           `json:"doing,omitempty"`
+	Repairs int              `json:"repairs,omitempty"`
+}
+
+func readGraph(ctx context.Context, r request) (Page, error) {
+	lines := make([]nodeLine, len(r.session.Nodes))
+	for i, n := range r.session.Nodes {
+		resumes, err := r.ResumesAt(ctx, r.session, &n)
+		if err != nil {
+			return Page{}, err
+		}
+		lines[i] = nodeLine{n.ID, n.Kind, n.State, n.Needs, doing(n, resumes), n.Repairs}
+	}
+	return listed(r.Query, lines)
+}
+
+func readEvidence(_ context.Context, r request) (Page, error) {
+	var page struct {
+		// Live is false when there is no evidence, or the tree has changed since.
+		Live bool `json:"live"`
+		*policy.Proof
+	}
+	page.Live, page.Proof = r.session.LiveProof() != nil, r.session.Proof
+	if page.Proof != nil {
+		for i, e := range page.Evidence {
+			page.Evidence[i].Log = logURI(r.session.ID, e)
+		}
+	}
+	return r.document(page)
+}
+
+func readDiff(ctx context.Context, r request) (Page, error) {
+	patch, err := r.Diff(ctx, r.session)
+	if err != nil {
+		return Page{}, err
+	}
+	return r.slice(bytes.NewReader(patch))
+}
+
+func readReceipt(_ context.Context, r request) (Page, error) {
+	return r.slice(strings.NewReader(engine.Receipt(r.session)))
+}
+
+func readTurn(ctx context.Context, r request) (Page, error) {
+	number, _ := strconv.Atoi(r.variables["turn"])
+	prompt, err := r.Store.Prompt(ctx, r.session.ID, number)
+	if errors.Is(err, store.ErrNotFound) {
+		return Page{}, fmt.Errorf("the prompt of turn %s is %w: the session has started %d turns, counted from 1", r.variables["turn"], err, r.session.Turns)
+	} else if err != nil {
+		return Page{}, err
+	}
+	turn := struct {
+		Turn   int                `json:"turn"`
+		Result *policy.TurnResult `json:"result,omitempty"`
+		Prompt string             `json:"prompt"`
+		System string             `json:"system"`
+	}{Turn: number, Prompt: string(prompt.Message), System: string(prompt.System)}
+	ends, err := r.Store.Events(ctx, r.session.ID, 0, 0, policy.TurnEnded, policy.Lost)
+	if err != nil {
+		return Page{}, err
+	}
+	for _, end := range ends {
+		if end.Turn == number {
+			turn.Result = end.Result
+		}
+	}
+	return r.document(turn)
+}
+
+// A log's name is its run's folder and its file, joined by a dash.
+func logURI(session string, e policy.Evidence) string {
+	if e.Log == "" {
+		return ""
+	}
+	return sessionURI(session, "/logs/"+filepath.Base(filepath.Dir(e.Log))+"-"+filepath.Base(e.Log))
+}
+
+func readLog(_ context.Context, r request) (Page, error) {
+	log, err := r.OpenLog(r.session.ID, strings.Replace(r.variables["log"], "-", "/", 1))
+	if errors.Is(err, fs.ErrNotExist) {
+		return Page{}, fmt.Errorf("log %q %w: %s names the logs", r.variables["log"], store.ErrNotFound, sessionURI(r.session.ID, "/evidence"))
+	} else if err != nil {
+		return Page{}, err
+	}
+	defer log.Close()
+	return r.slice(log)
+}

@@ -1,0 +1,101 @@
+package server
+
+import (
+	"crypto/rand"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"keel/engine"
+	"keel/tools"
+)
+
+// turnEndpoint serves each running turn its own tools, on loopback. The turn's URL
+// and token say whose tools they are, so no argument can name another session.
+type turnEndpoint struct {
+	server *Server
+
+	mu   sync.Mutex
+	web  *http.Server
+	root string
+	open map[string]*openTurn
+}
+
+type openTurn struct {
+	token string
+	// mcp is made at the turn's first request, off the path to its spawn.
+	mcp func() *mcp.Server
+}
+
+// Open implements [engine.Endpoint].
+func (t *turnEndpoint) Open(turn engine.Turn) (url, token string, closeTurn func(), err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.listen(); err != nil {
+		return "", "", nil, err
+	}
+	var server *mcp.Server
+	var once sync.Once
+	path, opened := "/turns/"+strings.ToLower(rand.Text()), &openTurn{token: rand.Text()}
+	opened.mcp = func() *mcp.Server {
+		once.Do(func() { server = t.serverFor(turn) })
+		return server
+	}
+	t.open[path] = opened
+	return t.root + path, opened.token, func() {
+		t.mu.Lock()
+		delete(t.open, path)
+		t.mu.Unlock()
+		if once.Do(func() {}); server != nil {
+			for session := range server.Sessions() {
+				go session.Close() //nolint:errcheck // Its client is gone.
+			}
+		}
+	}, nil
+}
+
+func (t *turnEndpoint) serverFor(turn engine.Turn) *mcp.Server {
+	server := mcp.NewServer(implementation(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}, SetCacheable: keepPrivate})
+	for _, tool := range tools.ForTurns() {
+		addTool(server, tool, func(*mcp.CallToolRequest) tools.Call {
+			return tools.Call{Engine: t.server.Engine, Turn: turn}
+		})
+	}
+	return server
+}
+
+func (t *turnEndpoint) listen() error {
+	if t.web != nil {
+		return nil
+	}
+	listener, err := listenOnLoopback(":0")
+	if err != nil {
+		return err
+	}
+	handler := streamable(func(r *http.Request) *mcp.Server { return t.find(r).mcp() })
+	t.web = webServer(guard(handler, nil, func(r *http.Request) string { return t.find(r).token }))
+	t.root, t.open = "http://"+listener.Addr().String(), map[string]*openTurn{}
+	go t.web.Serve(listener) //nolint:errcheck // It ends when it is closed.
+	return nil
+}
+
+// find returns the request's turn, or one with no token and no server.
+func (t *turnEndpoint) find(r *http.Request) *openTurn {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if turn := t.open[r.URL.Path]; turn != nil {
+		return turn
+	}
+	return &openTurn{mcp: func() *mcp.Server { return nil }}
+}
+
+func (t *turnEndpoint) close() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.web == nil {
+		return nil
+	}
+	return t.web.Close()
+}

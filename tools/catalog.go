@@ -1,0 +1,179 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"keel/engine"
+	"keel/policy"
+	"keel/resources"
+)
+
+// PutOut is the result of every put tool.
+type PutOut struct {
+	Name    string `json:"name"`
+	URI     string `json:"uri"`
+	Created bool   `json:"created"`
+}
+
+func put[T policy.Item](item T, created bool, err error) (PutOut, error) {
+	return PutOut{item.Ref().Name, item.Ref().URI(), created}, err
+}
+
+// patch sets a field only if the caller gave it.
+func patch[T any](field, given *T) {
+	if given != nil {
+		*field = *given
+	}
+}
+
+func patchNames(field, given *[]string) {
+	if given != nil {
+		*field = nil
+		for _, name := range *given {
+			*field = append(*field, policy.Name(name))
+		}
+	}
+}
+
+// AgentIn is the input of put_agent.
+type AgentIn struct {
+	Handle   string           `json:"handle"`
+	Role     *string          `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"Such as implementer. Workflows pick agents by role."`
+	Prompt   *string          `json:"prompt,omitempty" jsonschema:"maxLength=1000000"`
+	Provider *policy.Provider `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=custom"`
+	Model    *string          `json:"model,omitempty" jsonschema:"maxLength=200"`
+	Effort   *string          `json:"effort,omitempty" jsonschema:"maxLength=20"`
+	Command  *string          `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
+	Auth     *policy.Auth     `json:"auth,omitempty" jsonschema:"enum=login,enum=api_key" jsonschema_description:"Who pays. Default: the CLI's login, else an API key from keel's environment. Set it only if the user asks."`
+	Env      *[]string        `json:"env,omitempty" jsonschema_description:"For the custom provider: names of variables of keel's environment that the command needs."`
+	Guidance *[]string        `json:"guidance,omitempty" jsonschema_description:"Names of skills and rules."`
+}
+
+func putAgent() Tool {
+	return define("put_agent", Writes|Destroys|Repeatable,
+		"Create an agent, or change the given fields of one. Optional: sessions use the built-in coder.",
+		func(ctx context.Context, c Call, in AgentIn) (PutOut, error) {
+			return put(engine.Put(ctx, c.Engine, in.Handle, func(a *policy.Agent) {
+				a.Handle = policy.Name(in.Handle)
+				if in.Provider == nil && in.Command != nil && *in.Command != "" {
+					a.Provider = policy.Custom
+				}
+				patch(&a.Role, in.Role)
+				patch(&a.Prompt, in.Prompt)
+				patch(&a.Provider, in.Provider)
+				patch(&a.Model, in.Model)
+				patch(&a.Effort, in.Effort)
+				patch(&a.Command, in.Command)
+				patch(&a.Auth, in.Auth)
+				patch(&a.Env, in.Env)
+				patchNames(&a.Guidance, in.Guidance)
+			}))
+		})
+}
+
+// GuidanceIn is the input of put_guidance.
+type GuidanceIn struct {
+	Name        string  `json:"name"`
+	Kind        string  `json:"kind,omitempty" jsonschema:"enum=rule,enum=skill" jsonschema_description:"A rule (default) must be followed; a skill explains how to do something."`
+	Text        *string `json:"text,omitempty" jsonschema:"maxLength=1000000"`
+	Description *string `json:"description,omitempty" jsonschema:"maxLength=2000"`
+	Global      *bool   `json:"global,omitempty" jsonschema_description:"Send it to every turn. Otherwise an agent, project or workflow has to name it."`
+}
+
+func putGuidance() Tool {
+	return define("put_guidance", Writes|Destroys|Repeatable,
+		"Create a skill or a rule for agents' prompts, or change the given fields of one.",
+		func(ctx context.Context, c Call, in GuidanceIn) (PutOut, error) {
+			return put(engine.Put(ctx, c.Engine, in.Name, func(g *policy.Guidance) {
+				g.Name, g.Kind = policy.Name(in.Name), cmp.Or(in.Kind, g.Kind, "rule")
+				patch(&g.Text, in.Text)
+				patch(&g.Description, in.Description)
+				patch(&g.Global, in.Global)
+			}))
+		})
+}
+
+// ProjectIn is the input of put_project.
+type ProjectIn struct {
+	Name     string    `json:"name,omitempty" jsonschema_description:"Default: from the path."`
+	Path     string    `json:"path,omitempty" jsonschema_description:"The repository's absolute path."`
+	Checks   *[]string `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that every session must pass, in place of the detected tests."`
+	Setup    *string   `json:"setup,omitempty" jsonschema_description:"A shell command that installs dependencies in a fresh worktree, in place of the defaults."`
+	Copy     *[]string `json:"copy,omitempty" jsonschema_description:"Globs of ignored files to copy into worktrees, such as .env."`
+	Agents   *[]string `json:"agents,omitempty" jsonschema_description:"The members' handles. The first is the default."`
+	Guidance *[]string `json:"guidance,omitempty"`
+	Workflow *string   `json:"workflow,omitempty" jsonschema_description:"The default workflow."`
+	Remote   *string   `json:"remote,omitempty" jsonschema_description:"Where pull requests are pushed. Default origin."`
+}
+
+func putProject() Tool {
+	return define("put_project", Writes|Destroys|Repeatable,
+		"Set how keel works in a repository, changing only the given fields. Optional: a repository is registered on first use.",
+		func(ctx context.Context, c Call, in ProjectIn) (PutOut, error) {
+			return put(c.Engine.PutProject(ctx, in.Name, in.Path, func(p *policy.Project) {
+				patch(&p.Checks, in.Checks)
+				patch(&p.Setup.Command, in.Setup)
+				patch(&p.Setup.Copy, in.Copy)
+				patchNames(&p.Agents, in.Agents)
+				patchNames(&p.Guidance, in.Guidance)
+				patch(&p.Workflow, in.Workflow)
+				patch(&p.Remote, in.Remote)
+				p.Workflow = policy.Name(p.Workflow)
+			}))
+		})
+}
+
+// WorkflowIn is the input of put_workflow.
+type WorkflowIn struct {
+	Name        string          `json:"name"`
+	Description *string         `json:"description,omitempty" jsonschema:"maxLength=2000" jsonschema_description:"When to use it."`
+	Kind        policy.WorkKind `json:"kind,omitempty" jsonschema:"enum=code,enum=chat" jsonschema_description:"Default code."`
+	Role        *string         `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"The role of the project member who does the work."`
+	Checks      *[]string       `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that must pass as well as the project's."`
+	Guidance    *[]string       `json:"guidance,omitempty"`
+	Allowance
+}
+
+func putWorkflow() Tool {
+	return define("put_workflow", Writes|Destroys|Repeatable,
+		"Create a reusable policy for sessions, or change the given fields of one. Optional: quick and chat are built in.",
+		func(ctx context.Context, c Call, in WorkflowIn) (PutOut, error) {
+			return put(engine.Put(ctx, c.Engine, in.Name, func(w *policy.Workflow) {
+				w.Name, w.Kind = policy.Name(in.Name), cmp.Or(in.Kind, w.Kind, policy.Code)
+				w.BudgetUSD, w.Turns, w.Repairs = cmp.Or(in.BudgetUSD, w.BudgetUSD), cmp.Or(in.Turns, w.Turns), cmp.Or(in.Repairs, w.Repairs)
+				patch(&w.Description, in.Description)
+				patch(&w.Role, in.Role)
+				patch(&w.Checks, in.Checks)
+				patchNames(&w.Guidance, in.Guidance)
+			}))
+		})
+}
+
+// DeleteIn is the input of delete.
+type DeleteIn struct {
+	URI     string `json:"uri" jsonschema_description:"Such as keel://agents/NAME or keel://sessions/ID."`
+	Discard bool   `json:"discard,omitempty" jsonschema_description:"For a session: also give up work that is only in its worktree."`
+}
+
+// DeleteOut is the result of delete.
+type DeleteOut struct {
+	Deleted string `json:"deleted"`
+}
+
+func deleteItem() Tool {
+	return define("delete", Writes|Destroys|Repeatable,
+		"Delete an agent, guidance, project or workflow, or archive a session. Repositories and branches are never touched, and an archived session can still be read.",
+		func(ctx context.Context, c Call, in DeleteIn) (DeleteOut, error) {
+			uri := strings.TrimSpace(in.URI)
+			if ref, ok := resources.ParseItem(uri); ok {
+				return DeleteOut{uri}, c.Engine.Delete(ctx, ref)
+			}
+			if session := resources.ParseSession(uri); session != "" {
+				return DeleteOut{uri}, c.Engine.Archive(ctx, c.By, session, in.Discard)
+			}
+			return DeleteOut{}, fmt.Errorf("%q names nothing that can be deleted: pass keel://agents/, guidance/, projects/, workflows/ or sessions/ and a name", uri)
+		})
+}

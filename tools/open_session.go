@@ -1,0 +1,87 @@
+package tools
+
+import (
+	"context"
+
+	"keel/engine"
+	"keel/policy"
+	"keel/resources"
+)
+
+// OpenIn is the input of open_session.
+type OpenIn struct {
+	Goal string `json:"goal" jsonschema:"maxLength=1000000" jsonschema_description:"What to do, as you would brief a colleague who knows nothing of your conversation."`
+	InProject
+	Checks   []string `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that must exit 0 on the result. Default: the project's, else the repository's own tests."`
+	Workflow string   `json:"workflow,omitempty" jsonschema_description:"quick (default: implement, then prove), chat, or one from keel://workflows."`
+	Agent    string   `json:"agent,omitempty" jsonschema_description:"A handle from keel://agents. Default: the project's member, else the built-in coder."`
+	Provider string   `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=custom" jsonschema_description:"Default: the agent's, else the first CLI found."`
+	Model    string   `json:"model,omitempty"`
+	Effort   string   `json:"effort,omitempty"`
+	Command  string   `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
+	Base     string   `json:"base,omitempty" jsonschema_description:"The branch or commit to start from. Default: HEAD, without uncommitted changes."`
+	Files
+	Allowance
+	Idempotent
+}
+
+// Files are the attachments of a goal or a message.
+type Files struct {
+	Files  []string `json:"files,omitempty" jsonschema_description:"Absolute paths of files or images for the agent."`
+	Inline []Inline `json:"inline_files,omitempty" jsonschema_description:"Files or images that are not on keel's machine."`
+}
+
+// Inline is a file sent by content.
+type Inline struct {
+	Name string `json:"name"`
+	Data []byte `json:"base64"`
+}
+
+func (f Files) attachments() (all []engine.Attachment) {
+	for _, path := range f.Files {
+		all = append(all, engine.Attachment{Path: path})
+	}
+	for _, file := range f.Inline {
+		all = append(all, engine.Attachment{Name: file.Name, Data: file.Data})
+	}
+	return all
+}
+
+// Allowance narrows what a session may spend.
+type Allowance struct {
+	BudgetUSD *float64 `json:"budget_usd,omitempty" jsonschema:"minimum=0.0001" jsonschema_description:"Default 20. Reaching a limit raises a decision."`
+	Turns     *int     `json:"max_turns,omitempty" jsonschema:"minimum=1" jsonschema_description:"Default 50."`
+	Repairs   *int     `json:"max_repairs,omitempty" jsonschema:"minimum=0" jsonschema_description:"Default 3."`
+}
+
+// Idempotent makes a call that starts work safe to retry.
+type Idempotent struct {
+	Key string `json:"idempotency_key,omitempty" jsonschema:"maxLength=200" jsonschema_description:"Any unique text. A retry with the same key starts nothing twice."`
+}
+
+func openSession() Tool {
+	return define("open_session", Writes|ReachesOut,
+		"Hand keel a coding job. An agent does it on a new branch in its own worktree, and keel runs the checks itself and sends failures back for repair. "+
+			"The user's checkout is not touched. This spends the user's model budget. It returns at once: call wait next.",
+		func(ctx context.Context, c Call, in OpenIn) (resources.Report, error) {
+			place, err := in.place(ctx, c)
+			if err != nil {
+				return resources.Report{}, err
+			}
+			return c.report(ctx)(c.Engine.Open(ctx, c.By, in.Key, engine.Request{
+				Place: place, Goal: in.Goal, Workflow: in.Workflow, Agent: in.Agent, Checks: in.Checks, Base: in.Base,
+				Provider: policy.Provider(in.Provider), Model: in.Model, Effort: in.Effort, Command: in.Command,
+				Attachments: in.attachments(), BudgetUSD: in.BudgetUSD, Turns: in.Turns, Repairs: in.Repairs,
+			}))
+		})
+}
+
+// report turns an engine call's result into a tool's.
+func (c Call) report(ctx context.Context) func(policy.Session, error) (resources.Report, error) {
+	return func(s policy.Session, err error) (resources.Report, error) {
+		if err != nil {
+			return resources.Report{}, err
+		}
+		return resources.ReportOf(ctx, c.Engine, s)
+	}
+}

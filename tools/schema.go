@@ -1,0 +1,37 @@
+package tools
+
+import (
+	"encoding/json"
+	"reflect"
+
+	"github.com/invopop/jsonschema"
+)
+
+// InputSchema describes the tool's arguments.
+func (t Tool) InputSchema() *jsonschema.Schema { return inputSchema(t.in) }
+
+// OutputSchema describes the tool's result. It requires no field and allows more,
+// since a result leaves out what does not apply.
+func (t Tool) OutputSchema() *jsonschema.Schema {
+	schema := schemaOf(t.out, jsonschema.Reflector{AllowAdditionalProperties: true, RequiredFromJSONSchemaTags: true})
+	if t.Effect&Slow != 0 {
+		schema.Properties.Set("task", &jsonschema.Schema{Type: "string", Description: "Set, alone, when the work goes on: pass it to wait."})
+	}
+	return schema
+}
+
+func inputSchema(t reflect.Type) *jsonschema.Schema { return schemaOf(t, jsonschema.Reflector{}) }
+
+// schemaOf makes a plain object schema with no references, which every client loads.
+func schemaOf(t reflect.Type, reflector jsonschema.Reflector) *jsonschema.Schema {
+	reflector.DoNotReference, reflector.Anonymous = true, true
+	reflector.Mapper = func(t reflect.Type) *jsonschema.Schema {
+		if t == reflect.TypeFor[json.RawMessage]() {
+			return &jsonschema.Schema{Type: "object"}
+		}
+		return nil
+	}
+	schema := reflector.ReflectFromType(t)
+	schema.Version = ""
+	return schema
+}

@@ -1,0 +1,171 @@
+// Package tools declares keel's tools: for each, its types, its description and
+// one call into engine. The MCP server and the command line both run them from here.
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"keel/config/spelling"
+	"keel/engine"
+	"keel/policy"
+	"keel/resources"
+)
+
+// Effect is what a tool may do, for its annotations and for --read-only.
+type Effect int
+
+// The effects, which combine. A tool with none only reads.
+const (
+	Writes Effect = 1 << iota
+	// Destroys may replace or remove what was there.
+	Destroys
+	// Repeatable has no further effect when it is called again with the same arguments.
+	Repeatable
+	// ReachesOut talks to a model or another service.
+	ReachesOut
+	// Slow may take longer than a call may, and then goes on as a task for wait.
+	Slow
+	// Storeless opens the store only if it turns out to need it.
+	Storeless
+)
+
+// Tool is one tool.
+type Tool struct {
+	Name, Description string
+	Toolset           string
+	Effect            Effect
+	in, out           reflect.Type
+	run               func(context.Context, Call, json.RawMessage) (any, error)
+}
+
+// Call is who calls a tool, and through what.
+type Call struct {
+	Engine *engine.Engine
+	By     policy.Actor
+	Client Client
+	// Tasks takes the slow calls. Without it they block until they end.
+	Tasks *Tasks
+	// Turn is set for a turn's own tools.
+	Turn engine.Turn
+}
+
+// Client is what a tool can ask of its caller. Pass its errors on unchanged:
+// over MCP they carry the request for input.
+type Client interface {
+	// Roots lists the client's folders.
+	Roots(context.Context) ([]string, error)
+	// Progress shows one event of a session that is waited for.
+	Progress(ctx context.Context, session string, line resources.ThreadLine)
+	// Ask puts a decision to a person. It returns nil if there is none, or they decline.
+	Ask(context.Context, policy.Decision) (*policy.Answer, error)
+}
+
+func define[In, Out any](name string, effect Effect, description string, run func(context.Context, Call, In) (Out, error)) Tool {
+	return Tool{
+		Name: name, Description: description, Effect: effect, in: reflect.TypeFor[In](), out: reflect.TypeFor[Out](),
+		run: func(ctx context.Context, c Call, arguments json.RawMessage) (any, error) {
+			var in In
+			if err := decode(arguments, &in); err != nil {
+				return nil, fmt.Errorf("%s: %w", name, err)
+			}
+			if effect&Storeless == 0 {
+				if err := c.Engine.Ready(ctx); err != nil {
+					return nil, err
+				}
+			}
+			return run(ctx, c, in)
+		},
+	}
+}
+
+// Run checks the arguments against the tool's schema, and runs it.
+func (t Tool) Run(ctx context.Context, c Call, arguments json.RawMessage) (any, error) {
+	if t.Effect&Slow == 0 || c.Tasks == nil {
+		return t.run(ctx, c, arguments)
+	}
+	return c.Tasks.start(ctx, func(ctx context.Context) (any, error) { return t.run(ctx, c, arguments) })
+}
+
+// All lists the supervisor's tools.
+func All() []Tool {
+	return slices.Concat(
+		toolset("sessions", openSession(), wait(), status(), read(), sendMessage(), answerDecision(), cancel(), deliver()),
+		toolset("catalog", putAgent(), putProject(), putWorkflow(), putGuidance(), deleteItem()),
+	)
+}
+
+// ForTurns lists the tools that an agent has during its turn.
+func ForTurns() []Tool { return []Tool{finish(), ask()} }
+
+func toolset(name string, tools ...Tool) []Tool {
+	for i := range tools {
+		tools[i].Toolset = name
+	}
+	return tools
+}
+
+// Offered narrows the supervisor's tools to some toolsets, and to those that only read.
+func Offered(toolsets []string, readOnly bool) ([]Tool, error) {
+	all := All()
+	var known []string
+	for _, t := range all {
+		known = append(known, t.Toolset)
+	}
+	for _, name := range toolsets {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("no toolset %q: %s", name, spelling.Hint(name, slices.Compact(known)))
+		}
+	}
+	return slices.DeleteFunc(all, func(t Tool) bool {
+		return len(toolsets) > 0 && !slices.Contains(toolsets, t.Toolset) || readOnly && t.Effect&Writes != 0
+	}), nil
+}
+
+// Find returns one of the tools that the settings offer.
+func Find(c Call, name string) (Tool, error) {
+	offered, err := Offered(c.Engine.Config.Toolsets, c.Engine.Config.ReadOnly)
+	if err != nil {
+		return Tool{}, err
+	}
+	var names []string
+	for _, t := range offered {
+		if t.Name == name {
+			return t, nil
+		}
+		names = append(names, t.Name)
+	}
+	return Tool{}, fmt.Errorf("no tool %q is on offer: %s", name, spelling.Hint(name, names))
+}
+
+// Invoke calls a tool in this process, under the same checks as over MCP.
+func Invoke[Out any](ctx context.Context, c Call, name string, in any) (out Out, err error) {
+	tool, err := Find(c, name)
+	if err != nil {
+		return out, err
+	}
+	arguments, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	result, err := tool.run(ctx, c, arguments)
+	if err != nil {
+		return out, err
+	}
+	return result.(Out), nil
+}
+
+// InProject is the argument of every tool that works in a repository.
+type InProject struct {
+	Project string `json:"project,omitempty" jsonschema_description:"A project's name or a repository's absolute path. Default: the client's root or working directory."`
+}
+
+func (p InProject) place(ctx context.Context, c Call) (place engine.Place, err error) {
+	if place.Project = p.Project; p.Project == "" {
+		place.Roots, err = c.Client.Roots(ctx)
+	}
+	return place, err
+}
