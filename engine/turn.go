@@ -47,15 +47,15 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node policy.Node
 	if err != nil {
 		return failed(policy.Crashed, err)
 	}
-	prices := map[string]turn.Price{}
-	for model, price := range s.Prices {
-		prices[model] = turn.Price(price)
+	tokens := s.Limits.Tokens
+	if s.Agent.Provider == policy.Claude && !s.Spent.Unpriced {
+		tokens = max(tokens, s.Limits.Ceiling.Tokens) // claude holds to the budget itself, and names its price only at the end.
 	}
 	spec := turn.Spec{
 		ID: tag(task), Agent: s.Agent, Access: s.Access, Dir: e.Worktree(s.ID), PrivateDir: e.path("run", tag(task)),
 		Env: slices.Concat(s.Env, place.env, secrets), System: sent.System, Prompt: sent.Message, Attachments: sent.Attachments,
 		Conversation: node.Conversation, ReadOnly: node.Kind == policy.Chat, Allow: s.Granted(), MCPURL: url, MCPToken: token,
-		BudgetUSD: s.Limits.BudgetUSD - s.Spent.CostUSD, BudgetTokens: max(1, s.Limits.Tokens-s.Spent.Uncached()), Prices: prices,
+		BudgetUSD: s.Limits.BudgetUSD - s.Spent.CostUSD, BudgetTokens: max(1, tokens-s.Spent.Uncached()), Prices: s.Prices,
 		Timeout: s.Limits.TurnTimeout, Silence: s.Limits.Silence,
 	}
 	event.Result = new(turn.Run(running, spec, recorder.observe))

@@ -51,7 +51,13 @@ func Slug(text string, limit int) string {
 		return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '_'
 	})
 	slug := strings.Join(words, "-")
-	return strings.TrimRight(slug[:min(len(slug), limit)], "-")
+	if len(slug) <= limit {
+		return slug
+	}
+	if end := strings.LastIndexByte(slug[:limit+1], '-'); end > 0 {
+		return slug[:end]
+	}
+	return slug[:limit]
 }
 
 // Name is the form in which a typed name is stored and looked up.

@@ -153,7 +153,7 @@ func TestBudget(t *testing.T) {
 		equal(r, "the price is unknown", result.Usage.Unpriced, true)
 
 		r.spec.BudgetTokens, r.spec.BudgetUSD = 0, 2
-		r.spec.Prices = map[string]Price{"private-model": {Input: 1000, Output: 2000}}
+		r.spec.Prices = map[string]policy.Price{"private-model": {Input: 1000, Output: 2000}}
 		result = r.run(policy.OverBudget, costly)
 		equal(r, "usage", result.Usage, policy.Usage{InputTokens: 1000, OutputTokens: 1000, CostUSD: 3})
 	})

@@ -136,7 +136,7 @@ func (r *record) checkBudget() {
 	case r.verdict.kind != "":
 	case spec.BudgetUSD > 0 && used.CostUSD >= spec.BudgetUSD:
 		r.stop(ending{policy.OverBudget, fmt.Sprintf("the turn spent the %.4g USD that were left of the budget", spec.BudgetUSD)})
-	case spec.BudgetTokens > 0 && used.Uncached() >= spec.BudgetTokens:
+	case spec.BudgetTokens > 0 && used.Unpriced && used.Uncached() >= spec.BudgetTokens:
 		r.stop(ending{policy.OverBudget, fmt.Sprintf("the turn spent the %d tokens that were left of the budget", spec.BudgetTokens)})
 	}
 }

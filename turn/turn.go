@@ -36,10 +36,11 @@ type Spec struct {
 	// MCPURL is keel's endpoint for this turn. Empty gives the agent no MCP server.
 	MCPURL, MCPToken string
 	// BudgetUSD and BudgetTokens (uncached) are what is left to spend. 0 is no limit.
+	// BudgetTokens holds only while the price is unknown.
 	BudgetUSD    float64
 	BudgetTokens int64
 	// Prices, by model, take precedence over a CLI's own figures.
-	Prices map[string]Price
+	Prices map[string]policy.Price
 	// Timeout is required.
 	Timeout time.Duration
 	// Silence limits the time without output, outside tool calls. 0 is no limit.
@@ -71,14 +72,6 @@ type Activity struct {
 	Conversation, Text, Tool, CallID string
 	Failed                           bool
 	Usage                            policy.Usage
-}
-
-// Price is what a model costs, in USD per million tokens. A cache price of 0 counts as Input.
-type Price struct {
-	Input      float64 `json:"input"`
-	Output     float64 `json:"output"`
-	CacheRead  float64 `json:"cache_read,omitempty"`
-	CacheWrite float64 `json:"cache_write,omitempty"`
 }
 
 // Resumes reports whether a provider keeps a conversation between turns.

@@ -48,29 +48,27 @@ func runDemo(ctx context.Context, a app, dir string) error {
 		return err
 	}
 	defer stop()
-	var report resources.Report
-	if err := callDemo(ctx, session, "open_session", tools.OpenIn{Goal: demo.Goal, InProject: tools.InProject{Project: example.Repository}, Command: example.Agent}, &report); err != nil {
+	job := tools.OpenIn{Goal: demo.Goal, InProject: tools.InProject{Project: example.Repository}, Command: example.Agent}
+	report, err := callDemo[resources.Report](ctx, session, "open_session", job)
+	for err == nil && report.State == policy.Running {
+		report, err = callDemo[resources.Report](ctx, session, "wait", tools.WaitIn{Session: report.Session})
+	}
+	if err == nil && report.State == policy.Done {
+		report, err = callDemo[resources.Report](ctx, session, "deliver", tools.OfSession{Session: report.Session})
+	}
+	if err != nil {
 		return err
 	}
-	for id := report.Session; report.State == policy.Running; {
-		if err := callDemo(ctx, session, "wait", tools.WaitIn{Session: id}, &report); err != nil {
-			return err
-		}
-	}
-	var thread struct {
+	type page struct {
 		Data resources.List[resources.ThreadLine]
 	}
-	if err := callDemo(ctx, session, "read", tools.ReadIn{URI: "keel://sessions/" + report.Session + "/thread"}, &thread); err != nil {
+	thread, err := callDemo[page](ctx, session, "read", tools.ReadIn{URI: "keel://sessions/" + report.Session + "/thread"})
+	if err != nil {
 		return err
 	}
 	for _, line := range thread.Data.Items {
 		if line.Kind != policy.Acted && line.Kind != policy.Ended && line.Kind != policy.Claimed {
 			say("%-9s %s\n", line.Kind, policy.Headline(line.Text, 130))
-		}
-	}
-	if report.State == policy.Done {
-		if err := callDemo(ctx, session, "deliver", tools.DeliverIn{OfSession: tools.OfSession{Session: report.Session}}, &report); err != nil {
-			return err
 		}
 	}
 	say("\n")
@@ -84,14 +82,15 @@ func runDemo(ctx context.Context, a app, dir string) error {
 	return nil
 }
 
-func callDemo(ctx context.Context, session *mcp.ClientSession, tool string, in, out any) error {
+func callDemo[Out any](ctx context.Context, session *mcp.ClientSession, tool string, in any) (out Out, err error) {
 	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: in})
 	if err != nil {
-		return err
+		return out, err
 	}
 	text := result.Content[0].(*mcp.TextContent).Text
 	if result.IsError {
-		return errors.New(text)
+		return out, errors.New(text)
 	}
-	return json.Unmarshal([]byte(text), out)
+	err = json.Unmarshal([]byte(text), &out)
+	return out, err
 }
