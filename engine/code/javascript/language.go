@@ -118,7 +118,7 @@ const (
 // Scan implements [source.Language].
 func (Language) Scan(file string, src []byte) source.Facts {
 	base := path.Base(file)
-	s := scanner{settings: isSettings(base), manifest: base == "package.json"}
+	s := scanner{settings: isSettings(base), manifest: base == "package.json" || strings.HasPrefix(base, "deno.")}
 	switch formatOf(file) {
 	case script:
 		s.typed = strings.HasSuffix(file, ".tsx")
@@ -151,7 +151,7 @@ func (Language) Scan(file string, src []byte) source.Facts {
 
 func (s *scanner) declare(file string, src []byte) {
 	declare := func(name string) { s.facts.Declares = append(s.facts.Declares, name) }
-	if s.manifest {
+	if path.Base(file) == "package.json" {
 		if name := parseManifest(src).Name; name != "" {
 			declare(packagePrefix + name)
 		}

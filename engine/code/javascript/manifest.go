@@ -141,19 +141,23 @@ func (m *manifest) entries() []string {
 	return slices.Concat(m.Main, m.Module, m.Types, m.Typings, m.Source, m.Svelte, m.Style, m.Browser)
 }
 
-// testWords lists the words of the scripts that run tests, and of the scripts that those call.
+// testWords lists the words of the test script, or failing that of any named like one, and of the scripts that those call.
 func (m *manifest) testWords() []string {
-	var words []string
-	var open []string
-	for _, name := range slices.Sorted(maps.Keys(m.Scripts)) {
-		if strings.Contains(name, "test") {
+	var words, open []string
+	names := slices.Sorted(maps.Keys(m.Scripts))
+	for _, name := range names {
+		if _, plain := m.Scripts["test"]; name == "test" || name == "pretest" || name == "test:unit" || !plain && strings.Contains(name, "test") {
 			open = append(open, name)
 		}
 	}
 	for i := 0; i < len(open); i++ {
 		for _, word := range strings.FieldsFunc(m.Scripts[open[i]], func(r rune) bool { return strings.ContainsRune(" \t\"'=;&|", r) }) {
-			if _, isScript := m.Scripts[word]; isScript && !slices.Contains(open, word) {
-				open = append(open, word)
+			// The runners of scripts take "npm:build" and "test:*" too.
+			for _, name := range names {
+				called := strings.TrimPrefix(word, "npm:")
+				if (name == called || name == "pre"+called || strings.Contains(called, ":*") && source.Match(called, name)) && !slices.Contains(open, name) {
+					open = append(open, name)
+				}
 			}
 			words = append(words, word)
 		}

@@ -16,6 +16,11 @@ func (s *scanner) settingsIn() {
 		switch s.text(property.from) {
 		case "jest", "vitest", "mocha", "ava", "tap", "babel", "browser":
 			s.settingsWithin(span{property.from + 1, property.to})
+		case "imports":
+			// Deno's import map is a list of aliases. Node's keys start with "#", and have rules of their own.
+			if !strings.HasPrefix(s.text(property.from+3), "#") {
+				s.aliases(aliasRef, span{property.from + 2, property.to})
+			}
 		case "_moduleAliases":
 			s.aliases(aliasRef, span{property.from + 2, property.to})
 		}
