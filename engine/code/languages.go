@@ -10,5 +10,5 @@ import (
 
 // languages lists what keel can read. The first that claims a file gets it.
 func languages() []source.Language {
-	return []source.Language{javascript.Language{}, python.Language{}, golang.Language{}, java.Language{}}
+	return []source.Language{javascript.New(), python.Language{}, golang.Language{}, java.Language{}}
 }

@@ -42,6 +42,12 @@ func (ix *Index) currentStatus(ctx context.Context) (*status, error) {
 		now.head, err = ix.head(ctx)
 		return err
 	})
+	if last == nil && ix.watching() {
+		// One refresh ahead of git lets every later status be a small one.
+		if _, err := ix.Graph(ctx); err != nil {
+			return nil, errors.Join(err, together.Wait())
+		}
+	}
 	if last == nil {
 		// Git and the index do not wait for each other. Whatever the index finds touched is asked about again.
 		last = &status{touched: ix.listen(true)}
@@ -55,7 +61,10 @@ func (ix *Index) currentStatus(ctx context.Context) (*status, error) {
 		return err
 	})
 	err := together.Wait()
-	if now.touched = last.touched; err == nil && last.graph != nil {
+	ix.mu.Lock()
+	now.staged, now.touched = ix.checkout.Staged(), last.touched
+	ix.mu.Unlock()
+	if err == nil && last.graph != nil {
 		err = ix.catchUp(ctx, last, now)
 	}
 	if err != nil {
@@ -66,9 +75,14 @@ func (ix *Index) currentStatus(ctx context.Context) (*status, error) {
 	return now, nil
 }
 
+func (ix *Index) watching() bool {
+	ix.mu.Lock()
+	defer ix.mu.Unlock()
+	return ix.options.Watch
+}
+
 func (ix *Index) catchUp(ctx context.Context, last, now *status) (err error) {
 	ix.mu.Lock()
-	now.staged = ix.checkout.Staged()
 	blind := ix.checkout.HasSubmodules()
 	ix.mu.Unlock()
 	paths := ix.take(now.touched)

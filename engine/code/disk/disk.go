@@ -7,7 +7,6 @@ package disk
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -169,7 +168,7 @@ func (c *Checkout) walk(ctx context.Context, s *survey, round []*folder) error {
 			return err
 		}
 		// A parent goes first, since it may have lost the child.
-		slices.SortFunc(seen, func(a, b *folder) int { return cmp.Compare(a.child(""), b.child("")) })
+		slices.SortFunc(seen, func(a, b *folder) int { return a.depth() - b.depth() })
 		round = nil
 		for _, f := range seen {
 			if old := c.folders[f.path]; old != nil {

@@ -3,6 +3,7 @@ package disk
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"keel/engine/code/graph"
 	"keel/engine/code/wire"
@@ -57,6 +58,13 @@ func (f *folder) child(name string) string {
 		return name
 	}
 	return f.path + "/" + name
+}
+
+func (f *folder) depth() int {
+	if f.path == "." {
+		return -1
+	}
+	return strings.Count(f.path, "/")
 }
 
 func (f *folder) entry(name string) entry {

@@ -44,7 +44,7 @@ func readFile(path string, buf []byte) ([]byte, error) {
 			if max(int(st.Size), len(buf)) > graph.MaxFileSize || st.Mode&unix.S_IFMT != unix.S_IFREG {
 				return nil, fs.ErrInvalid
 			}
-			buf = slices.Grow(buf, max(int(st.Size)-len(buf), 0)+4096)
+			buf = slices.Grow(buf, max(int(st.Size)-len(buf), len(buf))+4096)
 		}
 		n, err := unix.Read(fd, buf[len(buf):cap(buf)])
 		switch {

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"fmt"
+	"path"
 	"slices"
 
 	"keel/engine/code/source"
@@ -11,38 +12,44 @@ import (
 type blindSpots struct {
 	*walk
 	tests []string
-	// withReaders and whole hold the projects that have been widened already.
-	withReaders, whole []string
+	// These hold the projects that have been widened already, in each way.
+	withReaders, withIncluders, whole []string
 }
 
 // widen takes one changed file. If it selects a whole project, it says why.
 func (b *blindSpots) widen(changed id) (reason string) {
-	path, g := b.name(changed), b.After
-	if !g.Has(path) {
+	file, g := b.name(changed), b.After
+	if !g.Has(file) {
 		g = b.Before
 	}
-	_, n := g.find(path)
-	if n == nil || n.role == source.Test || isInert(path) {
+	_, n := g.find(file)
+	if n == nil || n.role == source.Test || isInert(file) {
 		return ""
 	}
 	// Source among the tests that none of them loads is their input.
-	if n.role == source.Code && !source.InFixtureFolder(path) && (!source.InTestFolder(path) || g.Covered(path)) {
+	if n.role == source.Code && !source.InFixtureFolder(file) && (!source.InTestFolder(file) || g.Covered(file)) {
 		return ""
 	}
-	project := b.testedProject(g, path)
+	project := b.testedProject(g, file)
 	first := len(b.order)
 	defer func() { b.spreadFrom(first, anyEdge) }()
 
 	switch {
 	case n.kind == Submodule:
-		reason = "keel cannot see into the submodule " + path
-	case n.role == source.Data && source.Dir(path) == project:
-		reason = path + " lies beside the project's manifest, where tools look for settings"
+		reason = "keel cannot see into the submodule " + file
+	case n.role == source.Data && source.Dir(file) == project:
+		reason = file + " lies beside the project's manifest, where tools look for settings"
 	case !g.isNamed(changed, project):
-		reason = fmt.Sprintf("no code that the tests reach names %s, so any of it may read the file", path)
+		reason = fmt.Sprintf("no code that the tests reach names %s, so any of it may read the file", file)
 	case n.role != source.Config && !slices.Contains(b.withReaders, project):
 		b.withReaders = append(b.withReaders, project)
 		b.visitProject(project, changed, func(n *node) bool { return n.readsFiles })
+	}
+	if kind := project + path.Ext(file); reason == "" && n.role == source.Data && canInclude(file) && !slices.Contains(b.withIncluders, kind) {
+		b.withIncluders, first = append(b.withIncluders, kind), 0
+		b.markRewritten(b.visitProject(project, changed, func(n *node) bool {
+			return n.kind == Regular && n.role == source.Data && path.Ext(n.name) == path.Ext(file)
+		}))
 	}
 	if reason != "" && !slices.Contains(b.whole, project) {
 		b.whole = append(b.whole, project)
@@ -52,24 +59,26 @@ func (b *blindSpots) widen(changed id) (reason string) {
 	return reason
 }
 
-func (b *blindSpots) visitProject(project string, cause id, accept func(*node) bool) {
+func (b *blindSpots) visitProject(project string, cause id, accept func(*node) bool) (visited []id) {
 	for i, n := range b.After.nodes {
 		if accept(n) && within(project, n.name) {
 			b.visit(id(i), cause)
+			visited = append(visited, id(i))
 		}
 	}
+	return visited
 }
 
 // testedProject is the nearest project above a file that has tests, and is not itself a test's input.
-func (b *blindSpots) testedProject(g *Graph, path string) string {
+func (b *blindSpots) testedProject(g *Graph, file string) string {
 	for {
-		project := g.project(path)
+		project := g.project(file)
 		i, _ := slices.BinarySearch(b.tests, project+"/")
 		tested := i < len(b.tests) && within(project, b.tests[i])
 		if project == "." || tested && !source.InFixtureFolder(project+"/") {
 			return project
 		}
-		path = project
+		file = project
 	}
 }
 
@@ -85,7 +94,7 @@ func (g *Graph) isNamed(file id, project string) bool {
 				if g.reachable()[i] || isImport(e) && open[0] == file && n.role == source.Code {
 					return true
 				}
-			case !seen[i] && (n.name[0] != globGroup || !within(fixedFolder(n.name[1:]), project+"/")):
+			case !seen[i] && (!n.isGlob() || !within(fixedFolder(n.name[1:]), project+"/")):
 				open, seen[i] = append(open, i), true
 			}
 		}

@@ -92,7 +92,7 @@ func (g *Graph) Covered(path string) bool {
 // isCatchAll says whether a node is a glob over a whole project, which stands for ignorance, not for use.
 func (g *Graph) isCatchAll(i id) bool {
 	n := g.nodes[i]
-	return n.kind == group && n.name[0] == globGroup && isProject(fixedFolder(n.name[1:]), g.Has)
+	return n.isGlob() && isProject(fixedFolder(n.name[1:]), g.Has)
 }
 
 // reachFromTests marks what the tests may run. A file that they only read is not marked.

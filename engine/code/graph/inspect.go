@@ -154,7 +154,7 @@ func (t *tree) importedDirectly(e source.Edge) []string {
 	switch {
 	case e.Kind != source.Imports:
 	case e.To.Form == source.Pattern:
-		return t.graph.files.matching(t.realPattern(e.To.Text))
+		return matching(t.graph.files.sorted, t.realPattern(e.To.Text))
 	case e.To.Form == source.OneFile:
 		if _, n := t.file(e.To.Text); n != nil {
 			return []string{n.name}

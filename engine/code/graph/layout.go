@@ -84,3 +84,13 @@ func isInert(file string) bool {
 	picture := slices.Contains([]string{".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"}, extension)
 	return prose && !nested || (prose || picture) && source.InFolder(file, "docs", "doc", "documentation")
 }
+
+// canInclude says whether a data file is of a format in which one file can include another, as templates and schemas do.
+func canInclude(file string) bool {
+	switch path.Ext(file) {
+	case ".html", ".htm", ".j2", ".jinja", ".jinja2", ".tmpl", ".tpl", ".gohtml", ".hbs", ".ejs", ".pug", ".njk", ".mustache", ".liquid",
+		".ftl", ".vm", ".jsp", ".graphql", ".gql", ".proto", ".glsl", ".wgsl", ".xml", ".xsd", ".xsl", ".yaml", ".yml", ".sql", ".conf":
+		return true
+	}
+	return false
+}

@@ -2,7 +2,6 @@ package graph
 
 import (
 	"slices"
-	"strings"
 	"sync"
 
 	"keel/engine/code/parallel"
@@ -115,21 +114,18 @@ func (t *tree) link(self id) *node {
 	var stated []source.Edge
 	switch {
 	case n.kind != group:
-		var facts source.Facts
-		var links source.Links
-		facts, links = t.linkFile(&n)
+		facts, links := t.linkFile(&n)
 		n.role, n.readsFiles, stated = links.Role, facts.ReadsFiles, links.Edges
 		edges = t.linkPaths(&n, facts)
-	case n.name[0] == globGroup:
-		for _, path := range t.graph.files.matching(n.name[1:]) {
-			edges = append(edges, newEdge(t.graph.files.ids[path], source.Imports, false))
-		}
+	case n.isGlob():
+		edges = t.graph.files.edgesTo(matching(t.graph.files.sorted, n.name[1:]))
 	case n.name[0] == suffixGroup:
-		stated = t.linkSuffix(n.name[1:])
+		edges = t.linkSuffix(n.name[1:])
 	default:
 		maker = n.name[0]
 		stated = t.graph.languages[maker-1].Group(t, n.name[1:])
 	}
+	edges = slices.Grow(edges, len(stated))
 	for _, e := range stated {
 		if to, ok := t.resolve(maker, e.To); ok {
 			edges = append(edges, newEdge(to, e.Kind, e.TypeOnly))
@@ -179,33 +175,4 @@ func (t *tree) realPattern(pattern string) string {
 		return pattern
 	}
 	return join(t.realFolder(dir), pattern[len(dir)+1:])
-}
-
-// fixedFolder is the deepest folder that holds every match of a pattern.
-func fixedFolder(pattern string) string {
-	fixed, _, _ := strings.Cut(pattern, "*")
-	return source.Dir(fixed)
-}
-
-func (s *fileSet) matching(pattern string) []string {
-	dir := fixedFolder(pattern)
-	if pattern == join(dir, "**") {
-		return s.under(dir)
-	}
-	var matches []string
-	ending := strings.TrimPrefix(pattern[strings.LastIndexByte(pattern, '*')+1:], "/")
-	for _, path := range s.under(dir) {
-		if strings.HasSuffix(path, ending) && source.Match(pattern, path) {
-			matches = append(matches, path)
-		}
-	}
-	return matches
-}
-
-// globMatchesAny stands in for a glob's probes, which would be touched by any file beneath its folder.
-func (n *node) globMatchesAny(sorted []string) bool {
-	if len(sorted) == 0 || n.kind != group || n.name[0] != globGroup {
-		return false
-	}
-	return len((&fileSet{sorted: sorted}).matching(n.name[1:])) > 0
 }

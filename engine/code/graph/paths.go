@@ -43,6 +43,13 @@ func (p *pathLinker) link(text string) {
 	// Unless the file opens files, "/users" is a route, and names no folder.
 	folders := p.opens || text[0] != '/'
 	anchored := strings.HasPrefix(text, "./") || strings.HasPrefix(text, "../")
+	if group := strings.IndexAny(text, "{["); group >= 0 && strings.Contains(text, "*") {
+		text = text[:group] + "*"
+	}
+	if strings.HasPrefix(text, "**/") && p.opens {
+		// A search of every folder starts from the working directory, if not from a folder that is named too.
+		p.add(source.Glob(join(p.project(p.from), text)), p.far)
+	}
 	for strings.HasPrefix(text, "*/") || strings.HasPrefix(text, "**/") {
 		text = strings.TrimLeft(text, "*")[1:]
 	}
@@ -141,22 +148,24 @@ func (p *pathLinker) addSuffix(tail, pattern string) {
 	p.edges = append(p.edges, newEdge(p.group(name), p.far, false))
 }
 
-func (t *tree) linkSuffix(name string) []source.Edge {
+func (t *tree) linkSuffix(name string) []edge {
 	parts := strings.SplitN(name, "\x00", 3)
 	scope, tail, pattern := parts[0], parts[1], parts[2]
 	candidates := t.Named(baseName(tail))
 	if pattern != "" {
 		candidates = t.foldersNamed(baseName(tail))
 	}
-	var edges []source.Edge
+	var edges []edge
+	ending := "/" + tail
 	for _, found := range candidates {
-		switch {
-		case !within(scope, found) || found != tail && !strings.HasSuffix(found, "/"+tail):
-		case pattern == "":
-			edges = append(edges, source.Edge{To: source.File(found)})
-		default:
-			edges = append(edges, source.Edge{To: source.Glob(join(found, pattern))})
+		if !within(scope, found) || found != tail && !strings.HasSuffix(found, ending) {
+			continue
 		}
+		to := t.graph.files.ids[found]
+		if pattern != "" {
+			to = t.group(groupName(globGroup, join(found, pattern)))
+		}
+		edges = append(edges, newEdge(to, source.Imports, false))
 	}
 	return edges
 }

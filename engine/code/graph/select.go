@@ -128,10 +128,18 @@ func (w *walk) begin(paths []string) (changed []id) {
 	for _, path := range paths {
 		if n, ok := w.all.files.ids[path]; ok {
 			w.visit(n, n)
-			changed, w.rewritten[n] = append(changed, n), true
+			changed = append(changed, n)
 		}
 	}
-	for open := slices.Clone(changed); len(open) > 0; open = open[1:] {
+	w.markRewritten(changed)
+	return changed
+}
+
+func (w *walk) markRewritten(files []id) {
+	for _, n := range files {
+		w.rewritten[n] = true
+	}
+	for open := slices.Clone(files); len(open) > 0; open = open[1:] {
 		for _, g := range w.graphs {
 			for _, e := range g.incoming().of(open[0]) {
 				if n := e.node(); !w.rewritten[n] && (g.nodes[n].kind == group || g.nodes[n].kind == Symlink) {
@@ -140,7 +148,6 @@ func (w *walk) begin(paths []string) (changed []id) {
 			}
 		}
 	}
-	return changed
 }
 
 // spread visits whatever depends on a visited node by an edge that follow accepts.

@@ -144,7 +144,7 @@ func (u *update) place(scanned []*node) {
 		}
 	}
 	if len(u.added)+len(u.removed) > 0 {
-		u.next.files = newFileSet(ids, mergeSorted(u.old.files.sorted, u.added, u.removed))
+		u.next.files = newFileSet(ids, toggled(u.old.files.sorted, slices.Concat(u.added, u.removed)))
 	}
 }
 
@@ -209,26 +209,30 @@ func (u *update) stale() []id {
 			}
 		}
 	}
-	moved := distinct(slices.Concat(u.added, u.removed))
+	slices.Sort(u.added)
+	slices.Sort(u.removed)
 	stale := u.unlinked
 	for i, n := range u.next.nodes {
-		if n.kind != Absent && (everything || u.changed.touches(n.probes) || n.globMatchesAny(moved)) {
+		switch {
+		case n.isGlob():
+			u.next.nodes[i] = u.next.files.patchGlob(n, u.added, u.removed)
+		case n.kind != Absent && (everything || u.changed.touches(n.probes)):
 			stale = append(stale, id(i))
 		}
 	}
 	return distinct(stale)
 }
 
-// mergeSorted returns sorted with some paths added and some removed.
-func mergeSorted(sorted, added, removed []string) []string {
-	merged := make([]string, 0, len(sorted)+len(added))
-	for _, file := range distinct(slices.Concat(added, removed)) {
-		before, present := slices.BinarySearch(sorted, file)
+// toggled returns a sorted list with each item removed if it was there, and else added.
+func toggled[T ~uint32 | ~string](sorted, items []T) []T {
+	merged := make([]T, 0, len(sorted)+len(items))
+	for _, item := range distinct(items) {
+		before, present := slices.BinarySearch(sorted, item)
 		merged, sorted = append(merged, sorted[:before]...), sorted[before:]
 		if present {
 			sorted = sorted[1:]
 		} else {
-			merged = append(merged, file)
+			merged = append(merged, item)
 		}
 	}
 	return append(merged, sorted...)

@@ -190,6 +190,10 @@ func (s *scanner) load(i, open int) {
 		return
 	}
 	text, kind := s.fold(argument), uint8(importRef)
+	// A query that defeats the module cache leaves the file known.
+	if file, _, queried := strings.Cut(text, "?"); queried && !strings.Contains(file, unknown) {
+		text = file
+	}
 	if strings.Contains(text, unknown) {
 		s.add(computedRef, text[:min(len(text), 1024)])
 		return

@@ -10,12 +10,21 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"keel/engine/code/source"
 )
 
 // Language implements [source.Language] and [source.Narrower].
-type Language struct{}
+type Language struct {
+	// buffers holds lists of tokens, which would otherwise be most of what scanning allocates.
+	buffers *sync.Pool
+}
+
+// New returns the language.
+func New() Language {
+	return Language{&sync.Pool{New: func() any { return new([]token) }}}
+}
 
 // Name implements [source.Language].
 func (Language) Name() string { return "javascript" }
@@ -116,9 +125,11 @@ const (
 )
 
 // Scan implements [source.Language].
-func (Language) Scan(file string, src []byte) source.Facts {
+func (l Language) Scan(file string, src []byte) source.Facts {
 	base := path.Base(file)
 	s := scanner{settings: isSettings(base), manifest: base == "package.json" || strings.HasPrefix(base, "deno.")}
+	s.buffer = l.buffers.Get().(*[]token)
+	defer l.buffers.Put(s.buffer)
 	switch formatOf(file) {
 	case script:
 		s.typed = strings.HasSuffix(file, ".tsx")

@@ -20,7 +20,7 @@ func (Language) Link(t source.Tree, file string, facts source.Facts) source.Link
 	l := linker{resolver: newResolver(t, source.Dir(file)), file: file}
 	l.links.Role = l.role(facts)
 	for _, ref := range facts.Refs {
-		l.ref(ref)
+		l.ref(ref, facts)
 	}
 	l.relativePaths(facts)
 	l.implied(facts)
@@ -52,7 +52,7 @@ func (l *linker) addFiles(files []string, kind source.Kind) {
 	}
 }
 
-func (l *linker) ref(ref source.Ref) {
+func (l *linker) ref(ref source.Ref, facts source.Facts) {
 	switch ref.Kind {
 	case importRef, typeRef:
 		l.imports(ref)
@@ -66,7 +66,7 @@ func (l *linker) ref(ref source.Ref) {
 	case globRef:
 		l.glob(ref.Text)
 	case mentionRef:
-		l.addFiles(l.mentioned(ref.Text), source.Uses)
+		l.mention(ref.Text, facts)
 	case styleRef:
 		l.addFiles(l.styleSheets(ref.Text), source.Imports)
 	}
@@ -93,7 +93,7 @@ func (l *linker) imports(ref source.Ref) (found []string) {
 		l.missing(path.Join(l.from, specifier))
 	case isBuiltIn(name) || l.packageFolders(name) != nil:
 	default:
-		l.outside(name, specifier)
+		l.outside(name, specifier, ref.Kind == typeRef)
 	}
 	return found
 }
@@ -110,7 +110,7 @@ func (l *linker) missing(place string) {
 }
 
 // outside takes a specifier that names nothing in the repository by any rule that keel has read.
-func (l *linker) outside(name, specifier string) {
+func (l *linker) outside(name, specifier string, typeOnly bool) {
 	aliased, required := l.isAliased(specifier), l.isRequired(name)
 	var guesses []string
 	if aliased || !required {
@@ -122,14 +122,16 @@ func (l *linker) outside(name, specifier string) {
 	} else if guesses == nil {
 		l.links.Unresolved = append(l.links.Unresolved, specifier)
 	}
-	if aliased || guesses == nil && !isPackageName(name) && specifier[0] != '/' {
+	// A name that no manifest asks for may be an alias that is worked out at run time.
+	stranger := !required && guesses == nil && specifier[0] != '/' && (!isPackageName(name) || l.hasHiddenAliases() && !typeOnly)
+	if aliased || stranger {
 		l.add(source.Glob(path.Join(l.project(), "**")), source.Uses)
 	}
 }
 
 // computed links to all that a specifier with unknown parts may load.
 func (l *linker) computed(pattern string) {
-	fixed, _, _ := strings.Cut(pattern, unknown)
+	fixed := fixedPart(pattern)
 	dir, start := path.Split(fixed)
 	var folders []string
 	switch name, subpath := splitPackage(fixed); {
@@ -170,6 +172,31 @@ func (l *linker) glob(pattern string) {
 	default:
 		l.add(source.Glob(path.Join(l.project(), "**")), source.Uses)
 	}
+}
+
+func (l *linker) mention(text string, facts source.Facts) {
+	found := l.mentioned(text)
+	l.addFiles(found, source.Uses)
+	tail, rootless := strings.CutPrefix(text, unknown+"/")
+	switch {
+	case found != nil || strings.Trim(tail, "./*") == "":
+	case rootless && !strings.Contains(tail, unknown):
+		for _, file := range l.Named(path.Base(tail)) {
+			if _, inside := beneath(l.project(), file); inside && strings.HasSuffix(file, "/"+tail) {
+				l.add(source.File(file), source.Uses)
+			}
+		}
+	case facts.ReadsFiles:
+		// Settings that list a folder load what they find in it.
+		if dir := path.Join(l.from, fixedPart(tail)); dir != l.from && l.HasDir(dir) {
+			l.add(source.Glob(path.Join(dir, "**")), source.Uses)
+		}
+	}
+}
+
+func fixedPart(pattern string) string {
+	fixed, _, _ := strings.Cut(pattern, unknown)
+	return fixed
 }
 
 // mentioned resolves a string that is not known to be a specifier, nor what it is relative to.

@@ -97,6 +97,9 @@ func substitute(patterns map[string]targets, specifier string) []string {
 			best, middle, longest = key, strings.TrimSuffix(rest, suffix), len(prefix)
 		}
 	}
+	if longest < 0 {
+		return nil
+	}
 	var found []string
 	for _, target := range patterns[best] {
 		if strings.HasSuffix(best, "/") {

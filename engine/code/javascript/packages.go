@@ -118,6 +118,10 @@ func (r *resolver) isAliased(specifier string) bool {
 	})
 }
 
+func (r *resolver) hasHiddenAliases() bool {
+	return slices.ContainsFunc(r.tools, func(tool *toolSettings) bool { return tool.aliases[unknown] != nil })
+}
+
 func isPackageName(name string) bool {
 	scope, rest, nested := strings.Cut(name, "/")
 	if nested {

@@ -114,12 +114,12 @@ func (r *resolver) files(place string) []string {
 	stem := strings.TrimSuffix(place, extension)
 	var twins []string
 	switch extension {
-	case ".js", ".jsx":
+	case ".js", ".jsx", ".ts", ".tsx":
 		twins = []string{".ts", ".tsx", ".d.ts", ".js", ".jsx"}
-	case ".mjs":
-		twins = []string{".mts", ".d.mts"}
-	case ".cjs":
-		twins = []string{".cts", ".d.cts"}
+	case ".mjs", ".mts":
+		twins = []string{".mts", ".d.mts", ".mjs"}
+	case ".cjs", ".cts":
+		twins = []string{".cts", ".d.cts", ".cjs"}
 	}
 	if strings.HasSuffix(stem, "/") || stem == "" {
 		stem, extension = place, "" // The name starts with its only dot.

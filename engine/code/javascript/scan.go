@@ -55,7 +55,7 @@ type scanner struct {
 	ambient            bool
 	// bareUntil is the end of the call whose arguments are paths.
 	bareUntil int
-	buffer    []token
+	buffer    *[]token
 }
 
 type refKey struct {
@@ -104,10 +104,7 @@ func (s *scanner) script(src []byte, jsx bool) {
 }
 
 func (s *scanner) lex(src []byte, jsx bool) (trusted bool) {
-	if s.buffer == nil {
-		s.buffer = make([]token, 0, min(len(src)/5+8, window))
-	}
-	l := lexer{src: src, tokens: s.buffer, jsx: jsx, comment: s.comment, flush: func(list []token) {
+	l := lexer{src: src, tokens: *s.buffer, jsx: jsx, comment: s.comment, flush: func(list []token) {
 		const lookUps = 24
 		s.evaluator, s.bareUntil = evaluator{&tokens{src, list}, lookUps}, 0
 		if s.pair(); s.settings {
@@ -118,7 +115,7 @@ func (s *scanner) lex(src []byte, jsx bool) (trusted bool) {
 		}
 	}}
 	l.run()
-	s.buffer = l.tokens
+	*s.buffer = l.tokens
 	return !l.confused
 }
 
@@ -131,6 +128,7 @@ func (s *scanner) importLines(src []byte) {
 }
 
 func (s *scanner) statements() {
+	const longestPath = 400
 	for i := 0; i < len(s.list); i++ {
 		switch s.list[i].kind {
 		case word:
@@ -139,11 +137,11 @@ func (s *scanner) statements() {
 			}
 			i = s.keyword(i)
 		case quoted:
-			s.literal(s.bytes(i), i < s.bareUntil)
+			if s.list[i].end-s.list[i].start < longestPath {
+				s.literal(s.bytes(i), i < s.bareUntil)
+			}
 		case templateOpen:
-			if s.mate(i) == i+2 {
-				s.literal(s.bytes(i+1), i < s.bareUntil)
-			} else if s.mate(i) < len(s.list) && s.list[s.mate(i)].end-s.list[i].start < 400 {
+			if s.mate(i) < len(s.list) && s.list[s.mate(i)].end-s.list[i].start < longestPath {
 				s.literal([]byte(s.template(i, deepest)), i < s.bareUntil)
 			}
 		case element:
@@ -165,7 +163,7 @@ func (s *scanner) literal(text []byte, bare bool) {
 		}
 		bare = bare || spaced
 	}
-	s.facts.AddPath(text, bare)
+	s.facts.AddPath(bytes.TrimPrefix(text, []byte("<rootDir>/")), bare)
 }
 
 // keyword scans the declaration that a word may start, and returns the last token that it has used up.

@@ -37,6 +37,10 @@ func (s *scanner) settingsWithin(part span) {
 			}
 		}
 		switch {
+		case s.kind(i+1) == '+' && s.kind(i-1) != '+':
+			s.add(mentionRef, s.fold(s.expression(i)))
+		case s.is(i, "alias") || s.is(i, "moduleNameMapper") || s.is(i, "resolveId"):
+			s.add(aliasRef, unknown, unknown)
 		case kind == quoted && !s.is(i-1, "from"):
 			s.add(mentionRef, s.text(i))
 		case kind == templateOpen:
@@ -95,9 +99,10 @@ func (s *scanner) eachString(kind uint8, value span) {
 	}
 }
 
-// aliases reads `{ name: target }` and `[{ find: name, replacement: target }]`.
+// aliases reads `{ name: target }` and `[{ find: name, replacement: target }]`. Any other is an alias of unknown name.
 func (s *scanner) aliases(kind uint8, value span) {
 	if bracket := s.kind(value.from); bracket != '{' && bracket != '[' {
+		s.add(aliasRef, unknown, unknown)
 		return
 	}
 	for item := range s.items(value.from) {
@@ -105,6 +110,8 @@ func (s *scanner) aliases(kind uint8, value span) {
 			s.findAndReplace(item.from)
 		} else if (first == word || first == quoted) && s.kind(item.from+1) == ':' {
 			s.add(kind, s.text(item.from), s.aliasTargets(span{item.from + 2, item.to})...)
+		} else {
+			s.add(aliasRef, unknown, unknown)
 		}
 	}
 }
@@ -128,6 +135,8 @@ func (s *scanner) findAndReplace(open int) {
 			targets[i] += restOfSpecifier
 		}
 		s.add(mapperRef, s.text(find), targets...)
+	default:
+		s.add(aliasRef, unknown, unknown)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -20,6 +21,8 @@ type tsconfig struct {
 	references []string
 	baseURL    string
 	paths      map[string]targets
+	// starred is the part of paths that a specifier must be tried against, key by key.
+	starred map[string]targets
 	// pathsDir is the folder of the file that set paths, which they start from if there is no baseURL.
 	pathsDir        string
 	rootDirs        []string
@@ -57,6 +60,8 @@ func loadTSConfig(t source.Tree, file string) *tsconfig {
 	return source.Memo(t, "js tsconfig "+file, func(t source.Tree) *tsconfig {
 		c := &tsconfig{dir: source.Dir(file)}
 		c.apply(t, file)
+		c.starred = maps.Clone(c.paths)
+		maps.DeleteFunc(c.starred, func(key string, _ targets) bool { return !strings.Contains(key, "*") })
 		for _, reference := range readTSConfigFile(t, file).References {
 			target := path.Join(c.dir, reference.Path)
 			if !strings.HasSuffix(target, ".json") {
@@ -150,7 +155,11 @@ func tsconfigsIn(t source.Tree, dir string) []*tsconfig {
 // mapped lists the places that "paths" gives for a specifier.
 func (c *tsconfig) mapped(specifier string) []string {
 	var places []string
-	for _, target := range substitute(c.paths, specifier) {
+	found, exact := c.paths[specifier]
+	if !exact {
+		found = substitute(c.starred, specifier)
+	}
+	for _, target := range found {
 		places = append(places, c.place(cmp.Or(c.baseURL, c.pathsDir), target))
 	}
 	return places

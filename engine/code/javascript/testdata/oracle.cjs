@@ -8,21 +8,25 @@ const files = JSON.parse(fs.readFileSync(0, 'utf8'));
 const known = new Set(files);
 
 // Nothing is installed, so the host pretends that the repository's packages are linked into node_modules.
+const manifest = (dir) => ts.readConfigFile(path.join(dir, 'package.json'), ts.sys.readFile).config ?? {};
 const linked = new Map();
 for (const file of files.filter((f) => path.basename(f) === 'package.json' && !/fixture|node_modules/.test(f))) {
-  const { name } = ts.readConfigFile(path.join(root, file), ts.sys.readFile).config ?? {};
+  const { name } = manifest(path.join(root, path.dirname(file)));
   if (name) linked.set(name, path.join(root, path.dirname(file)));
 }
-const modules = path.join(root, 'node_modules');
 function real(file) {
-  const [, name, rest] = (file.startsWith(modules + '/') && /^((?:@[^/]+\/)?[^/]+)(.*)/.exec(file.slice(modules.length + 1))) || [];
-  return linked.has(name) ? linked.get(name) + rest : file;
+  const [, owner, name, rest] = /^(.*?)\/node_modules\/((?:@[^/]+\/)?[^/]+)(.*)/.exec(file) ?? [];
+  if (!name) return file;
+  const { dependencies, devDependencies } = manifest(owner);
+  const place = /^(?:file|link):(.*)/.exec(dependencies?.[name] ?? devDependencies?.[name]);
+  if (place) return path.resolve(owner, place[1]) + rest;
+  return owner === root && linked.has(name) ? linked.get(name) + rest : file;
 }
 const host = {
   ...ts.sys,
   fileExists: (file) => ts.sys.fileExists(real(file)),
   readFile: (file) => ts.sys.readFile(real(file)),
-  directoryExists: (dir) => dir.startsWith(modules) || ts.sys.directoryExists(dir),
+  directoryExists: (dir) => dir.includes('/node_modules') || ts.sys.directoryExists(dir),
   realpath: real,
   readDirectory: () => [],
   onUnRecoverableConfigFileDiagnostic() {},
