@@ -63,7 +63,7 @@ func (s *scanner) exportDeclaration(i int) int {
 	var taken, given []string
 	switch s.kind(at) {
 	case '*':
-		if taken, at = []string{"*"}, at+1; s.is(at, "as") {
+		if taken, given, at = []string{"*"}, []string{"*"}, at+1; s.is(at, "as") {
 			given, at = []string{s.text(at + 1)}, at+2
 		}
 	case '{':
