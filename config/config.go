@@ -27,6 +27,9 @@ type Config struct {
 	Worker    Worker    `mapstructure:"worker"`
 	HTTP      HTTP      `mapstructure:"http"`
 	GitHub    GitHub    `mapstructure:"github"`
+	// MaxTests and MaxSeconds cap a preflight or a verdict that sets no cap itself. Zero is none.
+	MaxTests   int `mapstructure:"max_tests"`
+	MaxSeconds int `mapstructure:"max_seconds"`
 }
 
 // Providers says where the agent CLIs are, when PATH does not.

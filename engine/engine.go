@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"keel/config"
+	"keel/engine/code"
 	"keel/policy"
 	"keel/store"
 	"keel/turn/process"
@@ -37,6 +38,8 @@ type Engine struct {
 	observe  Observer
 	// env is the part of this process's environment that sessions record.
 	env func() []string
+	// indexes holds the import graphs, for the code tools and for sessions alike.
+	indexes *code.Indexes
 
 	mu sync.Mutex
 	// inline is the worker of an ephemeral process, once it has work.
@@ -46,10 +49,12 @@ type Engine struct {
 
 // New returns an engine. It touches no file, so that a server answers its first request at once.
 func New(cfg config.Config, endpoint Endpoint, observe Observer) *Engine {
-	return &Engine{
+	e := &Engine{
 		Config: cfg, endpoint: endpoint, observe: observe, spawned: map[string]time.Time{},
 		env: sync.OnceValue(func() []string { return process.Environment(context.Background(), os.Environ()) }),
 	}
+	e.indexes = e.newIndexes(false)
+	return e
 }
 
 // Ready opens the store. Call it before any method but Watch and Close.
@@ -64,6 +69,7 @@ func (e *Engine) Ready(ctx context.Context) (err error) {
 
 // Close stops an ephemeral process's work, which then waits for a decision to resume.
 func (e *Engine) Close() error {
+	defer e.indexes.Close()
 	e.mu.Lock()
 	inline, opened := e.inline, e.Store
 	e.mu.Unlock()

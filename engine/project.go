@@ -17,8 +17,8 @@ import (
 
 // Place says which project a call means.
 type Place struct {
-	// Project is a name or an absolute path. Left empty, the first of Roots that is in a
-	// repository is taken, then the working directory's repository, then the only project.
+	// Project is a name or an absolute path. Left empty, KEEL_REPO is taken, then the first of
+	// Roots that is in a repository, then the working directory's repository, then the only project.
 	Project string
 	Roots   []string `json:"-"`
 }
@@ -28,7 +28,7 @@ var errNoProject = errors.New("no project")
 
 // Repository opens the repository that a call means.
 func (e *Engine) Repository(ctx context.Context, place Place) (*workspace.Repo, error) {
-	if filepath.IsAbs(place.Project) {
+	if place.Project = cmp.Or(place.Project, NamedRepository()); filepath.IsAbs(place.Project) {
 		return workspace.Open(ctx, place.Project, e.env())
 	}
 	if strings.ContainsAny(place.Project, "/~.") {

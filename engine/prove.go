@@ -12,7 +12,7 @@ import (
 )
 
 func (e *Engine) checker(repo *workspace.Repo, s policy.Session, task store.Task) *check.Runner {
-	return &check.Runner{Repo: repo, Dir: e.path("scratch"), Setup: s.Project.Setup, Timeout: s.Limits.CheckTimeout, Tag: tag(task)}
+	return &check.Runner{Repo: repo, Index: e.indexes.For(repo), Dir: e.path("scratch"), Setup: s.Project.Setup, Timeout: s.Limits.CheckTimeout, Tag: tag(task)}
 }
 
 // prove runs the session's checks on its head commit.

@@ -95,6 +95,7 @@ func All() []Tool {
 	return slices.Concat(
 		toolset("sessions", openSession(), wait(), status(), read(), sendMessage(), answerDecision(), cancel(), deliver()),
 		toolset("catalog", putAgent(), putProject(), putWorkflow(), putGuidance(), deleteItem()),
+		toolset("code", getDependencies(), getImpact(), selectTests(), preflight(), verdict(), workspaceImpact(), report()),
 	)
 }
 
@@ -120,9 +121,12 @@ func Offered(toolsets []string, readOnly bool) ([]Tool, error) {
 			return nil, fmt.Errorf("no toolset %q: %s", name, spelling.Hint(name, slices.Compact(known)))
 		}
 	}
-	return slices.DeleteFunc(all, func(t Tool) bool {
-		return len(toolsets) > 0 && !slices.Contains(toolsets, t.Toolset) || readOnly && t.Effect&Writes != 0
-	}), nil
+	chosen := func(t Tool) bool {
+		return (len(toolsets) == 0 || slices.Contains(toolsets, t.Toolset)) && (!readOnly || t.Effect&Writes == 0)
+	}
+	// A slow call's result is fetched with wait, whatever its toolset.
+	slow := slices.ContainsFunc(all, func(t Tool) bool { return chosen(t) && t.Effect&Slow != 0 })
+	return slices.DeleteFunc(all, func(t Tool) bool { return !chosen(t) && (t.Name != "wait" || !slow) }), nil
 }
 
 // Find returns one of the tools that the settings offer.

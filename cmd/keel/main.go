@@ -67,6 +67,7 @@ func root() *cobra.Command {
 	flags.Bool("ephemeral", false, "run jobs inside this process (the default when CI is set)")
 	flags.Bool("json", false, "print the result as JSON")
 	cmd.AddCommand(serve, workerCommand(), callCommand(), runCommand(), statusCommand(), answerCommand(), initCommand(), demoCommand(), versionCommand())
+	cmd.AddCommand(codeCommands()...)
 	return cmd
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"keel/engine"
 	"keel/policy"
 	"keel/resources"
 	"keel/tools"
@@ -67,7 +69,7 @@ func here(project string, optional bool) (string, error) {
 	if project == "" && optional || project != "" && !strings.ContainsAny(project, "/.") {
 		return project, nil
 	}
-	return filepath.Abs(project)
+	return filepath.Abs(cmp.Or(project, engine.NamedRepository()))
 }
 
 // follow waits for a session to end or to need a decision, prints its report and picks the exit code.

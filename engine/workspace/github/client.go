@@ -21,7 +21,7 @@ type Options struct {
 	Env []string
 }
 
-// Client works on the pull requests of one repository.
+// Client works on one repository.
 type Client struct {
 	api         *api.Client
 	repo        Repository

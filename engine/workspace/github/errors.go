@@ -23,7 +23,7 @@ type RateLimitError struct {
 }
 
 func (e *RateLimitError) Error() string {
-	return "GitHub's rate limit is reached: deliver again after " + e.RetryAt.UTC().Format(time.RFC3339)
+	return "GitHub's rate limit is reached: try again after " + e.RetryAt.UTC().Format(time.RFC3339)
 }
 
 // explain turns a failed request into its cause and the next step.
@@ -36,7 +36,7 @@ func (c *Client) explain(err error) error {
 	}
 	refusal, ok := errors.AsType[*api.ErrorResponse](err)
 	if !ok {
-		return fmt.Errorf("no usable answer from GitHub: %w: check the network and the API URL, then deliver again", err)
+		return fmt.Errorf("no usable answer from GitHub: %w: check the network and the API URL, then try again", err)
 	}
 	reason := reasonOf(refusal)
 	switch status := refusal.Response.StatusCode; {
@@ -44,7 +44,7 @@ func (c *Client) explain(err error) error {
 		seconds, _ := strconv.Atoi(refusal.Response.Header.Get("Retry-After"))
 		return retryAfter(time.Duration(seconds) * time.Second)
 	case status == http.StatusUnauthorized:
-		return fmt.Errorf("GitHub rejected the token from %s (%s): renew it, then deliver again", c.tokenSource, reason)
+		return fmt.Errorf("GitHub rejected the token from %s (%s): renew it, then try again", c.tokenSource, reason)
 	case status == http.StatusForbidden:
 		return fmt.Errorf("GitHub denied the token from %s access to %s (%s): give it write access to pull requests, and SSO authorization if the organization asks for that",
 			c.tokenSource, c.repo, reason)
@@ -55,7 +55,7 @@ func (c *Client) explain(err error) error {
 	case status == http.StatusUnprocessableEntity:
 		return fmt.Errorf("GitHub refused the pull request (%s): check that both branches are pushed to %s, and that they differ", reason, c.repo)
 	default:
-		return fmt.Errorf("GitHub answered %d (%s): deliver again later", status, reason)
+		return fmt.Errorf("GitHub answered %d (%s): try again later", status, reason)
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package github opens draft pull requests on github.com and GitHub Enterprise.
+// Package github opens draft pull requests and publishes check runs, on github.com and GitHub Enterprise.
 //
 // A token goes only to the host that it is for. Pushing the branch is for
 // package workspace, and what a pull request says is for package engine.

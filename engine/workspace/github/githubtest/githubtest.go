@@ -1,4 +1,4 @@
-// Package githubtest serves GitHub's pull request API on loopback, for one repository.
+// Package githubtest serves GitHub's API for pull requests and check runs on loopback, for one repository.
 package githubtest
 
 import (
@@ -46,6 +46,7 @@ type Server struct {
 
 	mu     sync.Mutex
 	pulls  []PullRequest
+	checks []CheckRun
 	faults map[string]Fault
 }
 
@@ -58,6 +59,7 @@ func New(t testing.TB) *Server {
 	mux.HandleFunc("GET "+repository+"/pulls", s.list)
 	mux.HandleFunc("POST "+repository+"/pulls", s.create)
 	mux.HandleFunc("PATCH "+repository+"/pulls/{number}", s.edit)
+	mux.HandleFunc("POST "+repository+"/check-runs", s.createCheckRun)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { Refuse(w, http.StatusNotFound, "Not Found") })
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
