@@ -27,6 +27,8 @@ type Config struct {
 	Worker    Worker    `mapstructure:"worker"`
 	HTTP      HTTP      `mapstructure:"http"`
 	GitHub    GitHub    `mapstructure:"github"`
+	// CallTime is how long a slow call may take before it becomes a task for wait. Zero is 20 s.
+	CallTime time.Duration `mapstructure:"call_time"`
 	// MaxTests and MaxSeconds cap a preflight or a verdict that sets no cap itself. Zero is none.
 	MaxTests   int `mapstructure:"max_tests"`
 	MaxSeconds int `mapstructure:"max_seconds"`

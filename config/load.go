@@ -163,6 +163,7 @@ func (c Config) check() error {
 	need(c.Limits.Turns > 0, "limits.turns", "at least 1")
 	need(c.Limits.Tokens > 0, "limits.tokens", "at least 1")
 	need(c.Limits.Repairs >= 0, "limits.repairs", "0 or more")
+	need(c.CallTime == 0 || c.CallTime >= time.Millisecond, "call_time", "a duration with its unit, such as 10s")
 	need(c.MaxTests >= 0, "max_tests", "1 or more, or 0 for no cap")
 	need(c.MaxSeconds >= 0, "max_seconds", "1 or more, or 0 for no cap")
 	need(c.Worker.Concurrency > 0 && c.Worker.Concurrency <= 10_000, "worker.concurrency", "from 1 to 10000")
