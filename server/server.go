@@ -94,9 +94,7 @@ func (s *Server) supervisor(ctx context.Context) (*mcp.Server, error) {
 	watched.server = server
 	server.AddReceivingMiddleware(endWith(ctx), s.telemetry.Middleware)
 	shared := &supervision{tasks: tools.Tasks{Patience: s.Engine.Config.CallTime}}
-	for _, tool := range offered {
-		addTool(server, tool, func(request *mcp.CallToolRequest) tools.Call { return shared.call(s.Engine, request) })
-	}
+	addTools(server, offered, func(request *mcp.CallToolRequest) tools.Call { return shared.call(s.Engine, request) })
 	s.addResources(server)
 	addPrompts(server)
 	return server, nil

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 
+	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"keel/policy"
@@ -12,17 +13,44 @@ import (
 	"keel/tools"
 )
 
-// addTool serves one tool. Its errors are results, so that a model can read them and try again.
-func addTool(server *mcp.Server, tool tools.Tool, callOf func(*mcp.CallToolRequest) tools.Call) {
-	has := func(effect tools.Effect) bool { return tool.Effect&effect != 0 }
-	declared := &mcp.Tool{
-		Name: tool.Name, Description: tool.Description, InputSchema: tool.InputSchema(), OutputSchema: tool.OutputSchema(),
-		Annotations: &mcp.ToolAnnotations{
-			ReadOnlyHint: !has(tools.Writes), IdempotentHint: has(tools.Repeatable) || !has(tools.Writes),
-			DestructiveHint: new(has(tools.Destroys)), OpenWorldHint: new(has(tools.ReachesOut)),
-		},
+// addTools serves tools. The SDK would parse each schema again, which takes longer than
+// the rest of start-up, so it is given a blank one and the list gets the real ones.
+func addTools(server *mcp.Server, offered []tools.Tool, callOf func(*mcp.CallToolRequest) tools.Call) {
+	for _, tool := range offered {
+		server.AddTool(&mcp.Tool{Name: tool.Name, InputSchema: &jsonschema.Schema{Type: "object"}}, handler(tool, callOf))
 	}
-	server.AddTool(declared, func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			result, err := next(ctx, method, request)
+			if list, ok := result.(*mcp.ListToolsResult); ok && err == nil {
+				list.Tools, err = declare(offered)
+			}
+			return result, err
+		}
+	})
+}
+
+func declare(offered []tools.Tool) (declared []*mcp.Tool, _ error) {
+	for _, tool := range offered {
+		input, output, err := tool.Schemas()
+		if err != nil {
+			return nil, err
+		}
+		has := func(effect tools.Effect) bool { return tool.Effect&effect != 0 }
+		declared = append(declared, &mcp.Tool{
+			Name: tool.Name, Description: tool.Description, InputSchema: input, OutputSchema: output,
+			Annotations: &mcp.ToolAnnotations{
+				ReadOnlyHint: !has(tools.Writes), IdempotentHint: has(tools.Repeatable) || !has(tools.Writes),
+				DestructiveHint: new(has(tools.Destroys)), OpenWorldHint: new(has(tools.ReachesOut)),
+			},
+		})
+	}
+	return declared, nil
+}
+
+// handler makes a tool's errors results, so that a model can read them and try again.
+func handler(tool tools.Tool, callOf func(*mcp.CallToolRequest) tools.Call) mcp.ToolHandler {
+	return func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		out, err := tool.Run(ctx, callOf(request), request.Params.Arguments)
 		if need, ok := errors.AsType[*inputRequired](err); ok {
 			return &mcp.CallToolResult{InputRequests: need.requests, RequestState: need.state}, nil
@@ -35,5 +63,5 @@ func addTool(server *mcp.Server, tool tools.Tool, callOf func(*mcp.CallToolReque
 			return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: policy.Clip(err.Error(), 8000)}}}, nil
 		}
 		return &mcp.CallToolResult{StructuredContent: json.RawMessage(data), Content: []mcp.Content{&mcp.TextContent{Text: string(data)}}}, nil
-	})
+	}
 }

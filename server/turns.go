@@ -50,7 +50,7 @@ func (t *turnEndpoint) Open(turn engine.Turn) (url, token string, closeTurn func
 		t.mu.Unlock()
 		if once.Do(func() {}); server != nil {
 			for session := range server.Sessions() {
-				go session.Close() //nolint:errcheck // Its client is gone.
+				go session.Close()
 			}
 		}
 	}, nil
@@ -58,11 +58,7 @@ func (t *turnEndpoint) Open(turn engine.Turn) (url, token string, closeTurn func
 
 func (t *turnEndpoint) serverFor(turn engine.Turn) *mcp.Server {
 	server := mcp.NewServer(implementation(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}, SetCacheable: keepPrivate})
-	for _, tool := range tools.ForTurns() {
-		addTool(server, tool, func(*mcp.CallToolRequest) tools.Call {
-			return tools.Call{Engine: t.server.Engine, Turn: turn}
-		})
-	}
+	addTools(server, tools.ForTurns(), func(*mcp.CallToolRequest) tools.Call { return tools.Call{Engine: t.server.Engine, Turn: turn} })
 	return server
 }
 

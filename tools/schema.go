@@ -1,11 +1,29 @@
 package tools
 
 import (
+	"embed"
 	"encoding/json"
+	"fmt"
 	"reflect"
 
 	"github.com/invopop/jsonschema"
 )
+
+// The snapshots show a change of schema in review, and spare each start the reflection.
+//
+//go:generate go test . -run TestGenerated -update
+//go:embed schemas
+var snapshots embed.FS
+
+// Schemas returns the JSON of [Tool.InputSchema] and [Tool.OutputSchema].
+func (t Tool) Schemas() (input, output json.RawMessage, err error) {
+	input, inputErr := snapshots.ReadFile("schemas/" + t.Name + ".input.json")
+	output, outputErr := snapshots.ReadFile("schemas/" + t.Name + ".output.json")
+	if inputErr != nil || outputErr != nil {
+		return nil, nil, fmt.Errorf("the tool %s has no schemas: run `go generate ./tools`", t.Name)
+	}
+	return input, output, nil
+}
 
 // InputSchema describes the tool's arguments.
 func (t Tool) InputSchema() *jsonschema.Schema { return inputSchema(t.in) }
