@@ -19,7 +19,12 @@ const (
 )
 
 // Turn is a running turn, as its own tools see it.
-type Turn struct{ recorder *recorder }
+type Turn struct {
+	// Session and Node are as they stood when the turn began.
+	Session  policy.Session
+	Node     policy.Node
+	recorder *recorder
+}
 
 // Declare records the turn's outcome. A question stands once it is asked.
 func (t Turn) Declare(ctx context.Context, outcome policy.Outcome) error {

@@ -43,7 +43,7 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node policy.Node
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	recorder := e.newRecorder(s.ID, task.Run, stop)
-	url, token, closeEndpoint, err := e.endpoint.Open(Turn{recorder})
+	url, token, closeEndpoint, err := e.endpoint.Open(Turn{s, node, recorder})
 	if err != nil {
 		return failed(policy.Crashed, err)
 	}

@@ -58,7 +58,7 @@ func (t *turnEndpoint) Open(turn engine.Turn) (url, token string, closeTurn func
 
 func (t *turnEndpoint) serverFor(turn engine.Turn) *mcp.Server {
 	server := mcp.NewServer(implementation(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}, SetCacheable: keepPrivate})
-	addTools(server, tools.ForTurns(), func(*mcp.CallToolRequest) tools.Call { return tools.Call{Engine: t.server.Engine, Turn: turn} })
+	addTools(server, tools.ForTurn(turn), func(*mcp.CallToolRequest) tools.Call { return tools.Call{Engine: t.server.Engine, Turn: turn} })
 	return server
 }
 

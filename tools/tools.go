@@ -99,8 +99,8 @@ func All() []Tool {
 	)
 }
 
-// ForTurns lists the tools that an agent has during its turn.
-func ForTurns() []Tool { return []Tool{finish(), ask()} }
+// ForTurn lists the tools that an agent has during that turn.
+func ForTurn(engine.Turn) []Tool { return []Tool{finish(), ask()} }
 
 func toolset(name string, tools ...Tool) []Tool {
 	for i := range tools {

@@ -47,7 +47,9 @@ func start(t *testing.T, repository string) (*kt.World, *kt.Client) {
 	return w, w.Connect()
 }
 
-func job(agent string) tools.OpenIn { return tools.OpenIn{Command: agent, Checks: []string{isRight}} }
+func job(agent string) tools.OpenIn {
+	return tools.OpenIn{Goal: "Do the job", Command: agent, Checks: []string{isRight}}
+}
 
 func TestAFailedCheckGoesBackForRepair(t *testing.T) {
 	w, c := start(t, wrongFile)
