@@ -14,6 +14,7 @@ import (
 
 	"keel/config"
 	"keel/engine/code"
+	"keel/engine/workspace"
 	"keel/policy"
 	"keel/store"
 	"keel/turn/process"
@@ -40,6 +41,7 @@ type Engine struct {
 	env func() []string
 	// indexes holds the import graphs, for the code tools and for sessions alike.
 	indexes *code.Indexes
+	repos   workspace.Finder
 
 	mu sync.Mutex
 	// inline is the worker of an ephemeral process, once it has work.
