@@ -42,6 +42,7 @@ type Engine struct {
 	// indexes holds the import graphs, for the code tools and for sessions alike.
 	indexes *code.Indexes
 	repos   workspace.Finder
+	serving bool
 
 	mu sync.Mutex
 	// inline is the worker of an ephemeral process, once it has work.

@@ -30,7 +30,7 @@ func (e *Engine) newIndexes(watch bool) *code.Indexes {
 
 // WatchCheckouts has the import graphs follow their files, which pays in a process that
 // will ask many times. Call it before the first question.
-func (e *Engine) WatchCheckouts() { e.indexes = e.newIndexes(true) }
+func (e *Engine) WatchCheckouts() { e.indexes, e.serving = e.newIndexes(true), true }
 
 // Inspection answers questions about one checkout's code. It registers no project.
 type Inspection struct {
@@ -41,11 +41,20 @@ type Inspection struct {
 
 // Inspect opens the checkout that a call means.
 func (e *Engine) Inspect(ctx context.Context, place Place) (Inspection, error) {
-	repo, err := e.Repository(ctx, place)
+	repo, err := e.repository(ctx, place, e.graphEnv())
 	if err != nil {
 		return Inspection{}, err
 	}
 	return Inspection{e.indexes.For(repo), repo, e}, nil
+}
+
+// graphEnv is the environment of the git that feeds a graph. A command has its shell's PATH
+// already, and asking the login shell for another would take ten times as long as the answer.
+func (e *Engine) graphEnv() []string {
+	if e.serving {
+		return e.env()
+	}
+	return os.Environ()
 }
 
 // Dependencies describes one file.
@@ -126,7 +135,9 @@ func (i Inspection) runner(ctx context.Context, q *check.Query) (*check.Runner, 
 		q.Checks = append(q.Checks, policy.Check{Name: command, Command: command})
 	}
 	q.MaxTests, q.MaxSeconds = cmp.Or(q.MaxTests, e.Config.MaxTests), cmp.Or(q.MaxSeconds, e.Config.MaxSeconds)
-	return &check.Runner{Repo: i.Repo, Index: i.Index, Dir: e.path("scratch"), Setup: project.Setup, Timeout: e.Config.Limits.CheckTimeout}, nil
+	repo := *i.Repo
+	repo.Env = e.env() // Tests get no secret.
+	return &check.Runner{Repo: &repo, Index: i.Index, Dir: e.path("scratch"), Setup: project.Setup, Timeout: e.Config.Limits.CheckTimeout}, nil
 }
 
 // Workspace links the repositories of the keel.workspace.json at or above a place, which need not be in one of them.
@@ -139,5 +150,5 @@ func (e *Engine) Workspace(ctx context.Context, place Place) (*code.Workspace, e
 		}
 		dir = repo.Root
 	}
-	return e.indexes.Workspace(ctx, dir, append(slices.Clip(e.env()), "KEEL_WORKSPACE="+os.Getenv("KEEL_WORKSPACE")))
+	return e.indexes.Workspace(ctx, dir, append(slices.Clip(e.graphEnv()), "KEEL_WORKSPACE="+os.Getenv("KEEL_WORKSPACE")))
 }

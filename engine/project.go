@@ -28,8 +28,12 @@ var errNoProject = errors.New("no project")
 
 // Repository opens the repository that a call means.
 func (e *Engine) Repository(ctx context.Context, place Place) (*workspace.Repo, error) {
+	return e.repository(ctx, place, e.env())
+}
+
+func (e *Engine) repository(ctx context.Context, place Place, env []string) (*workspace.Repo, error) {
 	if place.Project = cmp.Or(place.Project, NamedRepository()); filepath.IsAbs(place.Project) {
-		return e.repos.Open(ctx, place.Project, e.env())
+		return e.repos.Open(ctx, place.Project, env)
 	}
 	if strings.ContainsAny(place.Project, "/~.") {
 		return nil, fmt.Errorf("project %q is neither a name nor an absolute path: give the whole path, from /", place.Project)
@@ -37,7 +41,7 @@ func (e *Engine) Repository(ctx context.Context, place Place) (*workspace.Repo, 
 	if place.Project == "" {
 		cwd, _ := os.Getwd()
 		for _, dir := range append(slices.Clip(place.Roots), cwd) {
-			if repo, err := e.repos.Open(ctx, dir, e.env()); !errors.Is(err, workspace.ErrNotRepository) {
+			if repo, err := e.repos.Open(ctx, dir, env); !errors.Is(err, workspace.ErrNotRepository) {
 				return repo, err
 			}
 		}
@@ -57,7 +61,7 @@ func (e *Engine) Repository(ctx context.Context, place Place) (*workspace.Repo, 
 	if err != nil {
 		return nil, err
 	}
-	return e.repos.Open(ctx, project.Path, e.env())
+	return e.repos.Open(ctx, project.Path, env)
 }
 
 // Project returns the project that a call means, and registers a repository on its first use.

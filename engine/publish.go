@@ -3,9 +3,9 @@ package engine
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
 
 	"keel/engine/check"
@@ -22,8 +22,6 @@ type CheckTarget struct {
 	Commit string
 }
 
-var fullCommitID = regexp.MustCompile(`^[0-9a-f]{40}([0-9a-f]{24})?$`)
-
 // Publish shows a verdict as a GitHub check run, with the caller's own credentials, and returns its URL.
 func (i Inspection) Publish(ctx context.Context, v check.Verdict, target CheckTarget) (string, error) {
 	address, err := i.onGitHub(ctx, target.Repository)
@@ -32,7 +30,7 @@ func (i Inspection) Publish(ctx context.Context, v check.Verdict, target CheckTa
 	}
 	// A pull request's head need not have been fetched.
 	id := cmp.Or(target.Commit, os.Getenv("GITHUB_SHA"), "HEAD")
-	if !fullCommitID.MatchString(id) {
+	if _, err := hex.DecodeString(id); err != nil || len(id) < 40 {
 		commit, err := i.Repo.Resolve(ctx, id)
 		if err != nil {
 			return "", err

@@ -76,7 +76,12 @@ func testsCommand() *cobra.Command {
 				for _, test := range selection.Tests {
 					paths.WriteString(test.Path + "\n")
 				}
-				fmt.Print(policy.Visible(paths.String()))
+				// A pipe gets the names as they are, since it will open them.
+				if isTerminal(os.Stdout) {
+					fmt.Print(policy.Visible(paths.String()))
+				} else {
+					fmt.Print(paths.String())
+				}
 				say(os.Stderr, "%s", tellSelection(selection))
 			})
 		}),

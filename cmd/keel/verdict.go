@@ -76,8 +76,8 @@ func verdictCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if publish && v.Preflight.Changed == 0 && query.Diff == "" && query.Base == "" {
-			return errors.New("nothing is uncommitted, so a green check would prove nothing: pass --base with the branch to merge into")
+		if publish && v.Verdict == gate.Pass && v.Preflight.Changed == 0 && query.Base == "" {
+			return errors.New("there is no change, so a green check would prove nothing: pass --base with the branch to merge into")
 		}
 		if hook {
 			err = answerHook(v)

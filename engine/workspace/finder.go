@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-// Finder is [Open] for a process that asks often, with one environment. It spares the start
+// Finder is [Open] for a process that asks often. It spares the start
 // of git for as long as the same .git is the nearest to the folder. Its zero value is ready.
 type Finder struct {
-	found sync.Map // marker to *Repo
+	found sync.Map // marker to Repo
 }
 
 // marker is what decides which checkout holds a folder.
@@ -21,15 +21,17 @@ type marker struct {
 	written time.Time
 }
 
-// Open finds the checkout that holds dir.
+// Open finds the checkout that holds dir, to be used with env.
 func (f *Finder) Open(ctx context.Context, dir string, env []string) (*Repo, error) {
 	m := markerOf(dir)
-	if repo, ok := f.found.Load(m); ok {
-		return repo.(*Repo), nil
+	if found, ok := f.found.Load(m); ok {
+		repo := found.(Repo)
+		repo.Env = env
+		return &repo, nil
 	}
 	repo, err := Open(ctx, dir, env)
 	if err == nil && m.git == filepath.Join(repo.Root, ".git") {
-		f.found.Store(m, repo)
+		f.found.Store(m, *repo)
 	}
 	return repo, err
 }

@@ -13,17 +13,17 @@ func TestFinderNoticesAnotherRepository(t *testing.T) {
 	var finder workspace.Finder
 	outer := gittest.New(t, "mkdir inner; echo a >inner/a")
 	inner := filepath.Join(outer, "inner")
-	find := func(script, root, gitDir string) *workspace.Repo {
+	find := func(script, root, gitDir string) {
 		t.Helper()
 		gittest.Sh(t, outer, script)
 		repo, err := finder.Open(t.Context(), inner, gittest.Env())
 		if err != nil || repo.Root != root || repo.GitDir != filepath.Join(outer, gitDir) {
 			t.Fatalf("after %q: %+v, %v", script, repo, err)
 		}
-		return repo
 	}
-	if find("", outer, ".git") != find("git commit -q --allow-empty -m more", outer, ".git") {
-		t.Error("the same checkout was opened twice")
+	find("", outer, ".git")
+	if repo, err := finder.Open(t.Context(), inner, []string{"PATH=/nonexistent"}); err != nil || len(repo.Env) != 1 {
+		t.Errorf("a second time, with no git to start: %+v, %v", repo, err)
 	}
 	find("git init -q inner", inner, "inner/.git")
 	find("rm -rf inner; git worktree add -q inner", inner, ".git/worktrees/inner")

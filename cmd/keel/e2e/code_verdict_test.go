@@ -80,6 +80,12 @@ func TestVerdictUsesTheProjectsChecksAndSetup(t *testing.T) {
 	kt.Contains(t, v.Preflight.Runs[0].Output, "secret")
 }
 
+func TestTestsSeeNoSecret(t *testing.T) {
+	w := shopWorld(t, "")
+	w.Sh(`echo 'if (process.env.GITHUB_TOKEN) throw new Error("leaked")' >>src/price.js`)
+	exits(within(w, w.Repo, "GITHUB_TOKEN=secret"), 0, []string{"preflight"}, "1 passed")
+}
+
 func TestDiffFilesAsUsersSaveThem(t *testing.T) {
 	w := shopWorld(t, `printf 'caf\351\n' >notes.txt`)
 	diff := w.Sh(breakPrice+"; git diff; git checkout -q .") + "\n"
