@@ -2,10 +2,13 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"keel/policy"
 )
 
 // FastForward moves the branch target to commit, and with it the checkout that is on that branch, if any.
@@ -16,38 +19,92 @@ func (r *Repo) FastForward(ctx context.Context, target, commit string) error {
 	if err != nil {
 		return err
 	}
-	from, to := commits[0].ID, commits[1].ID
 	switch {
-	case from == "":
+	case commits[0].ID == "":
 		return r.unknownRef(branchPrefix + target)
-	case to == "":
+	case commits[1].ID == "":
 		return r.unknownRef(commit)
 	}
-	shared, err := r.git().line(ctx, "merge-base", from, to)
+	return r.fastForward(ctx, target, commits[0].ID, commits[1])
+}
+
+// Advance is [Repo.FastForward] that creates a missing branch at commit.
+func (r *Repo) Advance(ctx context.Context, branch, commit string) error {
+	commits, err := r.git().lookUp(ctx, branchPrefix+branch, commit)
+	switch {
+	case err != nil:
+		return err
+	case commits[1].ID == "":
+		return r.unknownRef(commit)
+	case commits[0].ID == "":
+		return r.git().run(ctx, "update-ref", "-m", "keel: create", branchPrefix+branch, commits[1].ID, "")
+	}
+	return r.fastForward(ctx, branch, commits[0].ID, commits[1])
+}
+
+func (r *Repo) fastForward(ctx context.Context, branch, from string, to policy.Commit) error {
+	if from == to.ID {
+		return nil
+	}
+	shared, err := r.git().line(ctx, "merge-base", from, to.ID)
 	switch {
 	case err != nil && !exitedWith(err, 1):
 		return err
-	case shared == to:
+	case shared == to.ID:
 		return nil
 	case shared != from:
-		return fmt.Errorf("%w: %s has commits that the change lacks: merge the change's branch yourself, or deliver it as a pull request", ErrMoved, target)
+		return fmt.Errorf("%w: %s has commits that the change lacks: merge the change's branch yourself, or deliver it as a pull request", ErrMoved, branch)
 	}
-	checkout, err := r.checkoutOf(ctx, target)
+	checkout, err := r.checkoutOf(ctx, branch)
 	if err != nil {
 		return err
 	}
-	if checkout == "" {
-		return r.git().run(ctx, "update-ref", "-m", "keel: fast-forward", branchPrefix+target, to, from)
+	if checkout == "" || vacant(checkout) {
+		return r.git().run(ctx, "update-ref", "-m", "keel: fast-forward", branchPrefix+branch, to.ID, from)
 	}
-	g := newGit(checkout, r.Env)
+	if w := r.Worktree(checkout); exists(w.recordPath()) {
+		return w.fastForward(ctx, from, to)
+	}
+	return newGit(checkout, r.Env).fastForward(ctx, from, to.ID)
+}
+
+// fastForward moves a worktree of keel's own, so that its next checkpoint builds on the commit.
+func (w *Worktree) fastForward(ctx context.Context, from string, to policy.Commit) error {
+	lock, known, err := w.holdReady(ctx)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	gitDir, err := w.reclaim()
+	if err != nil {
+		return err
+	}
+	g := w.repo.gitIn(w.realPath, gitDir)
+	// Submodules are filled anew, or the next checkpoint would move their links back.
+	var unsaved Unsaved
+	if err := w.repo.unsavedInSubmodules(ctx, g, "", &unsaved); err != nil {
+		return err
+	}
+	if !unsaved.Empty() {
+		return &UnsavedError{Path: w.Path, Unsaved: unsaved}
+	}
+	if err := g.fastForward(ctx, from, to.ID); err != nil {
+		return err
+	}
+	known.Last = to
+	return errors.Join(w.save(known), w.repo.fillSubmodules(context.WithoutCancel(ctx), g, w.repo.Root))
+}
+
+// fastForward moves the branch that is checked out, with its files.
+func (g git) fastForward(ctx context.Context, from, to string) error {
 	if err := g.refuseOverwrite(ctx, from, to); err != nil {
 		return err
 	}
 	// Once begun it must finish, or the user's checkout is left between two commits.
-	err = g.run(context.WithoutCancel(ctx), "merge", "--quiet", "--ff-only", "--no-squash", "--commit",
+	err := g.run(context.WithoutCancel(ctx), "merge", "--quiet", "--ff-only", "--no-squash", "--commit",
 		"--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures", to)
 	if gitSaid(err, "would be overwritten", "would be removed", "would lose untracked") {
-		return &OverwriteError{Checkout: checkout, Files: indentedLines(err.Error())}
+		return &OverwriteError{Checkout: g.dir, Files: indentedLines(err.Error())}
 	}
 	return err
 }

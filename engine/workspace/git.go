@@ -88,7 +88,7 @@ func (g git) stream(ctx context.Context, stdout io.Writer, args ...string) error
 		return nil
 	}
 	if errors.Is(err, exec.ErrNotFound) {
-		return fmt.Errorf("%w: install git 2.36 or later, or put it on PATH", err)
+		return fmt.Errorf("%w: install git 2.38 or later, or put it on PATH", err)
 	}
 	command := strings.Join(args[:min(1, len(args))], "")
 	if exit, ok := errors.AsType[*process.ExitError](err); ok {

@@ -47,7 +47,7 @@ func Open(ctx context.Context, dir string, env []string) (*Repo, error) {
 	}
 	paths := strings.Split(out, "\n")
 	if len(paths) != len(options) {
-		return nil, fmt.Errorf("cannot locate the repository of %q: keel needs git 2.36 or later, and a path with no line break", dir)
+		return nil, fmt.Errorf("cannot locate the repository of %q: keel needs git 2.38 or later, and a path with no line break", dir)
 	}
 	return &Repo{Root: paths[0], CommonDir: paths[1], GitDir: paths[2], Env: env}, nil
 }
