@@ -130,7 +130,7 @@ func hookRepeats() bool {
 	return !isTerminal(os.Stdin) && json.NewDecoder(os.Stdin).Decode(&event) == nil && event.Active
 }
 
-// answerHook is silent on a pass. A block goes to both streams, since at exit 2 the agent is given stderr.
+// answerHook is silent on a pass. A block is told on both streams, since clients differ in which they read at exit 2.
 func answerHook(v check.Verdict) error {
 	if v.Verdict != gate.Pass {
 		printVerdict(os.Stderr, v)
@@ -143,6 +143,9 @@ func answerHook(v check.Verdict) error {
 		if r.Outcome == gate.Block {
 			reason += fmt.Sprintf("\n- %s: %s", r.Rule, r.Detail)
 		}
+	}
+	if len(v.Preflight.Runs) > 0 && v.Preflight.Status != policy.Passed {
+		reason += "\n\n" + policy.Clip(engine.TellPreflight(v.Preflight), 6000)
 	}
 	return json.NewEncoder(os.Stdout).Encode(struct {
 		Decision string `json:"decision"`

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -15,6 +17,7 @@ import (
 	"keel/policy"
 	"keel/policy/gate"
 	"keel/tools"
+	"keel/turn/modeltest"
 )
 
 func reasonsOf(v check.Verdict) string { return fmt.Sprint(v.Reasons) }
@@ -129,6 +132,18 @@ func TestTheStopHook(t *testing.T) {
 		kt.Contains(t, answer.Reason, "\n- requireSimPass: ", "total is right")
 		kt.Contains(t, out.Stderr, "total is right", "src/price.js")
 	}
+}
+
+func TestTheStopHookSendsClaudeBack(t *testing.T) {
+	w := shopWorld(t, `mkdir .claude; echo '{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "keel verdict --hook", "timeout": 1800}]}]}}' >.claude/settings.json`)
+	w.Sh("mkdir -p " + w.Dir + "/bin; ln -s " + kt.Binary(t) + " " + w.Dir + "/bin/keel; " + breakPrice)
+	model := modeltest.Start(t, modeltest.Say("All done."), modeltest.Say("I cannot mend it."))
+	claude := exec.CommandContext(t.Context(), modeltest.CLI(t, policy.Claude), "-p", "Finish.")
+	claude.Dir, claude.Env = w.Repo, slices.Concat(w.Env, model.Env(policy.Claude))
+	if out, err := claude.CombinedOutput(); err != nil || len(model.Requests()) != 2 {
+		t.Fatalf("%v after %d requests: %s", err, len(model.Requests()), out)
+	}
+	kt.Contains(t, model.Requests()[1].Last, "total is right", "test/cart.test.js -> src/cart.js -> src/price.js")
 }
 
 func TestGitHubCheckRuns(t *testing.T) {
