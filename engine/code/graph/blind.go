@@ -12,8 +12,7 @@ import (
 type blindSpots struct {
 	*walk
 	tests []string
-	// These hold the projects that have been widened already, in each way.
-	withReaders, withIncluders, whole []string
+	done  map[[2]string]bool
 }
 
 // widen takes one changed file. If it selects a whole project, it says why.
@@ -30,10 +29,8 @@ func (b *blindSpots) widen(changed id) (reason string) {
 	if n.role == source.Code && !source.InFixtureFolder(file) && (!source.InTestFolder(file) || g.Covered(file)) {
 		return ""
 	}
-	project := b.testedProject(g, file)
-	first := len(b.order)
-	defer func() { b.spreadFrom(first, anyEdge) }()
 
+	project := b.owner(g, file)
 	switch {
 	case n.kind == Submodule:
 		reason = "keel cannot see into the submodule " + file
@@ -41,45 +38,67 @@ func (b *blindSpots) widen(changed id) (reason string) {
 		reason = file + " lies beside the project's manifest, where tools look for settings"
 	case !g.isNamed(changed, project):
 		reason = fmt.Sprintf("no code that the tests reach names %s, so any of it may read the file", file)
-	case n.role != source.Config && !slices.Contains(b.withReaders, project):
-		b.withReaders = append(b.withReaders, project)
-		b.visitProject(project, changed, func(n *node) bool { return n.readsFiles })
 	}
-	if kind := project + path.Ext(file); reason == "" && n.role == source.Data && canInclude(file) && !slices.Contains(b.withIncluders, kind) {
-		b.withIncluders, first = append(b.withIncluders, kind), 0
-		b.markRewritten(b.visitProject(project, changed, func(n *node) bool {
-			return n.kind == Regular && n.role == source.Data && path.Ext(n.name) == path.Ext(file)
-		}))
+
+	first := len(b.order)
+	if n.role != source.Config {
+		// A project with no tests of its own may be tested from outside.
+		for outer := project; ; outer = g.project(outer) {
+			b.visitOnce("readers", outer, changed, func(n *node) bool { return n.readsFiles })
+			if outer == "." || b.hasTests(outer) {
+				break
+			}
+		}
 	}
-	if reason != "" && !slices.Contains(b.whole, project) {
-		b.whole = append(b.whole, project)
-		b.visitProject(project, changed, func(n *node) bool { return n.role == source.Test })
-		b.visitProject(project, changed, func(n *node) bool { return n.role == source.Code })
+	if extension := path.Ext(file); reason == "" && n.role == source.Data && canInclude(file) {
+		includers := b.visitOnce(extension, project, changed, func(n *node) bool {
+			return n.kind == Regular && n.role == source.Data && path.Ext(n.name) == extension
+		})
+		if b.markRewritten(includers); includers != nil {
+			first = 0 // What only reads them has been passed over so far.
+		}
+	}
+	if reason != "" {
+		b.visitOnce("tests", project, changed, func(n *node) bool { return n.role == source.Test })
+		b.visitOnce("code", project, changed, func(n *node) bool { return n.role == source.Code })
+	}
+	b.spreadFrom(first, anyEdge)
+	if _, found := b.firstTestAfter(first); !found && project != "." && !b.hasTests(project) {
+		return ""
 	}
 	return reason
 }
 
-func (b *blindSpots) visitProject(project string, cause id, accept func(*node) bool) (visited []id) {
-	for i, n := range b.After.nodes {
-		if accept(n) && within(project, n.name) {
-			b.visit(id(i), cause)
-			visited = append(visited, id(i))
+// visitOnce visits some of a project's files, unless it has done so under that name for another changed file.
+func (b *blindSpots) visitOnce(name, project string, cause id, accept func(*node) bool) (visited []id) {
+	if b.done[[2]string{name, project}] {
+		return nil
+	}
+	b.done[[2]string{name, project}] = true
+	for _, file := range b.After.Under(project) {
+		if i, n := b.After.find(file); accept(n) {
+			b.visit(i, cause)
+			visited = append(visited, i)
 		}
 	}
 	return visited
 }
 
-// testedProject is the nearest project above a file that has tests, and is not itself a test's input.
-func (b *blindSpots) testedProject(g *Graph, file string) string {
-	for {
-		project := g.project(file)
-		i, _ := slices.BinarySearch(b.tests, project+"/")
-		tested := i < len(b.tests) && within(project, b.tests[i])
-		if project == "." || tested && !source.InFixtureFolder(project+"/") {
+// owner is the nearest project above a file that has tests or code of its own, and is not itself a test's input.
+func (b *blindSpots) owner(g *Graph, file string) string {
+	for project := g.project(file); ; project = g.project(project) {
+		hasCode := func() bool {
+			return slices.ContainsFunc(g.Under(project), func(file string) bool { return g.Role(file) == source.Code })
+		}
+		if project == "." || !source.InFixtureFolder(project+"/") && (b.hasTests(project) || !source.InTestFolder(project+"/") && hasCode()) {
 			return project
 		}
-		file = project
 	}
+}
+
+func (b *blindSpots) hasTests(project string) bool {
+	i, _ := slices.BinarySearch(b.tests, project+"/")
+	return i < len(b.tests) && within(project, b.tests[i])
 }
 
 // isNamed says whether a file's use is known: code imports it, or code that the

@@ -52,7 +52,7 @@ func (c Change) Select() Selection {
 		s.Reason = via[len(via)-1] + " is part of the settings that tests run under"
 	}
 	tests := c.After.Tests()
-	blind := blindSpots{walk: w, tests: tests}
+	blind := blindSpots{walk: w, tests: tests, done: map[[2]string]bool{}}
 	for _, n := range changed {
 		s.Reason = cmp.Or(s.Reason, blind.widen(n))
 		if path := w.name(n); c.After.Role(path) == source.Code && !c.After.Covered(path) {
