@@ -99,6 +99,9 @@ func All() []Tool {
 	)
 }
 
+// ForTurns lists every tool that some turn may have.
+func ForTurns() []Tool { return []Tool{finish(), ask()} }
+
 // ForTurn lists the tools that an agent has during that turn.
 func ForTurn(engine.Turn) []Tool { return []Tool{finish(), ask()} }
 
