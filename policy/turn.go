@@ -76,6 +76,8 @@ type TurnResult struct {
 	Conversation Conversation `json:"conversation,omitzero"`
 	Model        string       `json:"model,omitempty"`
 	Usage        Usage        `json:"usage,omitzero"`
+	// Subagents counts those that the turn started. Usage includes theirs.
+	Subagents int `json:"subagents,omitempty"`
 	// RetryAt is when a rate limit lifts, where the provider says so.
 	RetryAt time.Time `json:"retry_at,omitzero"`
 	// Spawned is when the process started; FirstOutput and Duration count from it.

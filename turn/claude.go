@@ -2,6 +2,7 @@ package turn
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"io"
 	"os"
@@ -17,16 +18,20 @@ import (
 type claude struct {
 	*record
 	events[claudeEvent]
+	// live ends with the turn.
+	live context.Context
 	// settled is the usage of the requests before the current one.
 	settled policy.Usage
 	current claudeTokens
+	// counted holds the id of each subagent's latest message.
+	counted map[string]string
 	started bool
 	// apiError is the kind of error that the last message reported.
 	apiError string
 }
 
-func newClaude(r *record) *claude {
-	c := &claude{record: r}
+func newClaude(ctx context.Context, r *record) *claude {
+	c := &claude{record: r, live: ctx, counted: map[string]string{}}
 	c.events = events[claudeEvent]{handle: c.read, skipped: r.notice}
 	return c
 }
@@ -46,7 +51,6 @@ func (c *claude) command() (process.Spec, error) {
 		return process.Spec{}, err
 	}
 
-	// Agent and Workflow, which start subagents, are not among the tools.
 	tools, mode := "Read,Glob,Grep", "dontAsk"
 	var settings claudeSettings
 	settings.Permissions.Allow = []string{"Read", "Glob", "Grep", "mcp__" + mcpServer}
@@ -57,6 +61,18 @@ func (c *claude) command() (process.Spec, error) {
 		for _, rule := range items(spec.Allow) {
 			settings.grant(rule)
 		}
+	}
+	if spec.Subagents > 0 {
+		hook, err := c.serveQuota()
+		if err != nil {
+			return process.Spec{}, err
+		}
+		tools += "," + subagentTool
+		if spec.ReadOnly {
+			mode = "manual" // dontAsk would not ask the hook either.
+		}
+		settings.Permissions.Ask = []string{subagentTool}
+		settings.Hooks.OnRequest = append(settings.Hooks.OnRequest, claudeHooks{subagentTool, []claudeHook{{Type: "http", URL: hook}}})
 	}
 	settingsFile, err := spec.writePrivateJSON("settings.json", settings)
 	if err != nil {
@@ -81,11 +97,15 @@ func (c *claude) command() (process.Spec, error) {
 	option("--model", spec.Agent.Model)
 	option("--effort", spec.Agent.Effort)
 	option("--resume", spec.Conversation.ID)
+	if spec.Subagents > 0 {
+		option("--agents", subagentDefinition)
+	}
 	if spec.BudgetUSD > 0 {
 		option("--max-budget-usd", strconv.FormatFloat(spec.BudgetUSD, 'f', -1, 64))
 	}
 	return process.Spec{Path: spec.Access.Path, Args: args, Stdin: stdin, Env: append(claudeQuiet(),
 		"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1",
+		"CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS=1",
 		"CLAUDE_CODE_DISABLE_AUTO_MEMORY=1",
 		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1",
 		// With no background tasks, a long test suite needs more than the usual two minutes.
@@ -97,6 +117,7 @@ func (c *claude) command() (process.Spec, error) {
 type claudeSettings struct {
 	Permissions struct {
 		Allow []string `json:"allow"`
+		Ask   []string `json:"ask,omitempty"`
 	} `json:"permissions"`
 	Hooks struct {
 		OnRequest []claudeHooks `json:"PermissionRequest,omitempty"`
@@ -104,13 +125,15 @@ type claudeSettings struct {
 }
 
 type claudeHooks struct {
-	Hooks []claudeHook `json:"hooks"`
+	Matcher string       `json:"matcher,omitempty"`
+	Hooks   []claudeHook `json:"hooks"`
 }
 
 type claudeHook struct {
 	Type    string `json:"type"`
-	If      string `json:"if"`
-	Command string `json:"command"`
+	If      string `json:"if,omitempty"`
+	Command string `json:"command,omitempty"`
+	URL     string `json:"url,omitempty"`
 }
 
 // grant also answers claude's request, since for files such as those in .vscode it asks whatever its rules say.
@@ -118,7 +141,9 @@ func (s *claudeSettings) grant(rule string) {
 	s.Permissions.Allow = append(s.Permissions.Allow, rule)
 	if file, isEdit := strings.CutPrefix(rule, "Edit("); isEdit {
 		const allow = `echo '{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":{"behavior":"allow"}}}'`
-		s.Hooks.OnRequest = append(s.Hooks.OnRequest, claudeHooks{[]claudeHook{{"command", rule, allow}, {"command", "Write(" + file, allow}}})
+		s.Hooks.OnRequest = append(s.Hooks.OnRequest, claudeHooks{Hooks: []claudeHook{
+			{Type: "command", If: rule, Command: allow}, {Type: "command", If: "Write(" + file, Command: allow},
+		}})
 	}
 }
 

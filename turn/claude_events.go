@@ -23,6 +23,8 @@ type claudeEvent struct {
 		Status string `json:"status"`
 	} `json:"mcp_servers"`
 
+	// Parent is set on the messages of a subagent.
+	Parent  string      `json:"parent_tool_use_id"`
 	Message claudeReply `json:"message"`
 	Stream  struct {
 		Type    string       `json:"type"`
@@ -59,6 +61,7 @@ type claudeEvent struct {
 }
 
 type claudeReply struct {
+	ID      string       `json:"id"`
 	Model   string       `json:"model"`
 	Usage   claudeTokens `json:"usage"`
 	Content []struct {
@@ -99,9 +102,12 @@ func (c *claude) read(event claudeEvent) {
 	case "stream_event":
 		c.readStream(event)
 	case "assistant", "user":
+		if event.Parent != "" {
+			c.countSubagent(event.Parent, event.Message)
+		}
 		for _, block := range event.Message.Content {
 			switch {
-			case block.Type == "text" && event.Type == "assistant" && event.Error == "":
+			case block.Type == "text" && event.Type == "assistant" && event.Error == "" && event.Parent == "":
 				c.say(block.Text)
 			case block.Type == "tool_use":
 				c.startTool(block.ID, block.Name, block.Input.subject())
@@ -178,7 +184,7 @@ func (c *claude) readResult(event claudeEvent) {
 
 	for _, denied := range event.Denials {
 		denial := policy.Denial{Tool: denied.Tool, Detail: c.clip(denied.Input.subject(), maxDetail), Rule: claudeRule(denied.Tool, denied.Input)}
-		if !slices.Contains(c.result.Denials, denial) {
+		if denied.Tool != subagentTool && denied.Tool != subagentToolAlias && !slices.Contains(c.result.Denials, denial) {
 			c.result.Denials = append(c.result.Denials, denial)
 		}
 	}

@@ -57,7 +57,7 @@ func (r *record) run(ctx context.Context) error {
 	var agent provider
 	switch spec.Agent.Provider {
 	case policy.Claude:
-		agent = newClaude(r)
+		agent = newClaude(ctx, r)
 	case policy.Codex:
 		agent = newCodex(r)
 	case policy.Custom:

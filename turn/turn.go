@@ -31,6 +31,8 @@ type Spec struct {
 	// Conversation is resumed, unless its ID is empty.
 	Conversation policy.Conversation
 	ReadOnly     bool
+	// Subagents is how many read-only subagents the turn may start. Only claude can be held to that, so no other starts any.
+	Subagents int
 	// Allow holds the Rule of each Denial that was granted.
 	Allow []string
 	// MCPURL is keel's endpoint for this turn. Empty gives the agent no MCP server.
