@@ -8,24 +8,23 @@ import (
 	"io/fs"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
 
 // Files is the content of one commit, as an [fs.FS]. Listing and Stat cost no
-// process, and reading a file costs one. Symbolic links are followed within the
-// commit only. A submodule is an empty folder.
+// process, and reading a file or its size costs one. Symbolic links are followed within
+// the commit only. A submodule is an empty folder.
 type Files struct {
 	names []string
 	root  *node
 	nodes map[string]*node
-	blob  func(id string) ([]byte, error)
+	blobs func(ids ...string) (map[string][]byte, error)
 }
 
 // Files lists a commit. Later reads run under ctx too.
 func (r *Repo) Files(ctx context.Context, commit string) (*Files, error) {
-	lines, err := r.git().records(ctx, "ls-tree", "-r", "-t", "-z", "--long", "--end-of-options", commit)
+	lines, err := r.git().records(ctx, "ls-tree", "-r", "-t", "-z", "--end-of-options", commit)
 	if gitSaid(err, "Not a valid object name", "not a tree object") {
 		return nil, r.unknownRef(commit)
 	}
@@ -34,9 +33,10 @@ func (r *Repo) Files(ctx context.Context, commit string) (*Files, error) {
 	}
 	files := &Files{root: &node{path: ".", mode: fs.ModeDir | 0o755}}
 	files.nodes = map[string]*node{".": files.root}
-	files.blob = func(id string) ([]byte, error) { return r.git().output(ctx, "cat-file", "blob", id) }
+	files.blobs = func(ids ...string) (map[string][]byte, error) { return r.Blobs(ctx, ids) }
 	for _, line := range lines {
 		n := parseNode(line)
+		n.files = files
 		parent := files.nodes[path.Dir(n.path)]
 		if parent == nil || files.nodes[n.path] != nil {
 			continue // Git refuses to check out such a name.
@@ -49,12 +49,11 @@ func (r *Repo) Files(ctx context.Context, commit string) (*Files, error) {
 	return files, nil
 }
 
-// parseNode reads "MODE TYPE ID SIZE\tPATH".
+// parseNode reads "MODE TYPE ID\tPATH".
 func parseNode(line string) *node {
 	about, name, _ := strings.Cut(line, "\t")
 	fields := strings.Fields(about)
 	n := &node{path: name, id: fields[2], mode: 0o644}
-	n.size, _ = strconv.ParseInt(fields[3], 10, 64) // "-" for a folder
 	switch fields[0] {
 	case "040000", gitlinkMode:
 		n.mode = fs.ModeDir | 0o755
@@ -101,7 +100,28 @@ func (f *Files) read(n *node) ([]byte, error) {
 	if n.IsDir() {
 		return nil, &fs.PathError{Op: "read", Path: n.path, Err: errors.New("is a directory")}
 	}
-	return f.blob(n.id)
+	contents, err := f.blobs(n.id)
+	return contents[n.id], err
+}
+
+// ReadAll reads any number of files in one process. It leaves out the names that are not those of plain files.
+func (f *Files) ReadAll(names []string) (map[string][]byte, error) {
+	var plain []*node
+	var ids []string
+	for _, name := range names {
+		if n := f.nodes[name]; n != nil && n.mode.IsRegular() {
+			plain, ids = append(plain, n), append(ids, n.id)
+		}
+	}
+	blobs, err := f.blobs(ids...)
+	if err != nil {
+		return nil, err
+	}
+	contents := make(map[string][]byte, len(plain))
+	for _, n := range plain {
+		contents[n.path] = blobs[n.id]
+	}
+	return contents, nil
 }
 
 func (f *Files) find(name string) (*node, error) {
@@ -121,7 +141,7 @@ func (f *Files) find(name string) (*node, error) {
 			at = next
 			continue
 		}
-		target, err := f.blob(next.id)
+		target, err := f.read(next)
 		if err != nil {
 			return nil, err
 		}
@@ -137,18 +157,26 @@ func (f *Files) find(name string) (*node, error) {
 type node struct {
 	path, id string
 	mode     fs.FileMode
-	size     int64
+	files    *Files
 	children []fs.DirEntry
 }
 
 func (n *node) Name() string               { return path.Base(n.path) }
-func (n *node) Size() int64                { return n.size }
 func (n *node) Mode() fs.FileMode          { return n.mode }
 func (n *node) Type() fs.FileMode          { return n.mode.Type() }
 func (n *node) IsDir() bool                { return n.mode.IsDir() }
 func (n *node) ModTime() time.Time         { return time.Time{} }
 func (n *node) Sys() any                   { return nil }
 func (n *node) Info() (fs.FileInfo, error) { return n, nil }
+
+// Size reads the file, since listing every size would take git ten times as long as listing the names.
+func (n *node) Size() int64 {
+	if n.IsDir() {
+		return 0
+	}
+	data, _ := n.files.read(n) // A read will report the failure.
+	return int64(len(data))
+}
 
 type openFile struct {
 	files   *Files

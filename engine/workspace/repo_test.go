@@ -99,6 +99,9 @@ func TestFiles(t *testing.T) {
 		_, err := fs.ReadFile(files, name)
 		is(t, err, fs.ErrNotExist)
 	}
+	contents, err := files.ReadAll([]string{"a", "dir", "dir/up", "missing"})
+	ok(t, err)
+	equal(t, "the plain files", contents, map[string][]byte{"a": []byte("a\n")})
 	_, err = f.Files(t.Context(), "--help")
 	is(t, err, workspace.ErrUnknownRef)
 }
