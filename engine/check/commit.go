@@ -2,6 +2,8 @@ package check
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -40,6 +42,9 @@ func snapshot(ctx context.Context, repo *workspace.Repo) (policy.Commit, error) 
 	if err != nil {
 		return head, err
 	}
+	if err := submodulesAreClean(ctx, repo); err != nil {
+		return head, err
+	}
 	all, err := repo.Snapshot(ctx)
 	if err != nil || all == head {
 		return all, err
@@ -68,6 +73,20 @@ func snapshot(ctx context.Context, repo *workspace.Repo) (policy.Commit, error) 
 		return all, nil
 	}
 	return withFiles(ctx, repo, head, all, own)
+}
+
+// submodulesAreClean refuses edits that a snapshot would leave out, since it holds only each submodule's commit.
+func submodulesAreClean(ctx context.Context, repo *workspace.Repo) error {
+	if !suite.Has(os.DirFS(repo.Root), ".", ".gitmodules") {
+		return nil
+	}
+	status, err := repo.Git(ctx, "--no-optional-locks", "status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=untracked")
+	for record := range strings.SplitSeq(string(status), "\x00") {
+		if fields := strings.SplitN(record, " ", 9); len(fields) == 9 && fields[0] == "1" && strings.Contains(fields[2], "M") {
+			return fmt.Errorf("the submodule %s has uncommitted changes, which keel cannot test: commit them there, then ask again", fields[8])
+		}
+	}
+	return err
 }
 
 // withFiles returns base with some files as they are in another commit.

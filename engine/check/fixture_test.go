@@ -25,14 +25,14 @@ func TestMain(m *testing.M) {
 
 // project is a repository made from a file of testdata, and a runner for it.
 type project struct {
-	*testing.T
+	testing.TB
 	*check.Runner
 	// marks is a folder outside the repository, which its tests know as $MARKS.
 	marks string
 }
 
 // newProject commits the files of testdata/NAME.txtar, after running script on them.
-func newProject(t *testing.T, name, script string) project {
+func newProject(t testing.TB, name, script string) project {
 	t.Helper()
 	files := gittest.Dir(t)
 	if name != "" {
@@ -41,7 +41,7 @@ func newProject(t *testing.T, name, script string) project {
 		must(t, txtar.Write(archive, files))
 	}
 	dir, marks := gittest.New(t, fmt.Sprintf("cp -R '%s/.' .\n%s", files, script)), gittest.Dir(t)
-	env := slices.Concat(gittest.Env(), process.Environment(t.Context(), os.Environ()), []string{"MARKS=" + marks, "GOFLAGS=", "GOPROXY=off", "npm_config_offline=true"})
+	env := slices.Concat(gittest.Env(), process.Environment(t.Context(), os.Environ()), []string{"MARKS=" + marks, "GOFLAGS=-vet=off", "GOPROXY=off", "npm_config_offline=true"})
 	if prefix := os.Getenv("KEEL_TEST_NPM"); prefix != "" {
 		env = append(env, "PATH="+process.Getenv(env, "PATH")+":"+filepath.Join(prefix, "node_modules", ".bin"))
 	}
@@ -57,7 +57,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func needs(t *testing.T, programs ...string) {
+func needs(t testing.TB, programs ...string) {
 	t.Helper()
 	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil {
@@ -66,7 +66,7 @@ func needs(t *testing.T, programs ...string) {
 	}
 }
 
-func needsNPM(t *testing.T, name string) string {
+func needsNPM(t testing.TB, name string) string {
 	t.Helper()
 	needs(t, "node", "npm")
 	dir := filepath.Join(os.Getenv("KEEL_TEST_NPM"), "node_modules", name)
@@ -80,13 +80,13 @@ func needsNPM(t *testing.T, name string) string {
 func (p project) link(names ...string) {
 	p.Helper()
 	for _, name := range names {
-		p.sh(fmt.Sprintf("mkdir -p node_modules/.bin; ln -s '%[1]s' node_modules/; ln -s '%[1]s/../.bin/%[2]s' node_modules/.bin/", needsNPM(p.T, name), name))
+		p.sh(fmt.Sprintf("mkdir -p node_modules/.bin; ln -s '%[1]s' node_modules/; ln -s '%[1]s/../.bin/%[2]s' node_modules/.bin/", needsNPM(p.TB, name), name))
 	}
 }
 
 func (p project) sh(script string) string {
 	p.Helper()
-	return gittest.Sh(p.T, p.Repo.Root, "edit() { sed \"$1\" \"$2\" >\"$2.new\"; ! cmp -s \"$2\" \"$2.new\" || exit 9; mv \"$2.new\" \"$2\"; }\n"+script)
+	return gittest.Sh(p.TB, p.Repo.Root, "edit() { sed \"$1\" \"$2\" >\"$2.new\"; ! cmp -s \"$2\" \"$2.new\" || exit 9; mv \"$2.new\" \"$2\"; }\n"+script)
 }
 
 // commits returns HEAD, and what script makes of it. The checkout is left at HEAD.
@@ -138,20 +138,20 @@ func (p project) expect(want, script string, commands ...string) policy.Proof {
 func brief(evidence []policy.Evidence) string {
 	var all []string
 	for _, e := range evidence {
-		text := string(e.Result)
+		words := []string{string(e.Result)}
 		if e.Tests != nil {
-			text += fmt.Sprintf(" %d/%d/%d", e.Tests.Passed, e.Tests.Failed, e.Tests.Skipped)
+			words = append(words, fmt.Sprintf("%d/%d/%d", e.Tests.Passed, e.Tests.Failed, e.Tests.Skipped))
 		}
 		if e.OnlyAtBase {
-			text += " only-at-base"
+			words = append(words, "only-at-base")
 		}
 		for _, test := range e.Flaky {
-			text += " flaky:" + test
+			words = append(words, "flaky:"+test)
 		}
 		for _, f := range e.Failures {
-			text += fmt.Sprintf(" [%s @%s%s]", f.Test, f.File, map[bool]string{true: " old"}[f.AtBase])
+			words = append(words, fmt.Sprintf("[%s @%s%s]", f.Test, f.File, map[bool]string{true: " old"}[f.AtBase]))
 		}
-		all = append(all, text)
+		all = append(all, strings.Join(words, " "))
 	}
 	return strings.Join(all, "; ")
 }

@@ -45,7 +45,8 @@ func missingProgram(exit process.Exit, output string) string {
 	}
 	for line := range strings.Lines(output) {
 		line = strings.TrimSpace(line)
-		fromShell := strings.Contains(line, "sh: ") || strings.HasPrefix(line, "make")
+		// A missing ./script is a file of the tree, and so the change's to supply.
+		fromShell := (strings.Contains(line, "sh: ") || strings.HasPrefix(line, "make")) && !strings.Contains(line, ": ./")
 		if fromShell && (strings.HasSuffix(line, "not found") || strings.HasPrefix(line, "make: ") && strings.HasSuffix(line, ": No such file or directory")) &&
 			(exit.Code == 127 || strings.Contains(output, " 127") || strings.Contains(output, "ELIFECYCLE")) ||
 			strings.HasSuffix(line, ": No module named pytest") {

@@ -130,10 +130,12 @@ func (c *change) weighAll(ctx context.Context, outcomes []outcome) error {
 	return nil
 }
 
+func (o outcome) narrowed() bool { return o.Check.Command != o.job.Command }
+
 // misnarrowed says whether a narrowed run may have ended badly for being narrow: it found
 // no test, missed a coverage threshold, or named a Go package that build tags leave out.
 func (o outcome) misnarrowed() bool {
-	if o.Check.Command == o.job.Command {
+	if !o.narrowed() {
 		return false
 	}
 	return o.Result == policy.NoTests || o.Result == policy.Failed && len(o.Report.Failures) == 0 ||

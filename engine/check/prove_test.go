@@ -21,6 +21,8 @@ func TestPlainCommands(t *testing.T) {
 		t.Errorf("got %+v, with the log %q", failed, log)
 	}
 
+	p.expect("failed", "", "./not-written-yet")
+
 	t.Log("what is ignored, in the checkout or from an earlier check, is not there")
 	p.expect("failed", "touch pass.local", "test -e pass.local")
 	p.expect("passed; passed", "", "touch built.local", "test -e built.local")

@@ -6,6 +6,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"keel/engine/check"
+	"keel/policy"
 )
 
 // These tests name their commands, so that each is a single run of the real runner.
@@ -116,15 +119,15 @@ const debianRepository = "/usr/share/maven-repo"
 
 func mavenProject(t *testing.T) project {
 	needs(t, "mvn")
-	script := "rm build.gradle; mkdir .mvn; echo '-o -Dmaven.repo.local=" + debianRepository + "' | tr ' ' '\\n' >.mvn/maven.config\n"
+	script := []string{"rm build.gradle; mkdir .mvn; echo '-o -Dmaven.repo.local=" + debianRepository + "' | tr ' ' '\\n' >.mvn/maven.config"}
 	for _, plugin := range []string{"maven-resources-plugin", "maven-compiler-plugin", "maven-surefire-plugin"} {
 		versions, _ := filepath.Glob(filepath.Join(debianRepository, "org/apache/maven/plugins", plugin, "[0-9]*"))
 		if len(versions) == 0 {
 			t.Skipf("Debian's %s is not installed", plugin)
 		}
-		script += fmt.Sprintf("sed s/@%s@/%s/ pom.xml >x; mv x pom.xml\n", plugin, filepath.Base(versions[0]))
+		script = append(script, fmt.Sprintf("sed s/@%s@/%s/ pom.xml >x; mv x pom.xml", plugin, filepath.Base(versions[0])))
 	}
-	return newProject(t, "java", script)
+	return newProject(t, "java", strings.Join(script, "\n"))
 }
 
 func gradleProject(t *testing.T) project {
@@ -144,10 +147,13 @@ func TestJava(t *testing.T) {
 			}
 			p := project(t)
 			const source = "src/main/java/shop/Rate.java"
+			got := p.preflight("edit s/20/25/ "+source, check.Query{})
+			if got.Tests != (policy.Tally{Passed: 1, Failed: 1}) || got.Failures[0].Test != "shop.RateTest::value" || len(got.Failures[0].Via) != 2 {
+				t.Fatalf("the selected class gave %+v", got)
+			}
+			contains(t, got.Failures[0].Trace, "expected:<20> but was:<25>", "RateTest.java:6")
 			command := p.request("").Checks[0].Command
-			proof := p.expect("failed 2/1/0 [shop.RateTest::value @src/test/java/shop/RateTest.java]", "edit s/20/25/ "+source, command)
-			contains(t, firstTrace(proof), "expected:<20> but was:<25>", "RateTest.java:6")
-			proof = p.expect("failed 0/1/0 ["+source+" @"+source+"]", "edit s/20/x/ "+source, command)
+			proof := p.expect("failed 0/1/0 ["+source+" @"+source+"]", "edit s/20/x/ "+source, command)
 			contains(t, firstTrace(proof), "cannot find symbol")
 		})
 	}

@@ -156,7 +156,7 @@ func (s *site) execute(ctx context.Context, command suite.Command, o *outcome) e
 	}
 	reader := report.NewReader(s.tree.Path, log)
 	spec := process.Shell(command.Instrumented())
-	spec.Dir, spec.Env = s.tree.Path, slices.Concat(env, instruments, s.goFlags(ctx, command, env))
+	spec.Dir, spec.Env = s.tree.Path, slices.Concat(env, instruments, s.goEnv(ctx, command, env))
 	spec.Stdout, spec.Stderr, spec.Timeout, spec.Tag = reader, reader, s.timeLeft(), s.Tag
 	exit, err := process.Run(ctx, spec)
 	o.Report, o.Output = reader.Report(files, exit.Code)
@@ -168,17 +168,4 @@ func (s *site) execute(ctx context.Context, command suite.Command, o *outcome) e
 	locate(o.Report.Failures, s.files.Names(), command.Dir)
 	o.Result, o.Detail = judge(command, exit, *o)
 	return nil
-}
-
-// goFlags makes a go test that lies deep in a command name its tests, and skip its cache.
-func (s *site) goFlags(ctx context.Context, command suite.Command, env []string) []string {
-	if command.Runner.ReportsTests() || len(suite.Projects(s.files.Names(), "go.mod")) == 0 {
-		return nil
-	}
-	// The variable would hide what `go env -w` has set.
-	flags, err := process.Output(ctx, process.Spec{Path: "go", Args: []string{"env", "GOFLAGS"}, Dir: "/", Env: env, Timeout: time.Minute})
-	if err != nil {
-		return nil
-	}
-	return []string{"GOFLAGS=" + strings.TrimSpace(string(flags)) + " -test.v=true -test.count=1"}
 }

@@ -3,10 +3,8 @@ package check
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"keel/engine/check/suite"
@@ -73,11 +71,7 @@ func (r *Runner) resolve(ctx context.Context, q Query) (target, base, head polic
 		if target, err = r.Repo.Resolve(ctx, q.Base); err != nil {
 			return target, base, head, err
 		}
-		fork, err := r.Repo.Git(ctx, "merge-base", target.ID, base.ID)
-		if err != nil {
-			return target, base, head, fmt.Errorf("%s and HEAD have no commit in common here; in a shallow clone, run `git fetch --unshallow`: %w", q.Base, err)
-		}
-		if base, err = r.Repo.Resolve(ctx, strings.TrimSpace(string(fork))); err != nil {
+		if base, err = r.Repo.Fork(ctx, q.Base); err != nil {
 			return target, base, head, err
 		}
 	}
@@ -106,7 +100,7 @@ func (t *tryout) run(ctx context.Context) error {
 		return err
 	}
 	for _, o := range outcomes {
-		if o.Result == policy.NoTests && t.scope != nil && o.Check.Command != o.job.Command && !t.selects(o.job.Check) {
+		if o.Result == policy.NoTests && o.narrowed() && !t.selects(o.job.Check) {
 			continue // Go packages that have no test were only compiled.
 		}
 		if o.misnarrowed() {

@@ -98,7 +98,7 @@ func (t *tryout) facts(ctx context.Context, rules gate.Policy) (f gate.Facts, er
 	}
 	for _, o := range t.outcomes {
 		for _, failure := range o.Report.Failures {
-			o.Failures = append(o.Failures, failure.Failure)
+			o.Failures = append(o.Failures, policy.Failure{Test: policy.Headline(failure.Test, 200), AtBase: failure.AtBase})
 		}
 		f.Evidence = append(f.Evidence, o.Evidence)
 	}

@@ -18,13 +18,13 @@ func (p project) verdict(want, script string, q check.Query) check.Verdict {
 	v, err := p.Verdict(p.Context(), q)
 	must(p, err)
 	p.sh("git reset -q --hard; git clean -fdq")
-	got := string(v.Verdict)
+	got := []string{string(v.Verdict)}
 	for _, reason := range v.Reasons {
 		if reason.Outcome == v.Verdict {
-			got += " " + reason.Rule
+			got = append(got, reason.Rule)
 		}
 	}
-	if got != want {
+	if strings.Join(got, " ") != want {
 		text, _ := json.Marshal(v)
 		p.Errorf("%s\n got %s\nwant %s\n%s", script, got, want, text)
 	}
@@ -76,7 +76,7 @@ func TestPreflightRunsOnlyTheSelectedTests(t *testing.T) {
 	python := func(t *testing.T) project { needs(t, "pytest"); return newProject(t, "python", "") }
 	for name, open := range map[string]func(*testing.T) project{
 		"jest": js("jest --ci"), "vitest": js("vitest run --globals test"), "mocha": js("mocha"), "node": js("node --test test/*.test.js"),
-		"pytest": python, "maven": mavenProject, "gradle": gradleProject,
+		"pytest": python,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

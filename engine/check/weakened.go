@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"keel/engine/check/report"
+	"keel/engine/check/suite"
 	"keel/engine/check/weaken"
 	"keel/engine/code/source"
 	"keel/engine/workspace"
@@ -27,23 +28,29 @@ func (c *change) weakened(ctx context.Context, checks []policy.Check, outcomes [
 	if slices.ContainsFunc(outcomes, func(o outcome) bool { return !o.stands() }) {
 		return found, nil
 	}
+	// blind holds the suites that did not name all their tests, and broken the files that did not load.
+	var blind []suite.Command
 	var broken []string
-	blind := len(checks) == 0
+	named := slices.ContainsFunc(outcomes, func(o outcome) bool { return len(o.Report.Tests) > 0 })
 	for _, check := range checks {
-		o := outcome{}
-		if i := slices.IndexFunc(outcomes, func(o outcome) bool { return o.job.Check == check }); i >= 0 {
-			o = outcomes[i]
-		}
-		if len(o.Report.Tests) == 0 || !c.mayDropTests(o.Report) {
-			blind = blind || len(o.Report.Tests) == 0
+		i := slices.IndexFunc(outcomes, func(o outcome) bool { return o.job.Check == check })
+		if i < 0 || len(outcomes[i].Report.Tests) == 0 {
+			if check.Detected || !named {
+				blind = append(blind, suite.Parse(check.Command))
+			}
 			continue
 		}
-		base, err := c.apart(ctx, c.base, o.job)
+		if !c.mayDropTests(outcomes[i].Report) {
+			continue
+		}
+		base, head, err := c.sideBySide(ctx, outcomes[i])
 		if err != nil {
 			return nil, err
 		}
-		found = append(found, weaken.Lost(base.Report, o.Report)...)
-		blind = blind || base.Result != "" && len(base.Report.Tests) == 0 || base.Report.Incomplete != "" || base.Result == policy.TimedOut
+		found = append(found, weaken.Lost(base.Report, head.Report)...)
+		if base.Result != "" && len(base.Report.Tests) == 0 || base.Report.Incomplete != "" || base.Result == policy.TimedOut {
+			blind = append(blind, suite.Parse(check.Command))
+		}
 		for _, f := range base.Report.Failures {
 			if f.Broken {
 				broken = append(broken, f.File)
@@ -52,7 +59,8 @@ func (c *change) weakened(ctx context.Context, checks []policy.Check, outcomes [
 	}
 	found = append(found, texts.Unnamed(func(name string) bool {
 		// A Go package that does not compile takes all its test files with it.
-		return blind || slices.ContainsFunc(broken, func(b string) bool { return b == name || path.Ext(b) == ".go" && path.Dir(b) == path.Dir(name) })
+		return path.Ext(name) != ".md" && slices.ContainsFunc(blind, func(s suite.Command) bool { return s.Reads(c.base.files, name) }) ||
+			slices.ContainsFunc(broken, func(b string) bool { return b == name || path.Ext(b) == ".go" && path.Dir(b) == path.Dir(name) })
 	})...)
 	slices.Sort(found)
 	if found = slices.Compact(found); len(found) > maxWeakened {
@@ -60,6 +68,15 @@ func (c *change) weakened(ctx context.Context, checks []policy.Check, outcomes [
 		found = append(found[:maxWeakened], fmt.Sprintf("%d more of the kind (set %.3x)", len(rest), sha256.Sum256(fmt.Append(nil, rest))))
 	}
 	return found, nil
+}
+
+// sideBySide gives runs of the base and the head that cover the same files.
+func (c *change) sideBySide(ctx context.Context, o outcome) (base, head outcome, err error) {
+	if base, err = c.apart(ctx, c.base, o.forBase()); err != nil || base.narrowed() || !o.narrowed() {
+		return base, o, err
+	}
+	head, err = c.apart(ctx, c.head, job{Check: o.job.Check})
+	return base, head, err
 }
 
 // mayDropTests is false for the common change that edits only source code, adds only

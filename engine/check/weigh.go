@@ -30,7 +30,7 @@ func (c *change) weigh(ctx context.Context, o *outcome) error {
 	if !silent && (o.Result != policy.Failed || !o.Check.Detected) {
 		return nil
 	}
-	base, err := c.apart(ctx, c.base, o.job)
+	base, err := c.apart(ctx, c.base, o.forBase())
 	if err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (c *change) discountFlakes(ctx context.Context, o *outcome) error {
 		}
 	}
 	for i := 1; i <= baseRetries && len(suspect) > 0; i++ {
-		base, err := c.apart(ctx, c.base, o.job.retry(i))
+		base, err := c.apart(ctx, c.base, o.forBase().retry(i))
 		if err != nil {
 			return err
 		}
@@ -143,6 +143,16 @@ func (c *change) discountFlakes(ctx context.Context, o *outcome) error {
 	*o = again
 	o.Detail = strings.TrimSpace(o.Detail + " Discounted as flaky: " + policy.List(flaky, maxFlakes) + ".")
 	return nil
+}
+
+// forBase is the job that runs the same tests on the base. Where all of them are
+// new, there is no call to run the base's whole suite for its changed sources.
+func (o outcome) forBase() job {
+	j := o.job
+	if j.scope != nil && o.narrowed() && suite.Parse(j.Command).Runner != suite.Go {
+		j.scope = &suite.Scope{Tests: j.scope.Tests, Others: j.scope.Others}
+	}
+	return j
 }
 
 func (j job) retry(attempt int) job {

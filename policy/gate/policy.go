@@ -23,8 +23,8 @@ const File = "keel.policy.json"
 
 // Policy is the content of keel.policy.json.
 type Policy struct {
-	Schema  string `json:"$schema,omitempty"`
-	Version int    `json:"version"`
+	Schema  string  `json:"$schema,omitempty"`
+	Version float64 `json:"version"`
 	// RequireSimPass, when false, only warns of tests that fail or cannot run.
 	RequireSimPass         bool              `json:"requireSimPass"`
 	MaxBlastRadius         *float64          `json:"maxBlastRadius"`

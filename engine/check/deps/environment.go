@@ -15,11 +15,11 @@ func (t Tree) inTree(name string) (string, bool) {
 	if !filepath.IsAbs(name) {
 		return name, false
 	}
-	real, err := filepath.EvalSymlinks(name)
+	resolved, err := filepath.EvalSymlinks(name)
 	if err != nil {
-		real = name
+		resolved = name
 	}
-	for _, candidate := range []string{name, real} {
+	for _, candidate := range []string{name, resolved} {
 		if rel, err := filepath.Rel(t.Repo.Root, candidate); err == nil && filepath.IsLocal(rel) {
 			return filepath.Join(t.Path, rel), true
 		}

@@ -31,7 +31,7 @@ const (
 	pythonText     = `#.*|'''(?s:.*?)'''|` + stringLiterals
 	otherText      = `//.*|/\*(?s:.*?)\*/|` + "`[^`]*`|" + stringLiterals
 	// Spaces tell an operator from a bracket of a type or a tag.
-	operators = `[=!]==?| [<>]=? | [+-] |&&|\|\||\b(?:[Tt]rue|[Ff]alse)\b| (?:and|or|is not) `
+	operators = `[=!]==?| [<>]=? | [+-] |&&|\|\||\b(?:true|false|True|False)\b| (?:and|or|is not) `
 )
 
 var opposites = strings.NewReplacer(

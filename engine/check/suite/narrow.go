@@ -26,7 +26,7 @@ func (c Command) Reads(tree Tree, name string) bool {
 	case c.Runner == Go:
 		return ext == ".go" && Nearest(tree, name, "go.mod") == c.Dir && !goIgnores.MatchString(strings.TrimPrefix(name, c.Dir+"/"))
 	case c.Runner == Pytest:
-		return ext == ".py"
+		return slices.Contains([]string{".py", ".rst", ".md", ".txt"}, ext) // Documents hold doctests.
 	case c.Runner == Maven || c.Runner == Gradle:
 		return slices.Contains([]string{".java", ".kt", ".groovy", ".scala"}, ext)
 	case c.Runner == Script:
@@ -107,16 +107,24 @@ func (c Command) narrowGo(tree Tree, files []string) string {
 	}
 	var dirs []string
 	for _, name := range files {
-		if dir := path.Dir(name); packages[dir] && c.Reads(tree, name) {
-			packages[dir] = false
-			dirs = append(dirs, strings.TrimSuffix("./"+path.Dir(strings.TrimPrefix(name, c.Dir+"/")), "/."))
+		if slices.Contains([]string{"go.mod", "go.sum", "go.work"}, path.Base(name)) {
+			return c.Text
+		}
+		// Any other file may be embedded by the package above it, or be its C.
+		dir := path.Dir(name)
+		for path.Ext(name) != ".go" && !packages[dir] && dir != "." {
+			dir = path.Dir(dir)
+		}
+		isDocument := path.Ext(name) == ".md" && Has(tree, ".", name)
+		if file := path.Join(dir, "any.go"); packages[dir] && !isDocument && c.Reads(tree, file) {
+			dirs = append(dirs, strings.TrimSuffix("./"+path.Dir(strings.TrimPrefix(file, c.Dir+"/")), "/."))
 		}
 	}
 	if len(dirs) == 0 {
 		return ""
 	}
 	slices.Sort(dirs)
-	return strings.TrimSuffix(c.Text, " ./...") + prefixed(" ", dirs)
+	return strings.TrimSuffix(c.Text, " ./...") + prefixed(" ", slices.Compact(dirs))
 }
 
 // leaveOut names the others in few words: by the outermost folder that holds none of the tests.

@@ -60,7 +60,7 @@ func narrowStep(step string, tests, others []string) (string, bool) {
 			// What may be a flag's value stays. If it names files after all, more tests run.
 			flags += " " + w
 		default:
-			patterns = append(patterns, path.Clean(strings.Trim(w, `'"`)))
+			patterns = append(patterns, strings.TrimPrefix(strings.Trim(w, `'"`), "./"))
 		}
 		previous = w
 	}
@@ -97,6 +97,6 @@ func narrowStep(step string, tests, others []string) (string, bool) {
 // fits says whether a runner's argument takes in a file.
 func fits(runner Runner, pattern string) func(name string) bool {
 	return func(name string) bool {
-		return Within(name, pattern) || source.Match(pattern, name) || runner != Node && strings.Contains(strings.ToLower(name), strings.ToLower(pattern))
+		return Within(name, path.Clean(pattern)) || source.Match(pattern, name) || runner != Node && strings.Contains(strings.ToLower(name), strings.ToLower(pattern))
 	}
 }

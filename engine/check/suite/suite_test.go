@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -74,6 +75,35 @@ func TestParse(t *testing.T) {
 	} {
 		if got := Parse(command).Runner; got != want {
 			t.Errorf("%s: got %q, want %q", command, got, want)
+		}
+	}
+}
+
+func TestNarrow(t *testing.T) {
+	const bins = `export PATH="$PWD/node_modules/.bin:$PATH" && `
+	script := func(text string) string { return `package.json={"scripts": {"test": "` + text + `"}}` }
+	js := Scope{Tests: []string{"test/a b.test.js", "e2e/c.test.js"}, Others: []string{"test/d.test.js"}}
+	for _, c := range []struct {
+		command, file, want string
+		scope               Scope
+	}{
+		{"npm test", script("tsc && vitest run --silent"), bins + "tsc && vitest run 'test/a b.test.js' e2e/c.test.js --silent", js},
+		{"npm test", script("jest ./test/ -c unit.js"), bins + `jest 'test/a b\.test\.js' -c unit.js`, js},
+		{"npm test", script("node --import tsx --test 'e2e/**/*.js'"), bins + "node --import tsx --test e2e/c.test.js", js},
+		{"npm test", script("tsc && node --test dist"), "npm test", js},
+		{"npm test", script("jest && mocha"), "npm test", js},
+		{"npm test", script("turbo test"), "npm test", js},
+		{"npm test", script("jest"), "", Scope{Others: js.Others, Sources: []string{"a.js"}}},
+		{"npm test", script("tsc && jest"), "npm test", Scope{Others: js.Others, Sources: []string{"a.js"}}},
+		{"cd api && pytest", "", "cd api && pytest --ignore=t/b --ignore=t/test_c.py", Scope{Tests: []string{"api/t/test_a.py"}, Others: []string{"api/t/b/test_1.py", "api/t/b/test_2.py", "api/t/test_c.py"}}},
+		{"go test ./...", "go.mod", "go test . ./cmd", Scope{Tests: []string{"a_test.go"}, Sources: []string{"cmd/main.go", "testdata/x.go"}}},
+		{"go test ./...", "go.mod", "go test ./...", Scope{Sources: []string{"go.mod"}}},
+		{"gradle test", "", "gradle testClasses :web:test --tests 'a.BTest*'", Scope{Tests: []string{"web/src/test/java/a/BTest.java"}, Others: []string{"src/test/java/CTest.java"}}},
+		{"cargo test", "", "cargo test", Scope{}},
+	} {
+		tree := treeOf(slices.Concat(c.scope.Tests, c.scope.Others, c.scope.Sources, []string{cmp.Or(c.file, "README")})...)
+		if got := Parse(c.command).Narrow(tree, c.scope); got != c.want {
+			t.Errorf("%s %s:\n got %s\nwant %s", c.command, c.file, got, c.want)
 		}
 	}
 }
