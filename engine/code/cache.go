@@ -48,27 +48,45 @@ func (ix *Index) load() {
 		return
 	}
 	own := ix.cachePath()
-	if r, ok := readCache(own); ok {
+	if r, sealed := readCache(own); sealed != 0 {
+		ix.noteCached(sealed)
 		ix.graph = graph.Decode(r, languages())
 		ix.checkout = disk.Decode(r, ix.repo)
 		return
 	}
 	for _, other := range newestFirst(filepath.Dir(own)) {
-		if r, ok := readCache(other); ok {
+		if r, sealed := readCache(other); sealed != 0 {
 			ix.graph, ix.borrowed = graph.Decode(r, languages()), true
 			return
 		}
 	}
 }
 
-func readCache(path string) (*wire.Reader, bool) {
+func (ix *Index) noteCached(sealed uint64) {
+	ix.cached, ix.sinceCached = sealed, &touched{paths: map[string]bool{}, doubted: true}
+}
+
+// readCache gives the seal 0 for a file that is missing or not to be trusted.
+func readCache(path string) (r *wire.Reader, sealed uint64) {
 	data, err := os.ReadFile(path)
 	if err != nil || len(data) < sealSize {
-		return nil, false
+		return nil, 0
 	}
 	// Nothing writes to data again, and a copy would double the cost of loading.
-	r := &wire.Reader{Rest: unsafe.String(&data[0], len(data))}
-	return r, r.Hash() == seal(data[sealSize:])
+	r = &wire.Reader{Rest: unsafe.String(&data[0], len(data))}
+	if sealed = r.Hash(); sealed != seal(data[sealSize:]) {
+		return nil, 0
+	}
+	return r, sealed
+}
+
+// writeCache takes data that starts with room for the seal, and returns the seal, or 0 if it failed.
+func writeCache(path string, data []byte) uint64 {
+	header, sealed := wire.Writer{Bytes: data[:0]}, seal(data[sealSize:])
+	if header.Hash(sealed); replaceFile(path, data) != nil {
+		return 0
+	}
+	return sealed
 }
 
 const sealSize = 8
@@ -78,7 +96,7 @@ func newestFirst(dir string) []string {
 	var paths []string
 	written := map[string]time.Time{}
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
+		if info, err := entry.Info(); err == nil && filepath.Ext(entry.Name()) != statusSuffix {
 			path := filepath.Join(dir, entry.Name())
 			paths, written[path] = append(paths, path), info.ModTime()
 		}
@@ -97,16 +115,40 @@ func (ix *Index) saveIfWorthwhile() {
 	w := wire.Writer{Bytes: make([]byte, sealSize, sealSize+bytesPerFile*len(ix.graph.Files()))}
 	ix.graph.Encode(&w)
 	ix.checkout.Encode(&w)
-	header := wire.Writer{Bytes: w.Bytes[:0]}
-	header.Hash(seal(w.Bytes[sealSize:]))
-
 	path := ix.cachePath()
-	if replaceFile(path, w.Bytes) == nil {
-		others := newestFirst(filepath.Dir(path))
-		for _, old := range others[min(keptCheckouts, len(others)):] {
-			_ = os.Remove(old)
-		}
+	ix.noteCached(writeCache(path, w.Bytes))
+	others := newestFirst(filepath.Dir(path))
+	for _, old := range others[min(keptCheckouts, len(others)):] {
+		_ = os.Remove(old)
+		_ = os.Remove(old + statusSuffix)
 	}
+}
+
+// statusSuffix names the file beside a cache that keeps git's status, which costs more than loading the cache does.
+const statusSuffix = ".status"
+
+// saveStatus records a status that is no older than the cache.
+func (ix *Index) saveStatus(cached uint64, s *status) {
+	w := wire.Writer{Bytes: make([]byte, sealSize)}
+	w.Hash(cached)
+	w.Hash(s.staged)
+	w.Text(s.head)
+	w.Texts(s.uncommitted)
+	writeCache(ix.cachePath()+statusSuffix, w.Bytes)
+}
+
+// loadStatus gives an earlier process's status and the seal of the cache that it goes with, or nil.
+func (ix *Index) loadStatus() (s *status, cached uint64) {
+	if ix.options.CacheDir == "" {
+		return nil, 0
+	}
+	r, sealed := readCache(ix.cachePath() + statusSuffix)
+	if sealed == 0 {
+		return nil, 0
+	}
+	cached, s = r.Hash(), &status{}
+	s.staged, s.head, s.uncommitted = r.Hash(), r.Text(), r.Texts()
+	return s, cached
 }
 
 // replaceFile does not sync: the seal exposes a file that a crash cut short.

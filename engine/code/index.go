@@ -35,10 +35,15 @@ type Index struct {
 	mu       sync.Mutex
 	checkout *disk.Checkout
 	graph    *graph.Graph
+	// refreshed says that a question has been answered. After the first, a server saves only when it closes.
+	refreshed bool
 	// borrowed says that the graph came from another worktree, so it may hold files that this one lacks.
 	borrowed bool
 	// unsaved is the work that the cache would spare the next process, in files.
 	unsaved int
+	// cached is the seal of the cache that was last loaded or saved, and sinceCached what has been touched since.
+	cached      uint64
+	sinceCached *touched
 	// listeners collect the paths that refreshes find touched.
 	listeners []*touched
 
@@ -61,16 +66,19 @@ func (ix *Index) Close() {
 	}
 }
 
-// Graph returns the graph of the checkout as it stands.
-func (ix *Index) Graph(ctx context.Context) (*Graph, error) {
-	ix.mu.Lock()
-	defer ix.mu.Unlock()
-	first := ix.checkout == nil
-	if first {
+func (ix *Index) loadOnce() {
+	if ix.checkout == nil {
 		if ix.load(); ix.options.Watch {
 			ix.checkout.Watch()
 		}
 	}
+}
+
+// Graph returns the graph of the checkout as it stands.
+func (ix *Index) Graph(ctx context.Context) (*Graph, error) {
+	ix.mu.Lock()
+	defer ix.mu.Unlock()
+	ix.loadOnce()
 	found, err := ix.checkout.Refresh(ctx)
 	if err != nil {
 		return nil, err
@@ -85,13 +93,17 @@ func (ix *Index) Graph(ctx context.Context) (*Graph, error) {
 	}
 	read, started := disk.Reader(ix.repo.Root), time.Now()
 	ix.graph = ix.graph.Update(found.Edits(), read)
+	if ix.sinceCached != nil {
+		ix.sinceCached.add(found)
+	}
 	for _, listener := range ix.listeners {
 		listener.add(found)
 	}
 	const timePerFile = 200 * time.Microsecond
-	if ix.unsaved += found.Work + int(time.Since(started)/timePerFile); first || !ix.options.Watch {
+	if ix.unsaved += found.Work + int(time.Since(started)/timePerFile); !ix.refreshed || !ix.options.Watch {
 		ix.saveIfWorthwhile()
 	}
+	ix.refreshed = true
 	return &Graph{Graph: ix.graph, root: ix.repo.Root, read: read}, nil
 }
 

@@ -28,9 +28,9 @@ func shop(t *testing.T) string {
 	})
 }
 
-func importers(t *testing.T, ix *code.Index, file string) string {
+func rateImporters(t *testing.T, ix *code.Index) string {
 	t.Helper()
-	return strings.Join(must(ix.Graph(t.Context()))(t).Importers(file), " ")
+	return strings.Join(must(ix.Graph(t.Context()))(t).Importers("src/rate.ts"), " ")
 }
 
 func expect[T comparable](t *testing.T, what string, got, want T) {
@@ -46,26 +46,26 @@ func cacheFiles(t *testing.T, dir string) []string {
 
 func TestADamagedCacheIsRebuilt(t *testing.T) {
 	dir, options := shop(t), code.Options{CacheDir: t.TempDir()}
-	want := importers(t, open(t, dir, options), "src/rate.ts")
+	want := rateImporters(t, open(t, dir, options))
 	file := cacheFiles(t, options.CacheDir)[0]
 	sound := must(os.ReadFile(file))(t)
 	for name, damaged := range map[string]string{
 		"empty": "", "cut short": string(sound[:len(sound)/2]), "altered": strings.Replace(string(sound), "src/tip.ts", "src/top.ts", 1),
 	} {
 		check(t, os.WriteFile(file, []byte(damaged), 0o600))
-		expect(t, name, importers(t, open(t, dir, options), "src/rate.ts"), want)
+		expect(t, name, rateImporters(t, open(t, dir, options)), want)
 		expect(t, name+" is replaced", string(must(os.ReadFile(file))(t)) != damaged, true)
 	}
-	expect(t, "a cache that cannot be written", importers(t, open(t, dir, code.Options{CacheDir: file}), "src/rate.ts"), want)
+	expect(t, "a cache that cannot be written", rateImporters(t, open(t, dir, code.Options{CacheDir: file})), want)
 }
 
 func TestWorktreesShareTheCacheButNotTheirFiles(t *testing.T) {
 	dir, options := shop(t), code.Options{CacheDir: t.TempDir()}
-	importers(t, open(t, dir, options), "src/rate.ts")
+	rateImporters(t, open(t, dir, options))
 	other := filepath.Join(gittest.Dir(t), "other")
 	gittest.Sh(t, dir, "git worktree add -q "+other+"; cd "+other+"; rm src/tip.ts; echo > src/cart.ts; echo \"import './rate'\" > src/new.ts")
-	expect(t, "the worktree", importers(t, open(t, other, options), "src/rate.ts"), "src/new.ts src/price.ts")
-	expect(t, "the checkout", importers(t, open(t, dir, options), "src/rate.ts"), "src/cart.ts src/price.ts src/tip.ts")
+	expect(t, "the worktree", rateImporters(t, open(t, other, options)), "src/new.ts src/price.ts")
+	expect(t, "the checkout", rateImporters(t, open(t, dir, options)), "src/cart.ts src/price.ts src/tip.ts")
 	files := cacheFiles(t, options.CacheDir)
 	expect(t, "one folder holds both", len(files) == 2 && filepath.Dir(files[0]) == filepath.Dir(files[1]), true)
 }
@@ -95,11 +95,15 @@ func TestNoAnswerIsStale(t *testing.T) {
 
 func TestTheUncommittedChangeFollowsGit(t *testing.T) {
 	dir := shop(t)
-	ix := open(t, dir, code.Options{Watch: true})
+	// In a repository of this size a small change leaves the cache as it is.
+	gittest.Sh(t, dir, "mkdir more; cd more; seq 2000 | xargs touch; git add .; git commit -qm more")
+	server, cached := open(t, dir, code.Options{Watch: true}), code.Options{CacheDir: t.TempDir()}
 	for _, step := range [][2]string{
 		{"true", "[]"},
 		{"echo >> src/tip.ts", "[{src/tip.ts modified}]"},
 		{"true", "[{src/tip.ts modified}]"},
+		{"touch src/new.ts", "[{src/new.ts added} {src/tip.ts modified}]"},
+		{"rm src/new.ts", "[{src/tip.ts modified}]"},
 		{"git show HEAD:src/tip.ts > src/tip.ts; chmod +x src/cart.ts", "[{src/cart.ts modified}]"},
 		{"git commit -qam mode", "[]"},
 		{"mv src/tip.ts 'src/[t]ip.ts'", "[{src/[t]ip.ts added} {src/tip.ts deleted}]"},
@@ -107,7 +111,9 @@ func TestTheUncommittedChangeFollowsGit(t *testing.T) {
 		{"git reset -q --soft HEAD~", "[{src/cart.ts modified} {src/tip.ts deleted}]"},
 	} {
 		gittest.Sh(t, dir, step[0])
-		expect(t, step[0], fmt.Sprint(must(ix.Uncommitted(t.Context()))(t).Files), step[1])
+		for _, ix := range []*code.Index{server, open(t, dir, cached), open(t, dir, cached)} {
+			expect(t, step[0], fmt.Sprint(must(ix.Uncommitted(t.Context()))(t).Files), step[1])
+		}
 	}
 }
 
@@ -168,4 +174,11 @@ func TestAwkwardRepositories(t *testing.T) {
 			must(ix.Report(t.Context(), code.ReportOptions{}))(t)
 		})
 	}
+}
+
+func TestALongChainIsCutShort(t *testing.T) {
+	dir := gittest.New(t, `for i in $(seq 100); do echo "import './$((i - 1))'" > $i.ts; done; touch 0.ts; echo "import './100'" > a.test.ts`)
+	write(t, dir, "0.ts", "1")
+	route := must(open(t, dir, code.Options{}).Uncommitted(t.Context()))(t).Tests().Tests[0]
+	expect(t, "the route", fmt.Sprint(route.Via[:2], route.Via[len(route.Via)-1], len(route.Via)+route.Omitted, route.Omitted > 0), "[a.test.ts 100.ts]0.ts102 true")
 }

@@ -3,6 +3,7 @@ package code
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -34,37 +35,25 @@ const maxPathspecs = 100
 
 // currentStatus requires statusMu.
 func (ix *Index) currentStatus(ctx context.Context) (*status, error) {
-	last := ix.status
+	last, now := ix.status, &status{}
 	ix.status = nil
-	now := &status{}
+	if last == nil {
+		last = ix.earlierStatus()
+	}
+	now.touched = last.touched
+
+	// Git is asked after the refresh, so whatever changes later is found touched by the next one.
 	var together errgroup.Group
 	together.Go(func() (err error) {
 		now.head, err = ix.head(ctx)
 		return err
 	})
-	if last == nil && ix.watching() {
-		// One refresh ahead of git lets every later status be a small one.
-		if _, err := ix.Graph(ctx); err != nil {
-			return nil, errors.Join(err, together.Wait())
-		}
-	}
-	if last == nil {
-		// Git and the index do not wait for each other. Whatever the index finds touched is asked about again.
-		last = &status{touched: ix.listen(true)}
-		together.Go(func() (err error) {
-			now.uncommitted, err = ix.repo.Uncommitted(ctx)
-			return err
-		})
-	}
 	together.Go(func() (err error) {
 		now.graph, err = ix.Graph(ctx)
 		return err
 	})
 	err := together.Wait()
-	ix.mu.Lock()
-	now.staged, now.touched = ix.checkout.Staged(), last.touched
-	ix.mu.Unlock()
-	if err == nil && last.graph != nil {
+	if err == nil {
 		err = ix.catchUp(ctx, last, now)
 	}
 	if err != nil {
@@ -75,24 +64,41 @@ func (ix *Index) currentStatus(ctx context.Context) (*status, error) {
 	return now, nil
 }
 
-func (ix *Index) watching() bool {
+// earlierStatus gives the status that another process left, if it goes with the cache, and else one that vouches for nothing.
+func (ix *Index) earlierStatus() *status {
+	earlier, cached := ix.loadStatus()
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
-	return ix.options.Watch
+	ix.loadOnce()
+	listener := &touched{paths: map[string]bool{}, doubted: true}
+	ix.listeners = append(ix.listeners, listener)
+	if earlier == nil || cached == 0 || cached != ix.cached {
+		return &status{touched: listener}
+	}
+	// A file that came and went since the cache was written leaves no trace in it.
+	maps.Copy(listener.paths, ix.sinceCached.paths)
+	for _, path := range earlier.uncommitted {
+		listener.paths[path] = true
+	}
+	earlier.touched = listener
+	return earlier
 }
 
 func (ix *Index) catchUp(ctx context.Context, last, now *status) (err error) {
 	ix.mu.Lock()
-	blind := ix.checkout.HasSubmodules()
+	now.staged = ix.checkout.Staged()
+	blind, cached := ix.checkout.HasSubmodules(), ix.cached
 	ix.mu.Unlock()
 	paths := ix.take(now.touched)
 	switch {
 	case blind || now.staged == 0 || now.staged != last.staged || now.head != last.head || len(paths) > maxPathspecs:
-		now.uncommitted, err = ix.repo.Uncommitted(ctx)
-	case len(paths) == 0 && now.graph.Graph != last.graph.Graph:
-		now.uncommitted = last.uncommitted
+		if now.uncommitted, err = ix.repo.Uncommitted(ctx); err == nil && cached != 0 {
+			ix.saveStatus(cached, now)
+		}
 	case len(paths) == 0:
-		now.uncommitted, now.change = last.uncommitted, last.change
+		if now.uncommitted = last.uncommitted; last.graph != nil && now.graph.Graph == last.graph.Graph {
+			now.change = last.change
+		}
 	default:
 		var still []string
 		still, err = ix.uncommittedAmong(ctx, paths)

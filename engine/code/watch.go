@@ -26,10 +26,10 @@ func (t *touched) add(found disk.Changes) {
 	}
 }
 
-func (ix *Index) listen(doubted bool) *touched {
+func (ix *Index) listen() *touched {
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
-	t := &touched{paths: map[string]bool{}, doubted: doubted}
+	t := &touched{paths: map[string]bool{}}
 	ix.listeners = append(ix.listeners, t)
 	return t
 }
@@ -56,7 +56,7 @@ func (ix *Index) Watch(ctx context.Context, quiet time.Duration, changed func(pa
 	if _, err := ix.Graph(ctx); err != nil {
 		return err
 	}
-	listener := ix.listen(false)
+	listener := ix.listen()
 	defer ix.stopListening(listener)
 	if err := changed(nil); err != nil {
 		return err

@@ -63,7 +63,7 @@ func (s *Indexes) Workspace(ctx context.Context, dir string, env []string) (*Wor
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
-		if real, _ := filepath.EvalSymlinks(m.Path); real != repo.Root {
+		if dir, _ := filepath.EvalSymlinks(m.Path); dir != repo.Root {
 			return nil, fmt.Errorf("%s: %s is a folder within the repository %s: list that instead, since its graph spans all its packages", file, m.Path, repo.Root)
 		}
 		members[i].Path = repo.Root

@@ -68,9 +68,6 @@ func (c *Checkout) Close() {
 // Settled says whether the last refresh succeeded, so that the checkout may be saved.
 func (c *Checkout) Settled() bool { return c.settled }
 
-// Watched says whether a watch spares the refreshes their stat calls.
-func (c *Checkout) Watched() bool { return c.watcher != nil }
-
 // HasSubmodules says whether there are folders in which a change goes unreported.
 func (c *Checkout) HasSubmodules() bool {
 	for _, f := range c.folders {

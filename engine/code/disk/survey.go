@@ -2,6 +2,7 @@ package disk
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -42,7 +43,7 @@ func (s *survey) close() { _ = unix.Close(s.root) }
 func (s *survey) stampOf(path string, flags int) (result stamp, hardLinked bool) {
 	var st unix.Stat_t
 	err := unix.Fstatat(s.root, path, &st, flags)
-	for err == unix.EINTR { //nolint:errorlint // A system call's error is never wrapped.
+	for errors.Is(err, unix.EINTR) {
 		err = unix.Fstatat(s.root, path, &st, flags)
 	}
 	if err != nil {

@@ -81,7 +81,7 @@ func Decode(r *wire.Reader, languages []source.Language) *Graph {
 		}
 	}
 	for i := range g.memos {
-		g.memos[i] = memo{r.Hash(), wire.Words(r, &probes)}
+		g.memos[i] = memo{key: r.Hash(), probes: wire.Words(r, &probes)}
 	}
 	g.files = newFileSet(ids, sorted)
 	return g.withIndexes()

@@ -24,11 +24,14 @@ func matching(sorted []string, pattern string) []string {
 		return candidates
 	}
 	// Nearly every pattern is a start, "**" and an ending, which needs no general match.
-	ending := strings.TrimPrefix(pattern[strings.LastIndexByte(pattern, '*')+1:], "/")
-	plain := rest == "*"+ending
+	last := pattern[strings.LastIndexByte(pattern, '*')+1:]
+	ending := strings.TrimPrefix(last, "/")
+	plain := last == ending && (rest == "*"+ending || rest == "*/*"+ending && start == join(fixedFolder(pattern), ""))
+	middle := slices.MaxFunc(strings.Split(rest, "*"), func(a, b string) int { return len(a) - len(b) })
 	var matches []string
 	for _, path := range candidates {
-		if strings.HasSuffix(path, ending) && (plain && len(path) >= len(start)+len(ending) || source.Match(pattern, path)) {
+		if strings.HasSuffix(path, ending) && (plain && len(path) >= len(start)+len(ending) ||
+			strings.Contains(path[len(start):], strings.TrimPrefix(middle, "/")) && source.Match(pattern, path)) {
 			matches = append(matches, path)
 		}
 	}

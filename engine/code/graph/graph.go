@@ -24,9 +24,13 @@ type Graph struct {
 	// memos lists each after those that it used.
 	memos []memo
 
-	declared  func() map[string][]string
-	incoming  func() adjacency
-	reachable func() []bool
+	// inspected holds the memos' values that only inspectors have needed.
+	inspected sync.Map
+
+	memoValues func() map[uint64]any
+	declared   func() map[string][]string
+	incoming   func() adjacency
+	reachable  func() []bool
 }
 
 type id = uint32
@@ -62,8 +66,6 @@ type node struct {
 	opaque bool
 }
 
-func (n *node) isFile() bool { return n.kind != Absent && n.kind != group }
-
 // edge packs the node at its other end, a type-only bit and a kind.
 type edge uint32
 
@@ -95,10 +97,21 @@ func New(languages []source.Language) *Graph {
 
 // withIndexes arranges for each index to be built at its first use, since most queries need few.
 func (g *Graph) withIndexes() *Graph {
+	g.memoValues = sync.OnceValue(g.indexMemos)
 	g.declared = sync.OnceValue(g.indexDeclarations)
 	g.incoming = sync.OnceValue(g.reverse)
 	g.reachable = sync.OnceValue(g.reachFromTests)
 	return g
+}
+
+func (g *Graph) indexMemos() map[uint64]any {
+	values := make(map[uint64]any, len(g.memos))
+	for _, m := range g.memos {
+		if m.value != nil {
+			values[m.key] = m.value
+		}
+	}
+	return values
 }
 
 func (g *Graph) indexDeclarations() map[string][]string {

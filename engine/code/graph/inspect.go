@@ -13,7 +13,9 @@ type Inspector struct{ tree tree }
 
 // Inspect returns an inspector, which is for one goroutine.
 func (g *Graph) Inspect(read Reader) *Inspector {
-	return &Inspector{tree{linker: newLinker(g, read)}}
+	l := newLinker(g, read)
+	l.values = &g.inspected
+	return &Inspector{tree{linker: l}}
 }
 
 // Import is an imported file and what is taken from it.

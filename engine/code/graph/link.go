@@ -22,7 +22,9 @@ type linker struct {
 	read  Reader
 	// redirects holds the symbolic links and submodules.
 	redirects map[string]*node
-	values    sync.Map
+	// known holds the memos' values from earlier updates, and values those worked out since.
+	known  func() map[uint64]any
+	values *sync.Map
 
 	mu        sync.Mutex
 	memos     []memo
@@ -31,7 +33,7 @@ type linker struct {
 }
 
 func newLinker(g *Graph, read Reader) *linker {
-	l := &linker{graph: g, read: read, redirects: map[string]*node{}}
+	l := &linker{graph: g, read: read, redirects: map[string]*node{}, known: g.memoValues, values: &sync.Map{}}
 	for _, n := range g.nodes {
 		if n.kind == Submodule || n.kind == Symlink && n.facts != "" {
 			l.redirects[n.name] = n
@@ -80,15 +82,18 @@ func (l *linker) noteMemo(m memo) {
 
 // mergeMemos adds the memos that were computed for the first time to those that still hold.
 func (l *linker) mergeMemos(valid []memo) []memo {
-	fresh := make(map[uint64]bool, len(l.memos))
+	fresh := make(map[uint64]any, len(l.memos))
 	for _, m := range l.memos {
-		fresh[m.key] = true
+		fresh[m.key] = m.value
 	}
-	for _, m := range valid {
-		delete(fresh, m.key)
+	for i, m := range valid {
+		if value, ok := fresh[m.key]; ok {
+			valid[i].value = value
+			delete(fresh, m.key)
+		}
 	}
 	for _, m := range l.memos {
-		if fresh[m.key] {
+		if _, ok := fresh[m.key]; ok {
 			valid = append(valid, m)
 			delete(fresh, m.key)
 		}

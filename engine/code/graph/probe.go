@@ -35,10 +35,11 @@ func (q question) about(subject string) probe {
 	return probe((xxhash.Sum64String(subject) + uint64(q)) * 0x9e3779b97f4a7c15 >> 32)
 }
 
-// memo is what one shared computation asked. Its value lives for a single update.
+// memo is what one shared computation asked. The cache does not keep its value.
 type memo struct {
 	key    uint64
 	probes []probe
+	value  any
 }
 
 func (m memo) probe() probe { return probe(m.key) ^ probe(askMemo) }

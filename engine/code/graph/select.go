@@ -26,6 +26,8 @@ type Route struct {
 	Path string `json:"path"`
 	// Via runs from Path to a changed file, and includes both.
 	Via []string `json:"via"`
+	// Omitted counts the files that a very long Via leaves out before its last.
+	Omitted int `json:"omitted,omitempty"`
 }
 
 // Change compares two graphs, of which one was derived from the other.
@@ -48,8 +50,7 @@ func (c Change) Select() Selection {
 	s := Selection{Tests: []Route{}, Uncovered: []string{}}
 	w.spread(anyEdge)
 	if test, ok := w.firstTestAfter(direct); ok {
-		via := w.route(test).Via
-		s.Reason = via[len(via)-1] + " is part of the settings that tests run under"
+		s.Reason = w.name(w.origin[test]) + " is part of the settings that tests run under"
 	}
 	tests := c.After.Tests()
 	blind := blindSpots{walk: w, tests: tests, done: map[[2]string]bool{}}
@@ -101,6 +102,8 @@ type walk struct {
 	// next is the step from a node towards the change, and for a starting point the node itself.
 	next  []id
 	order []id
+	// origin is the changed file at the end of those steps, and length counts the files on the way.
+	origin, length []uint32
 	// rewritten marks changed files, and the groups and links that stand for them.
 	rewritten []bool
 }
@@ -111,6 +114,7 @@ func (c Change) newWalk() *walk {
 		w.all = c.Before
 	}
 	w.next, w.rewritten = slices.Repeat([]id{unreached}, len(w.all.nodes)), make([]bool, len(w.all.nodes))
+	w.origin, w.length = make([]id, len(w.all.nodes)), make([]uint32, len(w.all.nodes))
 	return w
 }
 
@@ -119,8 +123,15 @@ func (w *walk) isFile(n id) bool  { return w.all.nodes[n].kind != group }
 func (w *walk) reached(n id) bool { return w.next[n] != unreached }
 
 func (w *walk) visit(n, next id) {
-	if !w.reached(n) {
-		w.next[n], w.order = next, append(w.order, n)
+	if w.reached(n) {
+		return
+	}
+	w.next[n], w.order, w.origin[n] = next, append(w.order, n), n
+	if next != n {
+		w.origin[n], w.length[n] = w.origin[next], w.length[next]
+	}
+	if w.isFile(n) {
+		w.length[n]++
 	}
 }
 
@@ -214,14 +225,16 @@ func (w *walk) firstTestAfter(first int) (id, bool) {
 	return 0, false
 }
 
-func (w *walk) route(n id) Route {
-	route := Route{Path: w.name(n)}
-	for ; ; n = w.next[n] {
+// route is bounded, or else the routes of a long chain would take quadratic space.
+func (w *walk) route(from id) Route {
+	const longest = 24
+	length := int(w.length[from])
+	route := Route{Path: w.name(from), Via: make([]string, 0, min(length, longest)), Omitted: max(length-longest, 0)}
+	for n := from; len(route.Via) < cap(route.Via)-1; n = w.next[n] {
 		if w.isFile(n) {
 			route.Via = append(route.Via, w.name(n))
 		}
-		if w.next[n] == n {
-			return route
-		}
 	}
+	route.Via = append(route.Via, w.name(w.origin[from]))
+	return route
 }

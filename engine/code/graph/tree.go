@@ -171,15 +171,18 @@ func (t *tree) Read(path string) []byte {
 func (t *tree) Memo(key string, compute func(source.Tree) any) any {
 	m := memo{key: xxhash.Sum64String(key)}
 	t.probes = append(t.probes, m.probe())
-	if value, ok := t.values.Load(key); ok {
+	if value, ok := t.known()[m.key]; ok {
+		return value
+	}
+	if value, ok := t.values.Load(m.key); ok {
 		return value
 	}
 	inner := tree{linker: t.linker}
-	value := compute(&inner)
+	m.value = compute(&inner)
 	m.probes = distinct(inner.probes)
 	t.noteMemo(m)
-	t.values.Store(key, value)
-	return value
+	t.values.Store(m.key, m.value)
+	return m.value
 }
 
 // isFolderLink says whether n is a symbolic link within the repository that leads to no file.

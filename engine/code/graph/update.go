@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 	"golang.org/x/text/encoding/unicode"
@@ -47,6 +48,7 @@ func (g *Graph) Update(edits []Edit, read Reader) *Graph {
 	l := newLinker(u.next, read)
 	l.linkAll(stale)
 	u.next.memos = l.mergeMemos(u.next.memos)
+	u.next.memoValues = sync.OnceValue(u.next.indexMemos)
 	return u.next
 }
 

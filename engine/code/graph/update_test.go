@@ -177,3 +177,16 @@ func TestAnEditCostsOnlyWhatItTouches(t *testing.T) {
 		}
 	}
 }
+
+func TestMatchingAgreesWithMatch(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		paths := distinct(rapid.SliceOfN(rapid.StringMatching(`[ab]{1,2}(/[ab]{1,2}){0,3}`), 60, 60).Draw(t, "paths"))
+		for _, parts := range rapid.SliceOfN(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "/", "*", "**", "**/"}), 1, 4), 30, 30).Draw(t, "patterns") {
+			pattern := strings.Join(parts, "")
+			want := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !source.Match(pattern, path) })
+			if got := matching(paths, pattern); !slices.Equal(got, want) {
+				t.Fatalf("%q: got %q, want %q", pattern, got, want)
+			}
+		}
+	})
+}
