@@ -41,7 +41,7 @@ type request struct {
 
 // All lists the resources.
 func All() []Resource {
-	return []Resource{
+	return append([]Resource{
 		{"keel://sessions", "sessions", JSON, "Sessions, newest first.", readSessions},
 		{"keel://decisions", "decisions", JSON, "The decisions that wait for an answer.", readDecisions},
 		{"keel://costs", "costs", JSON, "Cost and latency by agent and by session.", readCosts},
@@ -63,7 +63,7 @@ func All() []Resource {
 		{"keel://sessions/{session}/cost", "cost", JSON, "A session's cost and latency, turn by turn.", readCost},
 		{"keel://sessions/{session}/turns/{turn}", "turn", JSON, "Exactly what a turn was sent, and how it ended.", readTurn},
 		{"keel://sessions/{session}/logs/{log}", "log", Text, "The whole output of a check.", readLog},
-	}
+	}, append(roadmapResources(), requirementResources()...)...)
 }
 
 // Read renders one page of a resource. A cursor may also come in the URI, as ?cursor=.

@@ -93,17 +93,19 @@ func (t Tool) Run(ctx context.Context, c Call, arguments json.RawMessage) (any, 
 // All lists the supervisor's tools.
 func All() []Tool {
 	return slices.Concat(
-		toolset("sessions", openSession(), wait(), status(), read(), sendMessage(), answerDecision(), cancel(), deliver()),
+		toolset("sessions", openSession(), wait(), status(), read(), sendMessage(), answerDecision(), cancel(), deliver(), updateRequirement()),
 		toolset("catalog", putAgent(), putProject(), putWorkflow(), putGuidance(), deleteItem()),
 		toolset("code", getDependencies(), getImpact(), selectTests(), preflight(), verdict(), workspaceImpact(), report()),
 	)
 }
 
 // ForTurns lists every tool that some turn may have.
-func ForTurns() []Tool { return []Tool{finish(), ask()} }
+func ForTurns() []Tool { return append([]Tool{finish(), ask()}, projectTools()...) }
 
 // ForTurn lists the tools that an agent has during that turn.
-func ForTurn(engine.Turn) []Tool { return []Tool{finish(), ask()} }
+func ForTurn(turn engine.Turn) []Tool {
+	return append([]Tool{finish(), ask()}, projectToolsFor(turn)...)
+}
 
 func toolset(name string, tools ...Tool) []Tool {
 	for i := range tools {

@@ -68,6 +68,7 @@ func root() *cobra.Command {
 	flags.Bool("json", false, "print the result as JSON")
 	cmd.AddCommand(serve, workerCommand(), callCommand(), runCommand(), statusCommand(), answerCommand(), initCommand(), demoCommand(), versionCommand())
 	cmd.AddCommand(codeCommands()...)
+	cmd.AddCommand(roadmapCommand())
 	return cmd
 }
 

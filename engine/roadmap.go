@@ -1,0 +1,216 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"keel/engine/workspace"
+	"keel/policy"
+	"keel/policy/roadmap"
+	"keel/store"
+)
+
+// Desk is where someone reads a roadmap and claims its tasks: the user's checkout, or a turn's worktree.
+type Desk struct {
+	engine *Engine
+	repo   *workspace.Repo
+	dir    string
+}
+
+// Desk opens the checkout that a call means.
+func (e *Engine) Desk(ctx context.Context, place Place) (Desk, error) {
+	repo, err := e.Repository(ctx, place)
+	if err != nil {
+		return Desk{}, err
+	}
+	return Desk{e, repo, repo.Root}, e.Ready(ctx)
+}
+
+// Desk opens the turn's own worktree.
+func (t Turn) Desk(ctx context.Context) (Desk, error) {
+	e := t.recorder.engine
+	repo, err := e.repoOf(ctx, t.Session)
+	return Desk{e, repo, t.dir()}, err
+}
+
+func (t Turn) dir() string { return t.recorder.engine.Worktree(t.Session.ID) }
+
+// HasRoadmap reports whether the turn's worktree has one.
+func (t Turn) HasRoadmap() bool { return roadmap.Exists(os.DirFS(t.dir())) }
+
+// Writes reports whether the turn may change anything.
+func (t Turn) Writes() bool { return t.Node.Kind == policy.Implementation }
+
+// Holder is who the turn claims tasks as.
+func (t Turn) Holder() roadmap.Holder { return roadmap.Holder{Name: t.Node.ID, Session: t.Session.ID} }
+
+// readRoadmap follows no link out of the folder.
+func readRoadmap(dir string) (*roadmap.Roadmap, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return roadmap.Read(root.FS())
+}
+
+// Board is a roadmap with its claims.
+type Board struct {
+	*roadmap.Roadmap
+	*claims
+}
+
+// Board reads the roadmap as it stands.
+func (d Desk) Board(ctx context.Context) (Board, error) { return d.board(ctx, d.engine.Store.Reader) }
+
+func (d Desk) board(ctx context.Context, r store.Reader) (b Board, err error) {
+	if b.claims, err = claimsOf(ctx, r, d.repo); err != nil {
+		return b, err
+	}
+	if b.Roadmap, err = readRoadmap(d.dir); err != nil || d.dir == d.repo.Root {
+		return b, err
+	}
+	// A worktree lags behind the checkout, and what was finished there since must not be redone.
+	for i, t := range b.Tasks {
+		if t.Status != roadmap.Done && doneIn(d.repo.Root, t.File) {
+			b.Tasks[i].Status = roadmap.Done
+		}
+	}
+	return b, nil
+}
+
+func doneIn(dir, file string) bool {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return false
+	}
+	defer root.Close()
+	return roadmap.ReadTask(root.FS(), file).Status == roadmap.Done
+}
+
+// Claim takes or renews a hold on a task, or with no task takes the first that is ready.
+func (d Desk) Claim(ctx context.Context, task string, by roadmap.Holder) (claimed roadmap.Task, claim roadmap.Claim, err error) {
+	if err := roadmap.ValidHolder(by.Name); err != nil {
+		return claimed, claim, err
+	}
+	// The files are read inside the transaction, or a task could be finished and released between the two.
+	err = d.engine.Store.Update(ctx, func(tx store.Tx) error {
+		b, err := d.board(ctx, tx.Reader)
+		if err != nil {
+			return err
+		}
+		if claimed, err = b.pick(ctx, task); err != nil {
+			return err
+		}
+		held, err := b.Held(ctx, claimed)
+		if err != nil {
+			return err
+		}
+		if claim, err = claimed.Claim(held, by, time.Now()); err != nil {
+			return err
+		}
+		return tx.PutClaim(ctx, d.repo.CommonDir, claim)
+	})
+	return claimed, claim, err
+}
+
+func (b Board) pick(ctx context.Context, task string) (roadmap.Task, error) {
+	if task != "" {
+		return b.Find(task)
+	}
+	for _, t := range b.ByPriority() {
+		if state, _ := t.Standing(nil); state == roadmap.Ready {
+			if held, err := b.Held(ctx, t); held == nil || err != nil {
+				return t, err
+			}
+		}
+	}
+	return roadmap.Task{}, fmt.Errorf("a task %w: none of the %d is ready. List the roadmap to see why", roadmap.ErrUnavailable, len(b.Tasks))
+}
+
+// Release ends the holder's own claim, and returns the task's id. A task that nobody holds is no error.
+func (d Desk) Release(ctx context.Context, task string, by roadmap.Holder) (id string, err error) {
+	err = d.engine.Store.Update(ctx, func(tx store.Tx) error {
+		b, err := d.board(ctx, tx.Reader)
+		if err != nil {
+			return err
+		}
+		t, err := b.Find(task)
+		if err != nil {
+			return err
+		}
+		id = t.ID
+		if held, err := b.Held(ctx, t); err != nil {
+			return err
+		} else if held != nil && held.Session != "" && held.Holder != by {
+			return fmt.Errorf("%s holds task %s until its work is merged or given up: cancel the session if it runs, and else delete its branch", held.Holder, id)
+		} else if held != nil && held.Holder != by {
+			return fmt.Errorf("%s holds task %s until %s, and only its holder releases it", held.Holder, id, held.Expires.Format(time.RFC3339))
+		} else if b.rows[id].Holder != by {
+			return nil
+		}
+		return tx.DeleteClaim(ctx, d.repo.CommonDir, id)
+	})
+	return id, err
+}
+
+// claims tells a repository's live claims from the lapsed ones. It asks about each session once.
+type claims struct {
+	store.Reader
+	repo    *workspace.Repo
+	rows    map[string]roadmap.Claim
+	keepers map[string]func(roadmap.Task) bool
+}
+
+func claimsOf(ctx context.Context, r store.Reader, repo *workspace.Repo) (*claims, error) {
+	rows, err := r.Claims(ctx, repo.CommonDir)
+	return &claims{r, repo, rows, map[string]func(roadmap.Task) bool{}}, err
+}
+
+// Held returns the task's live claim, or nil.
+func (c *claims) Held(ctx context.Context, t roadmap.Task) (*roadmap.Claim, error) {
+	claim, claimed := c.rows[t.ID]
+	switch {
+	case !claimed, claim.Session == "" && !time.Now().Before(claim.Expires):
+		return nil, nil
+	case claim.Session == "":
+		return &claim, nil
+	}
+	if c.keepers[claim.Session] == nil {
+		keeps, err := c.keeper(ctx, claim.Session)
+		if err != nil {
+			return nil, fmt.Errorf("see whether session %s still holds task %s: %w", claim.Session, t.ID, err)
+		}
+		c.keepers[claim.Session] = keeps
+	}
+	if !c.keepers[claim.Session](t) {
+		return nil, nil
+	}
+	return &claim, nil
+}
+
+// keeper says which of its tasks a session still holds: all while it lives, and after that
+// those that it has done, for as long as its branch waits to be merged.
+func (c *claims) keeper(ctx context.Context, session string) (func(roadmap.Task) bool, error) {
+	all, none := func(roadmap.Task) bool { return true }, func(roadmap.Task) bool { return false }
+	s, err := c.Session(ctx, session)
+	if err != nil || !s.State().Ended() {
+		return all, err
+	} else if s.Archived {
+		return none, nil
+	}
+	if _, err := c.repo.Resolve(ctx, "refs/heads/"+s.Branch); errors.Is(err, workspace.ErrUnknownRef) {
+		return none, nil
+	}
+	// This checkout's own history counts: where it lacks the work, the task still reads as free.
+	if unmerged, err := c.repo.Git(ctx, "rev-list", "-1", s.Head.ID, "--not", "HEAD"); err != nil || len(unmerged) == 0 {
+		return none, err
+	} else if s.State() == policy.Done {
+		return all, nil
+	}
+	files, err := c.repo.Files(ctx, s.Head.ID)
+	return func(t roadmap.Task) bool { return roadmap.ReadTask(files, t.File).Status == roadmap.Done }, err
+}
