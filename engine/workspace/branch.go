@@ -53,9 +53,9 @@ func (r *Repo) fastForward(ctx context.Context, branch, from string, to policy.C
 	case shared == to.ID:
 		return nil
 	case shared != from:
-		return fmt.Errorf("%w: %s has commits that the change lacks: merge the change's branch yourself, or deliver it as a pull request", ErrMoved, branch)
+		return fmt.Errorf("%w: %s has commits that the change lacks", ErrMoved, branch)
 	}
-	checkout, err := r.checkoutOf(ctx, branch)
+	checkout, err := r.CheckoutOf(ctx, branch)
 	if err != nil {
 		return err
 	}
@@ -100,9 +100,14 @@ func (g git) fastForward(ctx context.Context, from, to string) error {
 	if err := g.refuseOverwrite(ctx, from, to); err != nil {
 		return err
 	}
-	// Once begun it must finish, or the user's checkout is left between two commits.
-	err := g.run(context.WithoutCancel(ctx), "merge", "--quiet", "--ff-only", "--no-squash", "--commit",
+	return g.moveFiles(ctx, "merge", "--quiet", "--ff-only", "--no-squash", "--commit",
 		"--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures", to)
+}
+
+// moveFiles runs a command that takes a checkout to another commit.
+func (g git) moveFiles(ctx context.Context, args ...string) error {
+	// Once begun it must finish, or the user's checkout is left between two commits.
+	err := g.run(context.WithoutCancel(ctx), args...)
 	if gitSaid(err, "would be overwritten", "would be removed", "would lose untracked") {
 		return &OverwriteError{Checkout: g.dir, Files: indentedLines(err.Error())}
 	}
@@ -158,7 +163,7 @@ func (r *Repo) DeleteBranch(ctx context.Context, branch, commit string) error {
 	if commits[0] != commits[1] {
 		return fmt.Errorf("%w: kept %s, which is no longer at %s", ErrMoved, branch, commit)
 	}
-	checkout, err := r.checkoutOf(ctx, branch)
+	checkout, err := r.CheckoutOf(ctx, branch)
 	if err != nil {
 		return err
 	}
@@ -168,8 +173,8 @@ func (r *Repo) DeleteBranch(ctx context.Context, branch, commit string) error {
 	return r.git().run(ctx, "update-ref", "-d", branchPrefix+branch, commits[0].ID)
 }
 
-// checkoutOf returns the folder in which branch is checked out, or "". It fails for a branch that is being rebased.
-func (r *Repo) checkoutOf(ctx context.Context, branch string) (string, error) {
+// CheckoutOf returns the folder in which branch is checked out, or "". It fails for a branch that is being rebased.
+func (r *Repo) CheckoutOf(ctx context.Context, branch string) (string, error) {
 	if r.rebasing(branch) {
 		return "", fmt.Errorf("the branch %s is being rebased: finish or abort that rebase first", branch)
 	}
