@@ -88,9 +88,15 @@ func guard(next http.Handler, origins []string, tokenFor func(*http.Request) str
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		origin, want := r.Header.Get("Origin"), tokenFor(r)
 		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		listed := origin != "" && slices.Contains(origins, origin)
+		if listed {
+			shareWith(origin, w.Header(), r)
+		}
 		switch {
-		case origin != "" && origin != "http://"+r.Host && !slices.Contains(origins, origin):
+		case origin != "" && origin != "http://"+r.Host && !listed:
 			http.Error(w, "This origin may not call keel. Add it to the setting http.origins.", http.StatusForbidden)
+		case listed && r.Method == http.MethodOptions: // A browser asks first, and sends no token then.
+			w.WriteHeader(http.StatusNoContent)
 		case want == "" || !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(given), []byte(want)) != 1:
 			w.Header().Set("WWW-Authenticate", `Bearer realm="keel"`)
 			http.Error(w, "Send the header Authorization: Bearer TOKEN. keel says at start-up where its token is.", http.StatusUnauthorized)
@@ -98,6 +104,15 @@ func guard(next http.Handler, origins []string, tokenFor func(*http.Request) str
 			next.ServeHTTP(w, r)
 		}
 	})
+}
+
+// shareWith sets the headers without which a browser would keep a page from calling keel.
+func shareWith(origin string, header http.Header, r *http.Request) {
+	header.Set("Access-Control-Allow-Origin", origin)
+	header.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
+	header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+	header.Set("Access-Control-Expose-Headers", "Mcp-Session-Id")
+	header.Add("Vary", "Origin")
 }
 
 // token returns the configured token, or the one in keel's home, which it makes on first use.

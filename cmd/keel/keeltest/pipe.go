@@ -90,12 +90,18 @@ func (p *Pipe) next() (message Message, ok bool) {
 	return message, len(line) > 0
 }
 
-// Close ends the server's input, reads the rest of its output, and returns how it exited.
-func (p *Pipe) Close() error {
+// Drain reads until the server closes its output.
+func (p *Pipe) Drain() {
 	p.t.Helper()
-	_ = p.in.Close()
 	for more := true; more; {
 		_, more = p.next()
 	}
+}
+
+// Close ends the server's input, and returns how it exited.
+func (p *Pipe) Close() error {
+	p.t.Helper()
+	_ = p.in.Close()
+	p.Drain()
 	return p.Server.Wait()
 }
