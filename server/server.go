@@ -5,7 +5,6 @@ package server
 import (
 	"context"
 	"errors"
-	"io"
 	"runtime/debug"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -60,18 +59,6 @@ func Version() string {
 		return info.Main.Version
 	}
 	return "(devel)"
-}
-
-// ServeStdio speaks MCP on standard input and output until the client closes them or ctx ends.
-func (s *Server) ServeStdio(ctx context.Context) error {
-	supervisor, err := s.supervisor(ctx)
-	if err != nil {
-		return err
-	}
-	if err := supervisor.Run(ctx, &mcp.StdioTransport{}); ctx.Err() == nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	return nil
 }
 
 // supervisor is the MCP server that clients talk to. It lives until ctx ends.

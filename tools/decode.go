@@ -2,6 +2,7 @@ package tools
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -37,7 +38,7 @@ func isNull(value json.RawMessage) bool {
 // that holds JSON, so a string is unwrapped where the schema wants something else.
 func conform(field string, schema *jsonschema.Schema, value json.RawMessage) (json.RawMessage, error) {
 	var text string
-	isString := !isNull(value) && json.Unmarshal(value, &text) == nil
+	isString := bytes.HasPrefix(value, []byte(`"`)) && json.Unmarshal(value, &text) == nil
 	if schema.Type == "string" && isString {
 		return conformString(field, schema, value, text)
 	}
@@ -54,6 +55,8 @@ func conform(field string, schema *jsonschema.Schema, value json.RawMessage) (js
 		return schema.Type == kind && !isNull(value) && json.Unmarshal(value, into) == nil
 	}
 	switch {
+	case schema.Properties == nil && fits("object", &fields):
+		return conformMap(field, schema.AdditionalProperties, fields)
 	case fits("object", &fields):
 		return conformObject(field, schema, fields)
 	case fits("array", &items):
@@ -71,6 +74,9 @@ func shape(schema *jsonschema.Schema) string {
 	case "array":
 		return "a list, such as [...], of which each item is " + shape(schema.Items)
 	case "object":
+		if schema.Properties == nil {
+			return "a JSON object"
+		}
 		return "a JSON object with the fields " + strings.Join(fieldsOf(schema), ", ")
 	case "integer":
 		return "a whole number"
@@ -90,6 +96,11 @@ func conformString(field string, schema *jsonschema.Schema, value json.RawMessag
 	}
 	if strings.ContainsRune(text, 0) {
 		return nil, fmt.Errorf("%s holds a NUL character: pass text", field)
+	}
+	if schema.ContentEncoding == "base64" {
+		if _, err := base64.StdEncoding.DecodeString(text); err != nil {
+			return nil, fmt.Errorf("%s must be padded standard base64, with no data: prefix: %w", field, err)
+		}
 	}
 	if len(schema.Enum) == 0 {
 		return value, nil
@@ -123,6 +134,19 @@ func conformArray(field string, schema *jsonschema.Schema, items []json.RawMessa
 		}
 	}
 	return json.Marshal(items)
+}
+
+// conformMap checks an object whose names are free. With no schema, so are its values.
+func conformMap(field string, schema *jsonschema.Schema, fields map[string]json.RawMessage) (_ json.RawMessage, err error) {
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if schema != nil && err == nil {
+			fields[name], err = conform(fmt.Sprintf("%s.%.80s", field, name), schema, fields[name])
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(fields)
 }
 
 func conformObject(field string, schema *jsonschema.Schema, fields map[string]json.RawMessage) (_ json.RawMessage, err error) {

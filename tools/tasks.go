@@ -76,10 +76,13 @@ func (ts *Tasks) await(ctx context.Context, id string, timeout time.Duration) (a
 	}
 	select {
 	case <-t.done:
-		return t.result, t.err
 	case <-ctx.Done():
-		return nil, ctx.Err()
 	case <-time.After(timeout):
-		return nil, nil
+	}
+	select {
+	case <-t.done: // It wins over a timeout of 0.
+		return t.result, t.err
+	default:
+		return nil, ctx.Err()
 	}
 }

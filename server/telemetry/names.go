@@ -10,9 +10,10 @@ import (
 // Every name that keel exports. The GenAI and MCP ones follow
 // semantic-conventions-genai v0.1.0, which is not stable yet.
 const (
-	serviceName    attribute.Key = "service.name"
-	serviceVersion attribute.Key = "service.version"
-	errorType      attribute.Key = "error.type"
+	serviceName     attribute.Key = "service.name"
+	serviceVersion  attribute.Key = "service.version"
+	serviceInstance attribute.Key = "service.instance.id"
+	errorType       attribute.Key = "error.type"
 
 	operationName    attribute.Key = "gen_ai.operation.name"
 	providerName     attribute.Key = "gen_ai.provider.name"
@@ -30,6 +31,8 @@ const (
 	toolCallID       attribute.Key = "gen_ai.tool.call.id"
 
 	mcpMethod  attribute.Key = "mcp.method.name"
+	mcpVersion attribute.Key = "mcp.protocol.version"
+	transport  attribute.Key = "network.transport"
 	mcpSession attribute.Key = "mcp.session.id"
 
 	sessionID     attribute.Key = "keel.session.id"

@@ -23,8 +23,9 @@ func (t *Telemetry) Middleware(next mcp.MethodHandler) mcp.MethodHandler {
 		if !ok || call.Params == nil {
 			return next(ctx, method, request)
 		}
+		over := "pipe"
 		if call.Extra != nil {
-			ctx = Continue(ctx, call.Extra.Header.Get("traceparent"), call.Extra.Header.Get("tracestate"))
+			over, ctx = "tcp", Continue(ctx, call.Extra.Header.Get("traceparent"), call.Extra.Header.Get("tracestate"))
 		}
 		parent, _ := call.Params.Meta["traceparent"].(string)
 		state, _ := call.Params.Meta["tracestate"].(string)
@@ -33,7 +34,10 @@ func (t *Telemetry) Middleware(next mcp.MethodHandler) mcp.MethodHandler {
 		}
 
 		started, failure := time.Now(), ""
-		labels := []attribute.KeyValue{mcpMethod.String(method), operationName.String("execute_tool"), toolName.String(call.Params.Name)}
+		labels := []attribute.KeyValue{
+			mcpMethod.String(method), mcpVersion.String(call.ProtocolVersion()), transport.String(over),
+			operationName.String("execute_tool"), toolName.String(call.Params.Name),
+		}
 		ctx, span := t.tracer.Start(ctx, method+" "+call.Params.Name, trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(labels...))
 		if id := call.Session.ID(); id != "" {
 			span.SetAttributes(mcpSession.String(id))

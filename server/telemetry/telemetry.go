@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
@@ -47,7 +48,9 @@ func Start(ctx context.Context, version string) (*Telemetry, error) {
 		return t, err
 	}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { slog.Warn("export telemetry", "error", err) }))
-	service, err := resource.New(ctx, resource.WithAttributes(serviceName.String("keel"), serviceVersion.String(version)), resource.WithFromEnv(), resource.WithTelemetrySDK())
+	// Without an instance, the running totals of several processes would overwrite each other.
+	own := resource.WithAttributes(serviceName.String("keel"), serviceVersion.String(version), serviceInstance.String(uuid.NewString()))
+	service, err := resource.New(ctx, own, resource.WithFromEnv(), resource.WithTelemetrySDK())
 	if err != nil {
 		return nil, fmt.Errorf("read OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}

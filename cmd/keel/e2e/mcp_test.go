@@ -224,7 +224,7 @@ func TestElicitation(t *testing.T) {
 		c.Await(id, policy.Done)
 
 		kt.Contains(t, c.Turn(id, 2).Prompt, "THE-WORD")
-		kt.Contains(t, c.Thread(id), "person: THE-WORD", "supervisor: SURE", "person: continue")
+		kt.Contains(t, c.Thread(id), "person: "+id+"-1: THE-WORD", "supervisor: "+id+"-2: SURE", "person: "+id+"-3: continue")
 	})
 }
 

@@ -158,15 +158,26 @@ func TestStdoutCarriesOnlyTheProtocol(t *testing.T) {
 func TestStdioOutlivesBadLines(t *testing.T) {
 	t.Parallel()
 	p := kt.StartPipe(t, kt.New(t, wrongFile).Command("serve"))
-	for line, code := range map[string]int{"not json": -32700, `{"jsonrpc": "2.0", "id": 9`: -32700, `{"hello": 1}`: -32600, `7`: -32600, strings.Repeat(" ", 33<<20) + "{}": -32600} {
+	for line, code := range map[string]int{"not json": -32700, `{"jsonrpc": "2.0", "id": 9`: -32700, `{"hello": 1}`: -32600, `7`: -32600} {
 		p.Write(line)
 		kt.Equal(t, fmt.Sprintf("the error for %.30q", line), p.Answer(0).Error.Code, code)
 	}
+	kt.Contains(t, p.Call("ping", strings.Repeat(" ", 32<<20)+"{}").Error.Message, "over 32 MB")
 	p.Write("\r")
 	p.Write("\ufeff" + `{"jsonrpc": "2.0", "id": 7, "method": "ping"} ` + "\r")
 	kt.Equal(t, "the answer", string(p.Answer(7).Result), "{}")
 	kt.Equal(t, "the error for an unknown method", p.Call("nothing", "{}").Error.Code, -32601)
 	must(t, p.Close())
+}
+
+func TestStdioAnswersAllThatWasPipedIn(t *testing.T) {
+	t.Parallel()
+	server := kt.New(t, wrongFile).Command("serve")
+	initialize, _ := firstRequest(kt.Stateful)
+	server.Stdin = strings.NewReader(initialize + "\n" + `{"jsonrpc": "2.0", "id": "last", "method": "tools/list"}`)
+	out, err := server.Output()
+	must(t, err)
+	kt.Contains(t, string(out), `"serverInfo"`, `"id":"last"`, `"open_session"`)
 }
 
 func TestStdioCancelsAndEndsDuringALongWait(t *testing.T) {
