@@ -57,16 +57,21 @@ func (w *World) Connect() *Client {
 // ConnectWith starts a server and connects to it.
 func (w *World) ConnectWith(o Options) *Client {
 	w.T.Helper()
-	c := &Client{T: w.T, Tools: map[string]*mcp.Tool{}}
-	var transport mcp.Transport
 	if o.HTTP {
 		url, token := w.ServeHTTP(o.Args...)
-		transport = &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: Bearer(token)}}
-	} else {
-		c.Server = w.Command(append([]string{"serve"}, o.Args...)...)
-		c.Server.Stderr = w.T.Output()
-		transport = &mcp.CommandTransport{Command: c.Server}
+		return w.ConnectTo(&mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: Bearer(token)}}, o)
 	}
+	server := w.Command(append([]string{"serve"}, o.Args...)...)
+	server.Stderr = w.T.Output()
+	c := w.ConnectTo(&mcp.CommandTransport{Command: server}, o)
+	c.Server = server
+	return c
+}
+
+// ConnectTo connects over a transport of the test's own.
+func (w *World) ConnectTo(transport mcp.Transport, o Options) *Client {
+	w.T.Helper()
+	c := &Client{T: w.T, Tools: map[string]*mcp.Tool{}}
 	client := mcp.NewClient(&mcp.Implementation{Name: "test"}, &o.ClientOptions)
 	for _, root := range o.Roots {
 		client.AddRoots(&mcp.Root{URI: "file://" + root}) //nolint:staticcheck // Clients still send roots.
