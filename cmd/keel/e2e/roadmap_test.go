@@ -1,0 +1,191 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	kt "keel/cmd/keel/keeltest"
+	"keel/policy"
+	"keel/policy/roadmap"
+	"keel/resources"
+	"keel/store"
+	"keel/tools"
+)
+
+// withTasks starts a script in which `task NAME PRIORITY [BLOCKER]` writes a free task.
+const withTasks = `mkdir -p TASKS/01-g; touch TASKS/README.md TASKS/01-g/README.md
+task() { printf -- '---\r\nestado: libre\r\ntitulo: Make %s\r\nprioridad: %s\r\n---\r\n## Bloqueantes\r\n- [ ] %s\r\n' "$1" "$2" "$3" >"TASKS/01-g/$1.md"; }
+`
+
+// asTurn opens a session, and connects to its first turn's own tools. end lets the turn run its script.
+func asTurn(w *kt.World, c *kt.Client, in tools.OpenIn, name, script string) (session string, turn *kt.Client, end func()) {
+	w.T.Helper()
+	gate := w.Gate(name)
+	in.Goal, in.Command = "Be "+name, w.Agent(`cp "$KEEL_MCP_CONFIG" "$W/`+name+`.json"; hold `+name+"; "+script, script)
+	session = c.Open(in)
+	gate.Reached()
+	text, _ := os.ReadFile(filepath.Join(w.Dir, name+".json"))
+	server := kt.Decode[struct {
+		MCPServers map[string]struct {
+			URL     string
+			Headers struct{ Authorization string }
+		}
+	}](w.T, string(text)).MCPServers["keel"]
+	transport := &mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: &http.Client{Transport: kt.Bearer(strings.TrimPrefix(server.Headers.Authorization, "Bearer "))}}
+	connected, err := mcp.NewClient(&mcp.Implementation{Name: "turn"}, nil).Connect(w.T.Context(), transport, nil)
+	if err != nil {
+		w.T.Fatal(err)
+	}
+	turn = &kt.Client{ClientSession: connected, T: w.T, Tools: map[string]*mcp.Tool{}}
+	for tool, err := range connected.Tools(w.T.Context(), nil) {
+		if err != nil {
+			w.T.Fatal(err)
+		}
+		turn.Tools[tool.Name] = tool
+	}
+	return session, turn, func() {
+		_ = connected.Close()
+		gate.Open()
+	}
+}
+
+func offers(turn *kt.Client, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(slices.Sorted(maps.Keys(turn.Tools)), func(name string) bool {
+		return !slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
+	}), " ")
+}
+
+func taskStates(w *kt.World) string {
+	w.T.Helper()
+	var states []string
+	for _, t := range kt.JSON[resources.Roadmap](w, 0, "roadmap").Tasks {
+		states = append(states, strings.TrimPrefix(t.Task, "01-g/")+":"+string(t.State))
+	}
+	slices.Sort(states)
+	return strings.Join(states, " ")
+}
+
+func exits(w *kt.World, code int, command string, parts ...string) {
+	w.T.Helper()
+	out := w.Keel(strings.Fields(command)...)
+	kt.Equal(w.T, "the exit code of "+command, out.Code, code)
+	kt.Contains(w.T, out.Stdout+out.Stderr, parts...)
+}
+
+func TestFiftyProcessesClaimTwentyTasksOnceEach(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, withTasks+`for n in $(seq 10 29); do task $n-t media; done; task 30-late alta 10-t.md`)
+	outputs := make([]kt.Output, 50)
+	var racers sync.WaitGroup
+	for i := range outputs {
+		racers.Go(func() { outputs[i] = w.Keel("roadmap", "claim", "--json") })
+	}
+	racers.Wait()
+	holders := map[string]string{}
+	for _, out := range outputs {
+		if out.Code != 0 {
+			kt.Equal(t, "the exit code after "+out.Stderr, out.Code, 2)
+			continue
+		}
+		claim := kt.Decode[tools.ClaimOut](t, out.Stdout)
+		kt.Equal(t, "the earlier holder of "+claim.Task, holders[claim.Task], "")
+		holders[claim.Task] = claim.Name
+	}
+	kt.Equal(t, "tasks claimed", len(holders), 20)
+	for _, line := range kt.JSON[resources.Roadmap](w, 0, "roadmap").Tasks[1:] {
+		kt.Contains(t, line.Why, holders[line.Task]+" holds it")
+	}
+}
+
+func TestClaimsFromTheCommandLine(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, withTasks+`task 01-a baja; task 02-b alta 01-a.md; task 03-c media`)
+	exits(w, 0, "roadmap check", "Tasks: 3, problems: 0")
+	exits(w, 2, "roadmap claim 02-b --as one", "it waits for 01-g/01-a")
+	exits(w, 0, "roadmap claim --as one", "03-c.md")
+	exits(w, 0, "roadmap claim 03-c --as one")
+	exits(w, 1, "roadmap release 03-c --as two", "only its holder")
+	exits(w, 1, "roadmap claim 01-g/03-x", `did you mean "01-g/0`)
+	w.Sh("git worktree add -q " + w.Dir + "/other")
+	exits(w, 2, "roadmap claim 03-c --as two --project "+w.Dir+"/other", "one holds it until")
+	exits(w, 0, "roadmap release 03-c --as one")
+	claim := kt.JSON[tools.ClaimOut](w, 0, "roadmap", "claim", "03-c", "--as", "two").Claim
+
+	db, err := store.Open(t.Context(), filepath.Join(w.Home, "store"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	claim.Expires = time.Now()
+	if err := db.Update(t.Context(), func(tx store.Tx) error { return tx.PutClaim(t.Context(), w.Repo+"/.git", claim) }); err != nil {
+		t.Fatal(err)
+	}
+	exits(w, 0, "roadmap claim 03-c --as one")
+
+	w.Sh(withTasks + `printf -- '---\nstatus: done\n---\n' >TASKS/01-g/01-a.md; task 04-d media gone.md; printf -- '---\nstatus: doing\n---\n' >TASKS/01-g/05-e.md`)
+	kt.Equal(t, "the tasks", taskStates(w), "01-a:done 02-b:ready 03-c:claimed 04-d:stuck 05-e:stuck")
+	exits(w, 0, "roadmap", "20% done", "nobody holds it")
+	exits(w, 2, "roadmap check", `TASKS/01-g/04-d.md:7: the blocker "gone.md" names no task`)
+	w.Sh("rm -r TASKS")
+	exits(w, 1, "roadmap", "there is no roadmap")
+}
+
+func TestASessionsClaimLivesAsLongAsItsWork(t *testing.T) {
+	w, c := start(t, withTasks+wrongFile+`; task 01-a media; task 02-b media; task 03-c media`)
+	first, turn, end := asTurn(w, c, job(""), "first", putRight)
+	kt.Equal(t, "the tools", offers(turn, "task", "requirement"), "claim_task list_tasks release_task")
+	turn.Do("claim_task", tools.ClaimIn{})
+	second, other, _ := asTurn(w, c, job(""), "second", putRight)
+	other.Refused("claim_task", tools.ClaimIn{Task: "01-a"}, "session "+first)
+	other.Refused("release_task", tools.TaskIn{Task: "01-a"}, "session "+first)
+	other.Do("claim_task", tools.ClaimIn{Task: "02-b"})
+	other.Do("claim_task", tools.ClaimIn{Task: "03-c"})
+	other.Do("release_task", tools.TaskIn{Task: "03-c"})
+	kt.Equal(t, "claimed", kt.Call[resources.Roadmap](turn, "list_tasks", `{}`).Counts[roadmap.Claimed], 2)
+	w.Sh(`printf -- '---\nstatus: done\n---\n' >TASKS/01-g/03-c.md`)
+	turn.Refused("claim_task", tools.ClaimIn{Task: "03-c"}, "it is done")
+
+	_ = other.Close()
+	c.Do("cancel", tools.CancelIn{OfSession: of(second)})
+	c.Await(second, policy.Cancelled)
+	end()
+	branch := c.Await(first, policy.Done).Branch
+	kt.Equal(t, "with the work unmerged", taskStates(w), "01-a:claimed 02-b:ready 03-c:done")
+	w.Sh("git branch -m " + branch + " aside")
+	kt.Equal(t, "with the branch gone", taskStates(w), "01-a:ready 02-b:ready 03-c:done")
+	w.Sh("git branch -m aside " + branch + "; git merge -q " + branch)
+	kt.Equal(t, "merged, and still free in its file", taskStates(w), "01-a:ready 02-b:ready 03-c:done")
+}
+
+// Field fault 6.
+func TestFiveHundredWordyTasksArePaged(t *testing.T) {
+	w, c := start(t, withTasks+`words=$(seq -s ' word ' 400); for n in $(seq 100 599); do
+		printf -- '---\nstatus: free\ntitle: %s\n---\n%s end-of-%s\n## Blockers\n- [ ] %s\n' "$words" "$words" $n "$words" >"TASKS/01-g/$n tarea ñ.md"; done`)
+	c.Do("put_project", `{"name": "big", "path": "`+w.Repo+`"}`)
+	seen := map[string]bool{}
+	for in := (tools.ReadIn{URI: "keel://projects/big/roadmap"}); ; {
+		out := kt.Call[tools.ReadOut](c, "read", in) // The client fails any answer over 25 KB.
+		page := kt.Decode[resources.Roadmap](t, string(out.Data))
+		kt.Equal(t, "the counts", fmt.Sprint(page.Total, page.ProblemCount), "500 500")
+		for _, line := range page.Tasks {
+			seen[line.Task] = true
+		}
+		if in.Cursor = out.Cursor; in.Cursor == "" {
+			break
+		}
+		kt.Contains(t, page.Next, "cursor "+out.Cursor, "keel://projects/big/roadmap/TASK")
+	}
+	kt.Equal(t, "tasks listed", len(seen), 500)
+	kt.Contains(t, c.Read("keel://projects/big/roadmap/01-g/599%20tarea%20%C3%B1"), "word 400 end-of-599")
+	kt.Equal(t, "problems listed", strings.Count(c.Read("keel://projects/big/roadmap/problems"), "names no task"), 500)
+}
