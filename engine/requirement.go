@@ -154,7 +154,7 @@ func (p Party) makeTask(ctx context.Context, reader store.Reader, r requirement.
 	if err != nil && !errors.Is(err, roadmap.ErrNone) {
 		return "", err
 	} else if err == nil {
-		if i := slices.IndexFunc(existing.Tasks, func(t roadmap.Task) bool { return t.ID == r.Task && strings.Contains(t.Text, r.ID) }); i >= 0 {
+		if i := slices.IndexFunc(existing.Tasks, func(t roadmap.Task) bool { return t.ID == r.Task && strings.Contains(t.Text(), r.ID) }); i >= 0 {
 			return r.Task, nil
 		}
 	}

@@ -86,6 +86,7 @@ type Task struct {
 	Why   string         `json:"why,omitempty"`
 	Claim *roadmap.Claim `json:"claim,omitempty"`
 	roadmap.Task
+	Text string `json:"text"`
 }
 
 // TaskOf shows the task with that id, path or bare name.
@@ -93,6 +94,7 @@ func TaskOf(ctx context.Context, b engine.Board, name string) (task Task, err er
 	if task.Task, err = b.Find(name); err != nil {
 		return task, notFound{err}
 	}
+	task.Text = task.Task.Text()
 	task.State, task.Why, task.Claim, err = standing(ctx, b, task.Task)
 	return task, err
 }

@@ -117,7 +117,7 @@ func tickBox(item string) (rest string, ticked, boxed bool) {
 }
 
 func (t *Task) addBlocker(number int, item string) {
-	item, ticked, _ := tickBox(strings.Join(strings.Fields(policy.Visible(item)), " "))
+	item, ticked, _ := tickBox(strings.Join(strings.Fields(policy.Headline(item, 600)), " "))
 	names, reason := item, ""
 	for _, dash := range []string{"—", "–", "--", " - ", ": "} {
 		if before, _, found := strings.Cut(names, dash); found {

@@ -193,7 +193,7 @@ func (r *Roadmap) link() {
 			switch {
 			case b.Cleared || t.Status == Done:
 			case len(found) == 0:
-				t.fault(b.Line, "the blocker %q names no task: correct it, or tick it once it is settled", b.Names)
+				t.fault(b.Line, "the blocker %.80q names no task: correct it, or tick it once it is settled", b.Names)
 			case len(found) > 1:
 				t.fault(b.Line, "the blocker %q could be %s: give its group too", b.Names, policy.List(r.ids(found), 5))
 			default:

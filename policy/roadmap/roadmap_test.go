@@ -66,7 +66,7 @@ func TestTasksAsPeopleTypeThem(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", name, got, want)
 		}
 		edited, err := SetStatus([]byte(text), Done)
-		if after := Parse(task.File, edited); err != nil || after.Status != Done || after.Text != task.Text {
+		if after := Parse(task.File, edited); err != nil || after.Status != Done || after.Text() != task.Text() {
 			t.Errorf("%s: after SetStatus: %q, %v", name, edited, err)
 		}
 	}
@@ -183,5 +183,18 @@ func TestAnAddedTaskReadsBack(t *testing.T) {
 	file := read(t, "01-a/07-x.md", free).Add("01-a", title, "Text")[0]
 	if task := Parse(file.Path, []byte(file.Text)); task.ID != "01-a/08-anade-it-s-now" || task.Title != title || task.Status != Free || task.Problems != nil {
 		t.Errorf("%+v", task)
+	}
+}
+
+func BenchmarkRead500WordyTasks(b *testing.B) {
+	tree := fstest.MapFS{}
+	for i := range 500 {
+		text := free + strings.Repeat("A line of a task that goes on about what is wanted, and why: at some length.\n", 60)
+		tree[fmt.Sprintf("TASKS/01-a/%03d-task.md", i)] = &fstest.MapFile{Data: fmt.Appendf(nil, "%s## Blockers\n- [ ] %03d-task.md\n", text, i/2)}
+	}
+	for b.Loop() {
+		if _, err := Read(tree); err != nil {
+			b.Fatal(err)
+		}
 	}
 }

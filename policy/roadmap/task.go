@@ -26,8 +26,7 @@ type Task struct {
 	Blockers []Blocker `json:"blockers,omitempty"`
 	// Problems bar a claim, since the file may not mean what was read.
 	Problems []Problem `json:"problems,omitempty"`
-	// Text is all that follows the front matter.
-	Text string `json:"text"`
+	body     string
 }
 
 // Problem is something wrong with the roadmap's format. Line is 0 if it is a whole file's or folder's.
@@ -99,7 +98,8 @@ func split(lines []line) (front, body []line, at int, cause string) {
 func Parse(file string, data []byte) Task {
 	t := Task{ID: strings.TrimSuffix(strings.TrimPrefix(file, Folder+"/"), path.Ext(file)), File: file, Priority: Medium}
 	data, _, _ = transform.Bytes(utf.BOMOverride(encoding.Nop.NewDecoder()), data) // These decoders cannot fail.
-	lines := linesOf(string(data))
+	text := string(data)
+	lines := linesOf(text)
 	for _, l := range lines {
 		if !utf8.ValidString(l.text) || strings.ContainsRune(l.text, 0) {
 			t.fault(l.number, "this is not UTF-8: save the file as UTF-8")
@@ -114,12 +114,15 @@ func Parse(file string, data []byte) Task {
 	}
 	heading := t.readBody(body)
 	t.Title = policy.Headline(cmp.Or(t.Title, heading, path.Base(t.ID)), 200)
-	var text strings.Builder
-	for _, l := range body {
-		text.WriteString(l.text + "\n")
+	if len(body) > 0 {
+		t.body = text[body[0].offset:]
 	}
-	t.Text = strings.TrimSpace(policy.Visible(text.String()))
 	return t
+}
+
+// Text is all that follows the front matter.
+func (t Task) Text() string {
+	return strings.TrimSpace(policy.Visible(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(t.body)))
 }
 
 // readFront takes `key: value` lines, and not strict YAML, which would refuse a colon in a title.

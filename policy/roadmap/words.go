@@ -56,8 +56,14 @@ func keys() vocabulary {
 	}
 }
 
+// longestWord spares prose the folding.
+const longestWord = 40
+
 // find returns the spellings of what was typed, or nil.
 func (v vocabulary) find(typed string) []string {
+	if len(typed) > longestWord {
+		return nil
+	}
 	typed = fold(typed)
 	if i := slices.IndexFunc(v, func(words []string) bool { return slices.Contains(words, typed) }); i >= 0 {
 		return v[i]
@@ -84,7 +90,9 @@ func (v vocabulary) String() string {
 // fold keeps the words of a text, in small letters and without accents, joined by dashes.
 func fold(text string) string {
 	plain := strings.Map(func(r rune) rune {
-		if r = unicode.ToLower(r); unicode.In(r, unicode.Mn, unicode.Cf) {
+		if r = unicode.ToLower(r); r <= unicode.MaxASCII {
+			return r
+		} else if unicode.In(r, unicode.Mn, unicode.Cf) {
 			return -1
 		} else if i := slices.Index([]rune("áéíóúüñ"), r); i >= 0 {
 			return rune("aeiouun"[i])
@@ -96,5 +104,5 @@ func fold(text string) string {
 
 // saysNone recognises the ways to write that a task has no blocker.
 func saysNone(text string) bool {
-	return slices.Contains([]string{"", "none", "nothing", "no", "n-a", "null", "no-blockers", "ninguno", "ninguna", "nada", "sin-bloqueantes"}, fold(text))
+	return len(text) <= longestWord && slices.Contains([]string{"", "none", "nothing", "no", "n-a", "null", "no-blockers", "ninguno", "ninguna", "nada", "sin-bloqueantes"}, fold(text))
 }

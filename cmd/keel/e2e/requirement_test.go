@@ -57,7 +57,7 @@ func TestTwoProjectsTurnsSettleARequirement(t *testing.T) {
 	api.Do("move_requirement", moving(id, requirement.RequestClose, "It is on the branch"))
 	end()
 	w.Sh("git merge -q " + c.Await(session, policy.Done).Branch)
-	exits(w, 0, "roadmap check", "Tasks: 1, problems: 0")
+	exits(w, 0, strings.Fields("roadmap check"), "Tasks: 1, problems: 0")
 	web.Do("move_requirement", moving(id, requirement.Close, ""))
 
 	closed := kt.Decode[resources.Requirement](t, c.Read("keel://requirements/"+id))

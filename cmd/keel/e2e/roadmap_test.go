@@ -75,13 +75,6 @@ func taskStates(w *kt.World) string {
 	return strings.Join(states, " ")
 }
 
-func exits(w *kt.World, code int, command string, parts ...string) {
-	w.T.Helper()
-	out := w.Keel(strings.Fields(command)...)
-	kt.Equal(w.T, "the exit code of "+command, out.Code, code)
-	kt.Contains(w.T, out.Stdout+out.Stderr, parts...)
-}
-
 func TestFiftyProcessesClaimTwentyTasksOnceEach(t *testing.T) {
 	t.Parallel()
 	w := kt.New(t, withTasks+`for n in $(seq 10 29); do task $n-t media; done; task 30-late alta 10-t.md`)
@@ -110,15 +103,15 @@ func TestFiftyProcessesClaimTwentyTasksOnceEach(t *testing.T) {
 func TestClaimsFromTheCommandLine(t *testing.T) {
 	t.Parallel()
 	w := kt.New(t, withTasks+`task 01-a baja; task 02-b alta 01-a.md; task 03-c media`)
-	exits(w, 0, "roadmap check", "Tasks: 3, problems: 0")
-	exits(w, 2, "roadmap claim 02-b --as one", "it waits for 01-g/01-a")
-	exits(w, 0, "roadmap claim --as one", "03-c.md")
-	exits(w, 0, "roadmap claim 03-c --as one")
-	exits(w, 1, "roadmap release 03-c --as two", "only its holder")
-	exits(w, 1, "roadmap claim 01-g/03-x", `did you mean "01-g/0`)
+	exits(w, 0, strings.Fields("roadmap check"), "Tasks: 3, problems: 0")
+	exits(w, 2, strings.Fields("roadmap claim 02-b --as one"), "it waits for 01-g/01-a")
+	exits(w, 0, strings.Fields("roadmap claim --as one"), "03-c.md")
+	exits(w, 0, strings.Fields("roadmap claim 03-c --as one"))
+	exits(w, 1, strings.Fields("roadmap release 03-c --as two"), "only its holder")
+	exits(w, 1, strings.Fields("roadmap claim 01-g/03-x"), `did you mean "01-g/0`)
 	w.Sh("git worktree add -q " + w.Dir + "/other")
-	exits(w, 2, "roadmap claim 03-c --as two --project "+w.Dir+"/other", "one holds it until")
-	exits(w, 0, "roadmap release 03-c --as one")
+	exits(w, 2, strings.Fields("roadmap claim 03-c --as two --project "+w.Dir+"/other"), "one holds it until")
+	exits(w, 0, strings.Fields("roadmap release 03-c --as one"))
 	claim := kt.JSON[tools.ClaimOut](w, 0, "roadmap", "claim", "03-c", "--as", "two").Claim
 
 	db, err := store.Open(t.Context(), filepath.Join(w.Home, "store"))
@@ -130,14 +123,14 @@ func TestClaimsFromTheCommandLine(t *testing.T) {
 	if err := db.Update(t.Context(), func(tx store.Tx) error { return tx.PutClaim(t.Context(), w.Repo+"/.git", claim) }); err != nil {
 		t.Fatal(err)
 	}
-	exits(w, 0, "roadmap claim 03-c --as one")
+	exits(w, 0, strings.Fields("roadmap claim 03-c --as one"))
 
 	w.Sh(withTasks + `printf -- '---\nstatus: done\n---\n' >TASKS/01-g/01-a.md; task 04-d media gone.md; printf -- '---\nstatus: doing\n---\n' >TASKS/01-g/05-e.md`)
 	kt.Equal(t, "the tasks", taskStates(w), "01-a:done 02-b:ready 03-c:claimed 04-d:stuck 05-e:stuck")
-	exits(w, 0, "roadmap", "20% done", "nobody holds it")
-	exits(w, 2, "roadmap check", `TASKS/01-g/04-d.md:7: the blocker "gone.md" names no task`)
+	exits(w, 0, strings.Fields("roadmap"), "20% done", "nobody holds it")
+	exits(w, 2, strings.Fields("roadmap check"), `TASKS/01-g/04-d.md:7: the blocker "gone.md" names no task`)
 	w.Sh("rm -r TASKS")
-	exits(w, 1, "roadmap", "there is no roadmap")
+	exits(w, 1, strings.Fields("roadmap"), "there is no roadmap")
 }
 
 func TestASessionsClaimLivesAsLongAsItsWork(t *testing.T) {
@@ -170,7 +163,7 @@ func TestASessionsClaimLivesAsLongAsItsWork(t *testing.T) {
 // Field fault 6.
 func TestFiveHundredWordyTasksArePaged(t *testing.T) {
 	w, c := start(t, withTasks+`words=$(seq -s ' word ' 400); for n in $(seq 100 599); do
-		printf -- '---\nstatus: free\ntitle: %s\n---\n%s end-of-%s\n## Blockers\n- [ ] %s\n' "$words" "$words" $n "$words" >"TASKS/01-g/$n tarea ñ.md"; done`)
+		printf -- '---\nstatus: free\ntitle: %s\n---\n%s end-of-%s\n## Blockers\n- [ ] gone — %s\n' "$words" "$words" $n "$words" >"TASKS/01-g/$n tarea ñ.md"; done`)
 	c.Do("put_project", `{"name": "big", "path": "`+w.Repo+`"}`)
 	seen := map[string]bool{}
 	for in := (tools.ReadIn{URI: "keel://projects/big/roadmap"}); ; {
