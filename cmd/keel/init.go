@@ -15,12 +15,16 @@ import (
 
 func initCommand() *cobra.Command {
 	var options clients.Options
+	var plan bool
 	cmd := &cobra.Command{
 		Use: "init [DIR]", Short: "Register keel with the MCP clients on this machine", Args: cobra.MaximumNArgs(1),
 		Long: "Register keel with the MCP clients that are installed, keeping all that their files hold.\n" +
 			"With DIR, it writes that project's files instead of your own.",
-		Example: "  keel init\n  keel init --client codex --dry-run\n  keel init .",
-		RunE: action(func(_ context.Context, a app, args []string) (err error) {
+		Example: "  keel init\n  keel init --client codex --dry-run\n  keel init .\n  keel init --plan",
+		RunE: action(func(ctx context.Context, a app, args []string) (err error) {
+			if plan {
+				return a.initPlan(ctx, options, args)
+			}
 			options.Env, options.ServerEnv = os.Environ(), map[string]string{}
 			if options.Home, err = os.UserHomeDir(); err != nil {
 				return err
@@ -38,18 +42,23 @@ func initCommand() *cobra.Command {
 					return err
 				}
 			}
-			results, err := clients.Register(options)
-			return errors.Join(err, a.show(results, func() {
-				for _, r := range results {
-					fmt.Printf("%-15s %-10s %s\n", r.Client, r.Status, strings.TrimSpace(r.File+" "+r.Detail))
-				}
-			}))
+			return a.showFiles(clients.Register(options))
 		}),
 	}
 	cmd.Flags().StringSliceVar(&options.Only, "client", nil, "only these, installed or not: "+strings.Join(clients.Names(), ", "))
 	cmd.Flags().StringVar(&options.Command, "command", "", "the path of keel to register (default: this binary)")
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "say what would change, and write nothing")
+	cmd.Flags().BoolVar(&plan, "plan", false, "instead, give this repository the rules and hooks for working from a PLAN.md")
+	cmd.MarkFlagsMutuallyExclusive("plan", "client")
 	return cmd
+}
+
+func (a app) showFiles(results []clients.Result, err error) error {
+	return errors.Join(err, a.show(results, func() {
+		for _, r := range results {
+			fmt.Printf("%-15s %-10s %s\n", r.Client, r.Status, strings.TrimSpace(r.File+" "+r.Detail))
+		}
+	}))
 }
 
 // lastingPath is this binary's path, unless that is one that `go run` will delete.

@@ -69,6 +69,7 @@ func root() *cobra.Command {
 	cmd.AddCommand(serve, workerCommand(), callCommand(), runCommand(), statusCommand(), answerCommand(), initCommand(), demoCommand(), versionCommand())
 	cmd.AddCommand(codeCommands()...)
 	cmd.AddCommand(roadmapCommand())
+	cmd.AddCommand(planCommands()...)
 	return cmd
 }
 

@@ -36,8 +36,8 @@ func (c *commitFiles) ReadFile(name string) ([]byte, error) {
 	return data, err
 }
 
-// snapshot is the checkout as it stands, less the installed packages that git was not told to ignore.
-func snapshot(ctx context.Context, repo *workspace.Repo) (policy.Commit, error) {
+// Snapshot is the checkout as it stands, less the installed packages that git was not told to ignore.
+func Snapshot(ctx context.Context, repo *workspace.Repo) (policy.Commit, error) {
 	head, _, err := repo.Head(ctx)
 	if err != nil {
 		return head, err

@@ -132,7 +132,7 @@ type lab struct {
 }
 
 func (r *Runner) openLab(ctx context.Context, include []string) (*lab, error) {
-	commit, err := snapshot(ctx, r.Repo)
+	commit, err := Snapshot(ctx, r.Repo)
 	if err != nil {
 		return nil, err
 	}

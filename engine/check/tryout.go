@@ -80,7 +80,7 @@ func (r *Runner) resolve(ctx context.Context, q Query) (target, base, head polic
 			return target, base, head, err
 		}
 	}
-	head, snapshotErr := snapshot(ctx, r.Repo)
+	head, snapshotErr := Snapshot(ctx, r.Repo)
 	if snapshotErr != nil || q.Diff == "" {
 		return target, base, head, snapshotErr
 	}

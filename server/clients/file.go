@@ -11,27 +11,33 @@ import (
 )
 
 func (c configFile) register(o Options) (Status, error) {
-	data, err := os.ReadFile(c.path)
+	// The user's files come to hold secrets, and a project's are shared.
+	mode := fs.FileMode(0o600)
+	if o.ProjectDir != "" {
+		mode = 0o666
+	}
+	return rewrite(c.path, mode, o.DryRun, func(text string) (string, Status, error) { return c.withKeel(text, o) })
+}
+
+// rewrite replaces a file's text in one step. The mode is for a new file.
+func rewrite(path string, mode fs.FileMode, dryRun bool, change func(string) (string, Status, error)) (Status, error) {
+	data, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Failed, err
 	}
-	text, status, err := c.withKeel(string(data), o)
+	text, status, err := change(string(data))
 	if err != nil || status == Unchanged {
 		return status, err
 	}
-	target, err := writableTarget(c.path)
-	if err != nil || o.DryRun {
+	target, err := writableTarget(path)
+	if err != nil || dryRun {
 		return status, err
 	}
-	// The user's files come to hold secrets, and a project's are shared.
-	fileMode, folderMode := fs.FileMode(0o600), fs.FileMode(0o700)
-	if o.ProjectDir != "" {
-		fileMode, folderMode = 0o666, 0o777
-	}
+	folderMode := mode | mode>>2&0o111 // Whoever may read it may enter.
 	if err := os.MkdirAll(filepath.Dir(target), folderMode); err != nil {
 		return Failed, err
 	}
-	return status, renameio.WriteFile(target, []byte(text), fileMode, renameio.WithTempDir(filepath.Dir(target)))
+	return status, renameio.WriteFile(target, []byte(text), mode, renameio.WithTempDir(filepath.Dir(target)))
 }
 
 // writableTarget follows links, since a rename over one would cut it, and heeds the mode that a rename ignores.

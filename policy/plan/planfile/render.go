@@ -11,8 +11,8 @@ import (
 	"keel/policy/plan"
 )
 
-// cell is the mark as the Status column has it.
-func (m Mark) cell() string {
+// Cell is the mark as the Status column has it.
+func (m Mark) Cell() string {
 	return cmp.Or(map[Mark]string{Doing: "🔄", Done: "✅", Blocked: "⛔"}[m], "⬜") + " " + cmp.Or(string(m), "todo")
 }
 
@@ -116,7 +116,7 @@ func writeRow(b *strings.Builder, n plan.Node, mark Mark, numbers map[string]str
 		notes = strings.TrimSpace(notes + " critical")
 	}
 	fmt.Fprintf(b, "| %s | %s | %s | %s | %s | %s |\n",
-		numbers[n.ID], escape(n.Title), mark.cell(), cmp.Or(strings.Join(needs, ", "), "—"), cmp.Or(verification, "—"), notes)
+		numbers[n.ID], escape(n.Title), mark.Cell(), cmp.Or(strings.Join(needs, ", "), "—"), cmp.Or(verification, "—"), notes)
 }
 
 // writeContract returns the part that backticks cannot hold, which goes with the task's details.

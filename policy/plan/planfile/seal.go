@@ -1,0 +1,69 @@
+package planfile
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"keel/policy"
+)
+
+// LogDir holds the seals and the pre-mortems.
+const LogDir = "logs/agent"
+
+// SealName is the path of a task's seal.
+func SealName(task string) string { return LogDir + "/checker_task" + task + ".txt" }
+
+// Seal is the checker's verdict on a task, bound to the files that it saw.
+type Seal struct {
+	Task      string     `json:"task"`
+	Date      time.Time  `json:"date"`
+	Mode      string     `json:"mode"`
+	Artifacts []Artifact `json:"artifacts"`
+	Checks    string     `json:"checks"`
+	// Verdict is KEEP or DROP.
+	Verdict   string `json:"verdict"`
+	Rationale string `json:"rationale"`
+}
+
+// Artifact is a file, by its path in the repository.
+type Artifact struct {
+	Path   string `json:"path"`
+	SHA256 string `json:"sha256"`
+}
+
+// Digest is the SHA256 of an artifact with that content.
+func Digest(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
+
+// Render writes the seal. A model's words stay on their line, where they cannot pass for a verdict.
+func (s Seal) Render() []byte {
+	oneLine := func(text string) string { return strings.Join(strings.Fields(policy.Visible(text)), " ") }
+	text := fmt.Appendf(nil, "TASK: %s\nDATE: %s\nMODE: %s\n", s.Task, s.Date.UTC().Format(time.RFC3339), oneLine(s.Mode))
+	for _, a := range s.Artifacts {
+		text = fmt.Appendf(text, "ARTIFACT: %s\nSHA256: %s\n", a.Path, a.SHA256)
+	}
+	return fmt.Appendf(text, "CHECKS: %s\nVERDICT: %s\nRATIONALE: %s\n", oneLine(s.Checks), s.Verdict, oneLine(s.Rationale))
+}
+
+// ParseSeal reads what decides whether a seal holds: its task, its artifacts and its verdict.
+func ParseSeal(text []byte) (s Seal) {
+	for _, line := range lines(text) {
+		key, value, _ := strings.Cut(line, ":")
+		switch value = strings.TrimSpace(value); strings.ToUpper(strings.TrimSpace(key)) {
+		case "TASK":
+			s.Task = number(value)
+		case "ARTIFACT":
+			s.Artifacts = append(s.Artifacts, Artifact{Path: value})
+		case "SHA256":
+			if len(s.Artifacts) > 0 {
+				s.Artifacts[len(s.Artifacts)-1].SHA256 = strings.ToLower(value)
+			}
+		case "VERDICT":
+			s.Verdict = strings.ToUpper(value)
+		case "RATIONALE":
+			return s
+		}
+	}
+	return s
+}
