@@ -37,4 +37,5 @@ func TestNewTestInANarrowedRunLosesNoOther(t *testing.T) {
 	p := jsProject(t, "mocha \\&\\& true")
 	p.verdict("pass requireSimPass", `echo 'exports.a = 1' >src/new.js; echo "require('../src/new.js'); it('a', () => {}); it.skip('b')" >test/new.test.js`, check.Query{})
 	p.verdict("block forbidWeakenedChecks", "edit /adds/s/it/it.only/ test/price.test.js", check.Query{})
+	p.verdict("block forbidWeakenedChecks", `echo "it.only('a', () => {})" >test/new.test.js`, check.Query{})
 }

@@ -97,10 +97,10 @@ const (
 var severity = []policy.Result{policy.Failed, policy.TimedOut, policy.EnvironmentError, policy.RunnerUnavailable, RunnerUnsupported, policy.NoTests, policy.Passed}
 
 func (t *tryout) preflight() Preflight {
-	selection := t.graph.Tests()
+	selection, uncovered := t.graph.Tests(), t.uncovered()
 	p := Preflight{
 		Tree: t.head.commit.Tree, Changed: len(t.files), Selected: len(selection.Tests), Total: selection.Total, All: selection.All,
-		Dropped: t.dropped, Uncovered: selection.Uncovered[:min(len(selection.Uncovered), shownNames)],
+		Dropped: t.dropped, Uncovered: uncovered[:min(len(uncovered), shownNames)],
 	}
 	worsen := func(result policy.Result, detail string) {
 		if p.Status == "" || slices.Index(severity, result) < slices.Index(severity, p.Status) {

@@ -32,15 +32,19 @@ func (c *change) reproduced(ctx context.Context, outcomes []outcome) ([]string, 
 	defer unfixed.release()
 	var found []string
 	for _, fixed := range outcomes {
-		o, err := unfixed.run(ctx, fixed.job)
+		j := fixed.job
+		if selection := c.graph.Tests(); j.Detected && !selection.All {
+			j.scope = c.scope(selection.Tests) // No other test can tell the two trees apart.
+		}
+		o, err := unfixed.run(ctx, j)
 		if err != nil {
 			return nil, err
 		}
-		if o.Result == policy.Failed && len(o.Report.Failures) == 0 && fixed.Result == policy.Passed {
+		if o.Result == policy.Failed && len(o.Report.Failures) == 0 && fixed.Result == policy.Passed && !o.narrowed() {
 			found = append(found, fixed.Check.Name)
 		}
 		for _, f := range o.Report.Failures {
-			if f.Broken && !fixed.failed(f.Test) {
+			if f.Broken && !fixed.failed(f.Test) && !o.misnarrowed() {
 				found = append(found, f.Test+" (does not load)")
 			} else if fixed.passed(f) && !slices.Contains(fixed.Flaky, f.Test) {
 				found = append(found, f.Test)

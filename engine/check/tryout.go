@@ -5,10 +5,12 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"keel/engine/check/suite"
 	"keel/engine/code"
+	"keel/engine/code/source"
 	"keel/engine/workspace"
 	"keel/policy"
 )
@@ -134,7 +136,24 @@ func (t *tryout) unrunnable() []string {
 		}
 	}
 	if len(commands) == 0 && len(names) == 0 {
-		return t.graph.Tests().Uncovered
+		return t.uncovered()
+	}
+	return names
+}
+
+// unreadCode lists languages that the graph takes for data.
+const unreadCode = ".rs .rb .php .c .cc .cpp .h .hpp .cs .fs .swift .m .kt .scala .dart .ex .exs .erl .hs .lua .pl .zig .sh"
+
+// uncovered lists the changed code that no test reaches. If nothing ran, that is all of it: deleted, or in any language.
+func (t *tryout) uncovered() []string {
+	names := slices.Clone(t.graph.Tests().Uncovered)
+	isCode := func(f workspace.Change) bool {
+		return t.graph.Before.Role(f.Path) == source.Code || slices.Contains(strings.Fields(unreadCode), path.Ext(f.Path))
+	}
+	for _, f := range t.files {
+		if len(t.outcomes) == 0 && isCode(f) && !slices.Contains(names, f.Path) {
+			names = append(names, f.Path)
+		}
 	}
 	return names
 }

@@ -93,7 +93,7 @@ func (t *tryout) facts(ctx context.Context, rules gate.Policy) (f gate.Facts, er
 		return f, err
 	}
 	f = gate.Facts{
-		Changed: len(t.files), BlastRadius: len(t.graph.BlastRadius()), Uncovered: t.graph.Tests().Uncovered,
+		Changed: len(t.files), BlastRadius: len(t.graph.BlastRadius()), Uncovered: t.uncovered(),
 		Protected: t.protected(rules), Forbidden: t.forbidden(rules), Unrunnable: t.unrunnable(), Dropped: t.dropped,
 	}
 	for _, o := range t.outcomes {

@@ -115,6 +115,8 @@ func TestVerdictWithNoRunner(t *testing.T) {
 	t.Parallel()
 	const touch = "echo '// touched' >>src/rate.js"
 	newProject(t, "js", "rm package.json").verdict("block runner-unsupported", touch, check.Query{})
+	newProject(t, "", "echo 1 >app.rb").verdict("block runner-unsupported", "echo 2 >app.rb", check.Query{})
+	newProject(t, "", "echo 1 >old.py").verdict("block runner-unsupported", "rm old.py", check.Query{})
 	needs(t, "npm")
 	newProject(t, "js", "").verdict("block runner-unavailable", touch, check.Query{})
 }

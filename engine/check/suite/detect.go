@@ -42,7 +42,10 @@ func Detect(tree Tree) []policy.Check {
 var notOwnCode = regexp.MustCompile(`(?i)(^|/)([._][^/]*|node_modules|vendor|third_party|testdata|fixtures?|examples?|samples?|templates?|playground)/`)
 
 // IsAside says whether a file is vendored code, a fixture or an example.
-func IsAside(name string) bool { return notOwnCode.MatchString(name) }
+func IsAside(name string) bool {
+	project, _, _ := strings.Cut(name, "/java/") // What follows is a package, such as com.example.
+	return notOwnCode.MatchString(project)
+}
 
 // Projects lists the folders that hold one of the markers, outer ones first, but for those aside.
 func Projects(names []string, markers ...string) []string {

@@ -1,6 +1,7 @@
 package weaken
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -91,9 +92,9 @@ func (u used) followScripts(dir string, words []string) {
 
 // followMake marks the targets, and each name that their rules mention.
 func (u used) followMake(dir string, targets []string) {
-	text := ""
+	var text string
 	for _, name := range makefiles {
-		text += read(u.tree, path.Join(dir, name))
+		text = cmp.Or(text, read(u.tree, path.Join(dir, name)))
 	}
 	for _, name := range append(targets, "SHELL", ".IGNORE", "MAKEFLAGS") {
 		u.targets[name] = true

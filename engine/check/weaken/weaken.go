@@ -115,6 +115,22 @@ func oldPath(f workspace.Change) string {
 	return f.Path
 }
 
+var isScript = regexp.MustCompile(`\.[cm]?[jt]sx?$`)
+
+var focuses = regexp.MustCompile(`(?m)^\s*(it|test|specify|describe|context|suite)\.only\(`)
+
+// Focused lists the test files that gain an .only, which in Mocha silences every other file, also those that a narrowed run leaves out.
+func (c Change) Focused() []string {
+	var found []string
+	for _, f := range c.Files {
+		if f.Added > 0 && IsTestSide(f.Path) && isScript.MatchString(f.Path) &&
+			focuses.MatchString(read(c.Head, f.Path)) && !focuses.MatchString(read(c.Base, oldPath(f))) {
+			found = append(found, "adds .only to "+f.Path)
+		}
+	}
+	return found
+}
+
 var takesOver = regexp.MustCompile(`\bTestMain\b|\bonly\b|\b_?[eE]xit\(`)
 
 // TakesOver says whether a test file may keep the tests of other files from running.
