@@ -1,9 +1,7 @@
 package code
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"io/fs"
 	"slices"
 	"strconv"
@@ -36,7 +34,7 @@ func (ix *Index) rewound(ctx context.Context, g *Graph, commit string, paths []s
 			wanted = append(wanted, b.id)
 		}
 	}
-	contents, err := ix.readBlobs(ctx, sortedSet(wanted))
+	contents, err := ix.repo.Blobs(ctx, sortedSet(wanted))
 	if err != nil {
 		return nil, err
 	}
@@ -79,25 +77,4 @@ func (ix *Index) listBlobs(ctx context.Context, commit string, paths []string) (
 		blobs[path] = b
 	}
 	return blobs, err
-}
-
-// readBlobs reads any number of blobs in one process.
-func (ix *Index) readBlobs(ctx context.Context, ids []string) (map[string][]byte, error) {
-	if len(ids) == 0 {
-		return nil, nil
-	}
-	rest, err := ix.repo.GitInput(ctx, strings.Join(ids, "\n")+"\n", "cat-file", "--batch=%(objectsize)")
-	if err != nil {
-		return nil, err
-	}
-	contents := make(map[string][]byte, len(ids))
-	for _, id := range ids {
-		header, body, _ := bytes.Cut(rest, []byte("\n"))
-		size, err := strconv.Atoi(string(header))
-		if err != nil || size >= len(body) {
-			return nil, fmt.Errorf("git cannot read the blob %s (%s): run `git fsck`, or `git fetch` in a partial clone", id, header)
-		}
-		contents[id], rest = body[:size], body[size+1:]
-	}
-	return contents, nil
 }

@@ -38,7 +38,7 @@ func (r *resolver) inPackage(specifier string) []string {
 
 // packageFolders finds a package by its name alone, which covers the workspaces of every package manager.
 func (r *resolver) packageFolders(name string) []string {
-	if isBuiltIn(name) {
+	if strings.Contains(name, ":") {
 		return nil
 	}
 	for _, installed := range r.installed {
@@ -62,6 +62,10 @@ func (r *resolver) packageFolders(name string) []string {
 		if required {
 			break
 		}
+	}
+	// A bundler lets a package take the name of one of Node's modules, but only if it is asked for.
+	if isBuiltIn(name) && !r.isRequired(name) {
+		return nil
 	}
 	var folders []string
 	for _, file := range r.Declaring(packagePrefix + name) {
