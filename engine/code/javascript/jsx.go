@@ -28,7 +28,7 @@ func (l *lexer) element() bool {
 	l.depth++
 	defer func() { l.depth-- }()
 	name := l.tagName()
-	if len(name) == 0 && l.peek(0) != '>' || !l.attributes() {
+	if len(name) == 0 && l.peek() != '>' || !l.attributes() {
 		return false
 	}
 	return l.src[l.at-2] == '/' || l.children(name)
@@ -47,7 +47,7 @@ func (l *lexer) skipSpace() {
 func (l *lexer) tagName() []byte {
 	l.skipSpace()
 	start := l.at
-	for c := l.peek(0); isWordByte(c) || l.at > start && (c == '.' || c == '-' || c == ':'); c = l.peek(0) {
+	for c := l.peek(); isWordByte(c) || l.at > start && (c == '.' || c == '-' || c == ':'); c = l.peek() {
 		l.at++
 	}
 	return l.src[start:l.at]
@@ -55,14 +55,14 @@ func (l *lexer) tagName() []byte {
 
 // attributes reads to the end of an opening tag.
 func (l *lexer) attributes() bool {
-	if l.peek(0) == '<' {
+	if l.peek() == '<' {
 		l.skipTypeArguments()
 	}
 	for {
 		if len(l.tagName()) > 0 {
 			continue
 		}
-		c := l.peek(0)
+		c := l.peek()
 		if c == 0 {
 			return false
 		}
@@ -109,20 +109,20 @@ func (l *lexer) skipTypeArguments() {
 // children reads through the closing tag.
 func (l *lexer) children(name []byte) bool {
 	// Text that starts with "(" and goes on to "=>" is a generic function's.
-	signature := l.peek(0) == '('
+	signature := l.peek() == '('
 	for l.at < len(l.src) {
 		c := l.src[l.at]
 		l.at++
 		switch {
-		case c == '}' || c == '=' && signature && l.peek(0) == '>':
+		case c == '}' || c == '=' && signature && l.peek() == '>':
 			return false
 		case c == '{' && !l.embedded():
 			return false
-		case c == '<' && l.peek(0) == '/':
+		case c == '<' && l.peek() == '/':
 			l.at++
 			same := bytes.Equal(l.tagName(), name)
 			l.skipSpace()
-			closed := same && l.peek(0) == '>'
+			closed := same && l.peek() == '>'
 			l.at = min(l.at+1, len(l.src))
 			return closed
 		case c == '<' && !l.element():

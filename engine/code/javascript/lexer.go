@@ -69,9 +69,9 @@ func (l *lexer) emit(kind byte, start, end int) {
 	l.tokens = append(l.tokens, token{start: int32(start), end: int32(end), kind: kind})
 }
 
-func (l *lexer) peek(ahead int) byte {
-	if l.at+ahead < len(l.src) {
-		return l.src[l.at+ahead]
+func (l *lexer) peek() byte {
+	if l.at < len(l.src) {
+		return l.src[l.at]
 	}
 	return 0
 }
@@ -123,7 +123,7 @@ func (l *lexer) code() (closed bool) {
 				continue
 			}
 		case '<':
-			if l.peek(0) == '<' {
+			if l.peek() == '<' {
 				l.at++
 			} else if !afterValue && l.jsx && l.tryElement() {
 				afterValue = true
@@ -162,7 +162,7 @@ func (l *lexer) punctuation(c byte, afterValue bool) bool {
 	case ']':
 		return true
 	case '+', '-':
-		if l.peek(0) == c {
+		if l.peek() == c {
 			l.at++
 			return afterValue
 		}
@@ -245,7 +245,7 @@ func (l *lexer) template() {
 			l.emit(templateText, start, l.at-1)
 			l.emit(templateClose, l.at-1, l.at)
 			return
-		case c == '$' && l.peek(0) == '{':
+		case c == '$' && l.peek() == '{':
 			l.emit(templateText, start, l.at-1)
 			l.at++
 			l.embedded()
@@ -272,7 +272,7 @@ func (l *lexer) embedded() (closed bool) {
 // skipComment follows a slash.
 func (l *lexer) skipComment() bool {
 	start := l.at - 1
-	switch l.peek(0) {
+	switch l.peek() {
 	case '/':
 		l.at = l.lineEnd(l.at)
 	case '*':
@@ -302,7 +302,7 @@ func (l *lexer) regex() bool {
 		case '/':
 			if !inClass {
 				l.emit(regex, l.at, i)
-				for l.at = i + 1; isWordByte(l.peek(0)); {
+				for l.at = i + 1; isWordByte(l.peek()); {
 					l.at++
 				}
 				return true
