@@ -86,9 +86,7 @@ func getImpact() Tool {
 				return out, err
 			}
 			out.Impact = change.Impact()
-			out.Page, err = in.page(
-				list("changed", &out.Changed, func(f *code.Cause) *[]string { return &f.Symbols }),
-				list("impacted", &out.Impacted, func(f *code.ImpactedFile) *[]string { return &f.Via }))
+			out.Page, err = in.page(list("changed", &out.Changed, func(f *code.Cause) *[]string { return &f.Symbols }), list("impacted", &out.Impacted))
 			return out, err
 		})
 }
@@ -108,7 +106,7 @@ func selectTests() Tool {
 				return out, err
 			}
 			out.Selection = change.Tests()
-			out.Page, err = in.page(list("tests", &out.Tests, func(r *code.Route) *[]string { return &r.Via }), list("uncovered", &out.Uncovered))
+			out.Page, err = in.page(list("tests", &out.Tests), list("uncovered", &out.Uncovered))
 			return out, err
 		})
 }

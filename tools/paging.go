@@ -50,7 +50,7 @@ func list[T any](name string, items *[]T, inner ...func(*T) *[]string) pagedList
 	}}
 }
 
-// abridged keeps both ends of a long list of names, such as a chain of imports.
+// abridged keeps both ends of a long list of names, such as a cycle of imports.
 func abridged(names []string) []string {
 	const end = 10
 	if len(names) <= 2*end+1 {

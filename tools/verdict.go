@@ -58,7 +58,7 @@ func verdict() Tool {
 func brief(p check.Preflight) check.Preflight {
 	for _, failures := range [][]check.Failure{p.Failures, p.BaseFailures} {
 		for i, f := range failures {
-			failures[i].Test, failures[i].Trace, failures[i].Via = policy.Clip(f.Test, 300), policy.Clip(f.Trace, 1500), abridged(f.Via)
+			failures[i].Test, failures[i].Trace = policy.Clip(f.Test, 300), policy.Clip(f.Trace, 1500)
 		}
 	}
 	passed := func(r check.Run) int { return map[bool]int{true: 1}[r.Result == policy.Passed] }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -50,13 +51,20 @@ func impactCommand() *cobra.Command {
 					return fmt.Sprintf("%-8s  %s  %s", f.Status, f.Path, policy.List(f.Symbols, 8))
 				})
 				printList("impacted", impact.Impacted, func(f code.ImpactedFile) string {
-					return strings.Join(f.Via, " -> ") + map[bool]string{true: "  (uses no changed symbol)"}[f.Unaffected]
+					return tellRoute(f.Route) + map[bool]string{true: "  (uses no changed symbol)"}[f.Unaffected]
 				})
 			})
 		}),
 	}
 	flags.addTo(cmd)
 	return cmd
+}
+
+func tellRoute(r code.Route) string {
+	if r.Omitted > 0 {
+		r.Via = slices.Insert(slices.Clone(r.Via), len(r.Via)-1, fmt.Sprintf("(%d more)", r.Omitted))
+	}
+	return strings.Join(r.Via, " -> ")
 }
 
 func testsCommand() *cobra.Command {

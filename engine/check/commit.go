@@ -18,6 +18,8 @@ import (
 type commitFiles struct {
 	*workspace.Files
 	contents sync.Map
+	// manifests reads every package.json at once, since a monorepo has hundreds and all are wanted.
+	manifests sync.Once
 }
 
 func readCommit(ctx context.Context, repo *workspace.Repo, commit string) (*commitFiles, error) {
@@ -26,6 +28,9 @@ func readCommit(ctx context.Context, repo *workspace.Repo, commit string) (*comm
 }
 
 func (c *commitFiles) ReadFile(name string) ([]byte, error) {
+	if isManifest(name) {
+		c.manifests.Do(c.readManifests)
+	}
 	if data, ok := c.contents.Load(name); ok {
 		return slices.Clone(data.([]byte)), nil
 	}
@@ -34,6 +39,16 @@ func (c *commitFiles) ReadFile(name string) ([]byte, error) {
 		c.contents.Store(name, slices.Clone(data))
 	}
 	return data, err
+}
+
+func isManifest(name string) bool { return path.Base(name) == "package.json" && !suite.IsAside(name) }
+
+func (c *commitFiles) readManifests() {
+	// After a failure each is read alone, and reports its own.
+	all, _ := c.ReadAll(slices.DeleteFunc(slices.Clone(c.Names()), func(name string) bool { return !isManifest(name) }))
+	for name, data := range all {
+		c.contents.Store(name, data)
+	}
 }
 
 // Snapshot is the checkout as it stands, less the installed packages that git was not told to ignore.

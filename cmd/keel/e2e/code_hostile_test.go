@@ -67,6 +67,7 @@ git commit -qam rates`)
 
 	w.Sh(`git checkout -q .; echo 'export const rate = 3' >rates/rate.mjs`)
 	kt.Contains(t, w.Keel("tests").Stdout, "test/cart.test.js")
+	exits(w, 1, []string{"verdict"}, "submodule rates", "commit them there")
 	w.Sh(`git -C rates commit -qam dearer`)
 	exits(w, 2, []string{"verdict"}, "total is right")
 }

@@ -80,7 +80,7 @@ func TestTheGraphFollowsTheCheckout(t *testing.T) {
 			w.Sh(breakPrice + `; echo 'import "./price.js"' >src/new.js`)
 			kt.Equal(t, "the blast radius after an add", blastRadius(c, "./src/price.js"), "src/cart.js src/new.js test/cart.test.js")
 			selection := kt.Call[tools.TestsOut](c, "select_tests", "{}").Selection
-			kt.Equal(t, "the route", fmt.Sprint(selection.Tests), "[{test/cart.test.js [test/cart.test.js src/cart.js src/price.js]}]")
+			kt.Equal(t, "the route", fmt.Sprint(selection.Tests), "[{test/cart.test.js [test/cart.test.js src/cart.js src/price.js] 0}]")
 			kt.Equal(t, "the uncovered", fmt.Sprint(selection.Uncovered), "[src/new.js]")
 			kt.Equal(t, "the impact", kt.Call[tools.ImpactOut](c, "get_impact", "{}").Count, 2)
 
@@ -183,8 +183,8 @@ echo '{"repos": ["."]}' >keel.workspace.json`)
 	}
 	whole := kt.JSON[code.Selection](w, 0, "tests")
 	kt.Equal(t, "the pages, joined", testPaths(joined), testPaths(whole))
-	kt.Equal(t, "the command's chain", len(whole.Tests[0].Via), 601)
-	kt.Contains(t, strings.Join(joined.Tests[0].Via, " "), "src/link1.js", "… 581 more …", "src/link600.js")
+	kt.Contains(t, w.Keel("impact").Stdout, "(577 more) -> src/link600.js")
+	kt.Contains(t, c.Do("report", `{"arch": true}`), "… 580 more …")
 
 	in.Cursor = kt.Call[tools.TestsOut](c, "select_tests", "{}").Cursor
 	w.Sh("rm test/*-1.test.js")
