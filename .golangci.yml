@@ -51,6 +51,8 @@ linters:
           deny: [{ pkg: keel/ }, { pkg: os }, { pkg: net }]
         config:
           files: ["${base-path}/config/**"]
+          list-mode: lax
+          allow: [keel/config]
           deny: [{ pkg: keel/ }]
 formatters:
   enable: [gofmt]

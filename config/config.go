@@ -56,13 +56,17 @@ type Price struct {
 
 // Limits are each session's defaults. Only a person may pass the first three.
 type Limits struct {
-	BudgetUSD    float64       `mapstructure:"budget_usd"`
-	Turns        int           `mapstructure:"turns"`
-	Tokens       int64         `mapstructure:"tokens"`
-	Repairs      int           `mapstructure:"repairs"`
-	TurnTimeout  time.Duration `mapstructure:"turn_timeout"`
-	Silence      time.Duration `mapstructure:"silence"`
-	CheckTimeout time.Duration `mapstructure:"check_timeout"`
+	BudgetUSD float64 `mapstructure:"budget_usd"`
+	Turns     int     `mapstructure:"turns"`
+	Tokens    int64   `mapstructure:"tokens"`
+	Repairs   int     `mapstructure:"repairs"`
+	// SessionTurns, ProjectTurns and ProviderTurns are how many turns may run at once.
+	SessionTurns  int           `mapstructure:"parallel_per_session"`
+	ProjectTurns  int           `mapstructure:"parallel_per_project"`
+	ProviderTurns int           `mapstructure:"parallel_per_provider"`
+	TurnTimeout   time.Duration `mapstructure:"turn_timeout"`
+	Silence       time.Duration `mapstructure:"silence"`
+	CheckTimeout  time.Duration `mapstructure:"check_timeout"`
 	// Backoff is the first wait after an overloaded provider. It doubles each time.
 	Backoff time.Duration `mapstructure:"backoff"`
 }
@@ -93,9 +97,9 @@ func defaults() Config {
 	return Config{
 		LogLevel: "warn",
 		Limits: Limits{
-			BudgetUSD: 20, Turns: 50, Tokens: 5_000_000, Repairs: 3,
+			BudgetUSD: 20, Turns: 50, Tokens: 5_000_000, Repairs: 3, SessionTurns: 16, ProjectTurns: 16, ProviderTurns: 16,
 			TurnTimeout: time.Hour, Silence: 10 * time.Minute, CheckTimeout: 30 * time.Minute, Backoff: 15 * time.Second,
 		},
-		Worker: Worker{Concurrency: 16, Idle: 5 * time.Minute, Lease: 15 * time.Second},
+		Worker: Worker{Concurrency: 48, Idle: 5 * time.Minute, Lease: 15 * time.Second},
 	}
 }

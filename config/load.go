@@ -166,6 +166,9 @@ func (c Config) check() error {
 	need(c.CallTime == 0 || c.CallTime >= time.Millisecond, "call_time", "a duration with its unit, such as 10s")
 	need(c.MaxTests >= 0, "max_tests", "1 or more, or 0 for no cap")
 	need(c.MaxSeconds >= 0, "max_seconds", "1 or more, or 0 for no cap")
+	need(c.Limits.SessionTurns > 0, "limits.parallel_per_session", "at least 1")
+	need(c.Limits.ProjectTurns > 0, "limits.parallel_per_project", "at least 1")
+	need(c.Limits.ProviderTurns > 0, "limits.parallel_per_provider", "at least 1")
 	need(c.Worker.Concurrency > 0 && c.Worker.Concurrency <= 10_000, "worker.concurrency", "from 1 to 10000")
 	for key, d := range map[string]time.Duration{
 		"limits.turn_timeout": c.Limits.TurnTimeout, "limits.silence": c.Limits.Silence, "limits.check_timeout": c.Limits.CheckTimeout,

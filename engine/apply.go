@@ -29,6 +29,14 @@ func (c *change) step(ctx context.Context, event policy.Event) error {
 		return err
 	}
 	s.Case, c.log = next, append(c.log, effects.Log...)
+	s.Archived = s.Archived && s.State().Ended()
+	for _, agent := range effects.Register {
+		if _, err := Get[policy.Agent](ctx, c.Reader, agent.Handle); errors.Is(err, store.ErrNotFound) {
+			if err := c.Put(ctx, agent); err != nil {
+				return err
+			}
+		}
+	}
 	if effects.Tidy {
 		effects.Start = append(effects.Start, tidying)
 	}
@@ -110,15 +118,15 @@ func (e *Engine) steer(ctx context.Context, call store.Call, id string, event po
 		if err := e.adopt(ctx, c); err != nil {
 			return err
 		}
-		if event.Kind == policy.Said {
-			c.session.Archived = false
+		if err := c.step(ctx, event); err != nil || !event.Interrupt {
+			return err
 		}
-		if event.Interrupt {
-			if err := c.Pause(ctx, account(c.session), time.Time{}); err != nil {
+		for _, seat := range c.session.Roster {
+			if err := c.Pause(ctx, account(c.session, seat.Handle), time.Time{}); err != nil {
 				return err
 			}
 		}
-		return c.step(ctx, event)
+		return nil
 	})
 }
 

@@ -79,9 +79,12 @@ func Put[T policy.Item](ctx context.Context, e *Engine, name string, patch func(
 }
 
 // Delete removes an item that no other uses. A built-in one goes back to how it came.
-func (e *Engine) Delete(ctx context.Context, ref policy.Ref) error {
+func (e *Engine) Delete(ctx context.Context, by policy.Actor, ref policy.Ref) error {
 	builtin := slices.ContainsFunc(policy.Builtins(), func(item policy.Item) bool { return item.Ref() == ref })
 	return e.Store.Update(ctx, func(tx store.Tx) error {
+		if w, _ := Get[policy.Workflow](ctx, tx.Reader, ref.Name); ref.Shelf == policy.Workflows && w.Reserved(by) != nil {
+			return w.Reserved(by)
+		}
 		deleted, err := tx.Delete(ctx, ref)
 		if err != nil || builtin {
 			return err
@@ -115,9 +118,9 @@ func usersOf[T policy.Item](ctx context.Context, r store.Reader, ref policy.Ref)
 	return uris, err
 }
 
-// guidanceFor returns the guidance that reaches a session's turns, as the catalog holds it now.
-func (e *Engine) guidanceFor(ctx context.Context, s policy.Session) ([]policy.Guidance, error) {
-	named := slices.Concat(s.Project.Guidance, s.Workflow.Guidance, s.Agent.Guidance)
+// guidanceFor returns the guidance that reaches an agent's turns in a session, as the catalog holds it now.
+func (e *Engine) guidanceFor(ctx context.Context, s policy.Session, agent policy.Agent) ([]policy.Guidance, error) {
+	named := slices.Concat(s.Project.Guidance, s.Workflow.Guidance, agent.Guidance)
 	all, err := store.Items[policy.Guidance](ctx, e.Store.Reader)
 	return slices.DeleteFunc(all, func(g policy.Guidance) bool { return !g.Global && !slices.Contains(named, g.Name) }), err
 }

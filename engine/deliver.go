@@ -49,8 +49,8 @@ func (e *Engine) Deliver(ctx context.Context, by policy.Actor, h Handover) (d De
 	switch {
 	case err != nil:
 		return d, err
-	case s.Workflow.Kind == policy.Talk:
-		return d, fmt.Errorf("session %s is a chat, which has no branch: its reply is in status", s.ID)
+	case !s.Changes():
+		return d, fmt.Errorf("session %s is a chat or a review, which has no branch: its answer is in status", s.ID)
 	case !s.State().Ended():
 		return d, fmt.Errorf("session %s is %s: call wait until it ends, or cancel", s.ID, s.State())
 	}
@@ -91,7 +91,11 @@ func (e *Engine) followBranch(ctx context.Context, repo *workspace.Repo, s polic
 	case err != nil, tip == s.Head && (s.Proof == nil || s.LiveProof() != nil):
 		return s, err
 	}
-	return e.steer(ctx, store.Call{}, s.ID, policy.Event{Kind: policy.Moved, Head: tip})
+	files, err := changedFiles(ctx, repo, s.Head, tip)
+	if err != nil {
+		return s, err
+	}
+	return e.steer(ctx, store.Call{}, s.ID, policy.Event{Kind: policy.Moved, Head: tip, Files: files})
 }
 
 func (e *Engine) handOver(ctx context.Context, repo *workspace.Repo, s policy.Session, h Handover) (where string, err error) {

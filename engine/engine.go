@@ -44,6 +44,9 @@ type Engine struct {
 	repos   workspace.Finder
 	serving bool
 
+	// releasing keeps two jobs from removing one worktree at once.
+	releasing sync.Mutex
+
 	mu sync.Mutex
 	// inline is the worker of an ephemeral process, once it has work.
 	inline  *worker
@@ -96,6 +99,3 @@ func (e *Engine) Close() error {
 func (e *Engine) path(parts ...string) string {
 	return filepath.Join(e.Config.Home, filepath.Join(parts...))
 }
-
-// Worktree is the path of a session's worktree, which exists only while it is needed.
-func (e *Engine) Worktree(session string) string { return e.path("worktrees", session) }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -15,10 +16,10 @@ import (
 // tidying is the run number of the job that releases an ended session's worktree.
 const tidying = 0
 
-// errNotYet leaves a run unclaimed while its provider is paused.
+// errNotYet leaves a run unclaimed for now.
 type errNotYet struct{ until time.Time }
 
-func (errNotYet) Error() string { return "the provider is paused" }
+func (errNotYet) Error() string { return "the turn has to wait" }
 
 // work carries out one job. A job can come twice; the claim lets it act once.
 func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
@@ -33,7 +34,7 @@ func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
 	s, err := w.claim(ctx, task, job.ID)
 	if wait, ok := errors.AsType[errNotYet](err); ok {
 		// A short snooze needs no River leader, and lets a lifted pause take effect.
-		return river.JobSnooze(min(time.Until(wait.until), 4*time.Second))
+		return river.JobSnooze(min(max(time.Until(wait.until), 0), 4*time.Second))
 	} else if errors.Is(err, policy.ErrStale) {
 		return nil
 	} else if err != nil {
@@ -44,10 +45,13 @@ func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
 	switch node := s.RunOf(task.Run); {
 	case node == nil:
 		event = w.tidy(ctx, s)
-	case node.Kind == policy.Verification:
-		event = w.prove(ctx, s, task)
+	case node.Run.Duty == policy.Prove:
+		event = w.prove(ctx, s, node, task)
+	case node.Run.Duty == policy.Merge:
+		event = w.merge(ctx, s, node, task)
+		defer w.afterMerge(context.WithoutCancel(ctx), s.ID, node)
 	default:
-		event = w.runTurn(ctx, s, *node, task)
+		event = w.runTurn(ctx, s, node, task)
 	}
 	event.Run = task.Run
 	return w.report(ctx, s.ID, event)
@@ -65,14 +69,27 @@ func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.
 		if err := c.load(ctx, task.Session); err != nil {
 			return err
 		}
-		if until, err := resumesAt(ctx, c.Reader, c.session, c.session.RunOf(task.Run)); err != nil {
+		if err := admit(ctx, c.Reader, c.session, c.session.RunOf(task.Run)); err != nil {
 			return err
-		} else if !until.IsZero() {
-			return errNotYet{until}
 		}
 		return c.step(ctx, policy.Event{Kind: policy.Claimed, Run: task.Run, Job: job})
 	})
 	return c.session, err
+}
+
+// admit holds a turn back while its provider is paused, or its project or provider has no room.
+func admit(ctx context.Context, r store.Reader, s policy.Session, node *policy.Node) error {
+	if node == nil || !node.Run.Duty.IsTurn() {
+		return nil
+	}
+	if until, err := resumesAt(ctx, r, s, node); err != nil || !until.IsZero() {
+		return cmp.Or[error](err, errNotYet{until})
+	}
+	inProject, onProvider, err := r.LiveTurns(ctx, s.Project.Name, s.Member(node.Run.Agent).Agent.Provider)
+	if inProject >= s.Limits.PerProject || onProvider >= s.Limits.PerProvider {
+		return errNotYet{time.Now().Add(200 * time.Millisecond)}
+	}
+	return err
 }
 
 // ResumesAt is when a node that waits for its provider goes on, or zero if it does not wait.
@@ -81,10 +98,10 @@ func (e *Engine) ResumesAt(ctx context.Context, s policy.Session, node *policy.N
 }
 
 func resumesAt(ctx context.Context, r store.Reader, s policy.Session, node *policy.Node) (time.Time, error) {
-	if node == nil || node.Kind == policy.Verification || node.Run == nil || !node.Run.Started.IsZero() {
+	if node.Run == nil || !node.Run.Duty.IsTurn() || !node.Run.Started.IsZero() {
 		return time.Time{}, nil
 	}
-	until, err := r.PausedUntil(ctx, account(s))
+	until, err := r.PausedUntil(ctx, account(s, node.Run.Agent))
 	if node.NotBefore.After(until) {
 		until = node.NotBefore
 	}
@@ -106,11 +123,11 @@ func (w *worker) report(ctx context.Context, session string, event policy.Event)
 			if err := c.step(ctx, event); err != nil {
 				return err
 			}
-			if event.Result == nil || event.Result.Ending != policy.RateLimited {
+			if event.Result == nil || event.Result.Ending != policy.RateLimited || c.session.Node(c.log[0].Node).NotBefore.IsZero() {
 				return nil
 			}
 			// The limit is the account's, so its other sessions wait too.
-			return c.Pause(ctx, account(c.session), c.session.Node(c.log[0].Node).NotBefore)
+			return c.Pause(ctx, account(c.session, c.log[0].Agent), c.session.Node(c.log[0].Node).NotBefore)
 		})
 		if err == nil || errors.Is(err, policy.ErrStale) {
 			return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -19,7 +20,7 @@ import (
 	"keel/engine/check"
 	"keel/engine/workspace"
 	"keel/policy"
-	"keel/turn"
+	"keel/policy/plan"
 	"keel/turn/process"
 )
 
@@ -41,6 +42,12 @@ type Request struct {
 	BudgetUSD   *float64
 	Turns       *int
 	Repairs     *int
+	// Plan takes the place of the planning turn.
+	Plan *plan.Plan
+	// SkipGate, if given, is the reason to approve plans unseen.
+	SkipGate string
+	// Hold has a decision start the first turn.
+	Hold bool
 }
 
 // Open starts a session. It finds all that it can find wrong before anything is spent.
@@ -49,29 +56,21 @@ func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Requ
 	if s, seen, err := repeated(ctx, e.Store.Reader, call); seen || err != nil {
 		return s, err
 	}
-	s, err := e.draft(ctx, by, req)
+	s, err := e.draft(ctx, by, newID(), req)
 	if err != nil {
 		return s, err
 	}
-	files, discard, err := e.attach(s.ID, req.Attachments)
-	if err != nil {
+	var discard func()
+	if s.Attachments, discard, err = e.attach(s.ID, req.Attachments); err != nil {
 		return s, err
 	}
 	opened, err := e.command(ctx, call, func(c *change) error {
 		c.session = s
-		c.session.Queue = e.ownQueue(s.Access.Secrets)
+		c.session.Queue = e.ownQueue(s.Secrets)
 		if err := c.Create(ctx, c.session); err != nil {
 			return err
 		}
-		if err := c.step(ctx, policy.Event{Kind: policy.Said, By: by, Input: &policy.Input{Kind: policy.InputGoal, Text: s.Goal, Attachments: files}}); err != nil {
-			return err
-		}
-		for _, notice := range s.Notices() {
-			if err := c.step(ctx, policy.Event{Kind: policy.Noted, Text: notice}); err != nil {
-				return err
-			}
-		}
-		return nil
+		return c.begin(ctx, by, req)
 	})
 	if err != nil || opened.ID != s.ID {
 		discard()
@@ -79,9 +78,48 @@ func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Requ
 	return opened, err
 }
 
+// begin lays out the case graph, and gives it the goal.
+func (c *change) begin(ctx context.Context, by policy.Actor, req Request) error {
+	s := &c.session
+	goal := policy.Event{Kind: policy.Said, By: by, Input: &policy.Input{Kind: policy.InputGoal, Text: s.Goal, Attachments: s.Attachments}}
+	s.Nodes, goal.Plan = s.Rules.Graph(s.Workflow.Kind, s.Agent.Handle, s.Goal)
+	s.Nodes[0].Held, goal.Plan = req.Hold && req.Plan == nil, cmp.Or(req.Plan, goal.Plan)
+	err := c.step(ctx, goal)
+	for _, notice := range s.Notices() {
+		if err == nil {
+			err = c.step(ctx, policy.Event{Kind: policy.Noted, Text: notice})
+		}
+	}
+	return err
+}
+
+// rules are the workflow's, as the project and the request change them.
+func rules(by policy.Actor, req Request, s policy.Session) (policy.Rules, error) {
+	r := s.Workflow.Rules()
+	if req.Plan != nil && !r.Has(policy.GatePlan) {
+		r.Gates = append(r.Gates, policy.GatePlan)
+	}
+	r.ReadOnly = r.ReadOnly || s.Project.ReadOnly
+	if reason := policy.Headline(req.SkipGate, 300); reason != "" {
+		r.SkipGate = fmt.Sprintf("%s (the %s)", reason, by)
+	}
+	chat := s.Workflow.Kind == policy.Talk
+	switch {
+	case r.ReadOnly && !chat && (!r.Has(policy.GatePlan) || r.Has(policy.GateImpact) || r.Has(policy.GateRegression)):
+		return r, fmt.Errorf("project %q is read-only: use the chat, review or research workflow", s.Project.Name)
+	case (chat || r.ReadOnly) && len(req.Checks) > 0, chat && req.Plan != nil:
+		return r, errors.New("this session changes nothing, so it takes no checks, and a chat no plan: drop them, or use the quick workflow")
+	case r.SkipGate != "" && !r.Has(policy.GatePlan):
+		return r, fmt.Errorf("workflow %q has no plan gate to skip: leave out skip_plan_gate", s.Workflow.Name)
+	case r.SkipGate != "" && r.Approver == policy.Person && by != policy.Person:
+		return r, fmt.Errorf("workflow %q keeps the plan's approval for a person, so only a person may skip it", s.Workflow.Name)
+	}
+	return r, nil
+}
+
 // draft settles everything that the session will run with.
-func (e *Engine) draft(ctx context.Context, by policy.Actor, req Request) (s policy.Session, err error) {
-	s.ID, s.Goal, s.Env, s.Created = newID(), strings.TrimSpace(req.Goal), e.env(), time.Now().UTC()
+func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Request) (s policy.Session, err error) {
+	s.ID, s.Goal, s.Env, s.Created = id, strings.TrimSpace(req.Goal), e.env(), time.Now().UTC()
 	s.TraceID, s.TraceParent = traceOf(ctx)
 	s.Withheld = process.Withheld(os.Environ())
 	if s.Goal == "" {
@@ -96,22 +134,21 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, req Request) (s pol
 		return s, err
 	}
 	chat := s.Workflow.Kind == policy.Talk
-	if chat && len(req.Checks) > 0 {
-		return s, errors.New("a chat changes nothing, so it runs no checks: drop them, or use the quick workflow")
-	}
 	if placeErr != nil && (!chat || req.Project != "") {
 		return s, placeErr
 	}
-	s.Nodes = s.Workflow.Graph()
+	if s.Rules, err = rules(by, req, s); err != nil {
+		return s, err
+	}
 	if s.Limits, err = e.limits(by, req, s.Workflow); err != nil {
 		return s, err
 	}
 
-	var agent policy.Agent
-	var access policy.Access
+	var team []policy.Member
 	group, groupCtx := errgroup.WithContext(ctx)
+	workflow, terms := s.Workflow, s.Rules
 	group.Go(func() (err error) {
-		agent, access, err = e.staff(groupCtx, req, project, s.Workflow)
+		team, err = e.staff(groupCtx, req, project, workflow, terms)
 		return err
 	})
 	if placeErr == nil {
@@ -123,9 +160,15 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, req Request) (s pol
 	if err := cmp.Or(err, group.Wait()); err != nil {
 		return s, err
 	}
-	held, _ := secretValues(access.Secrets)
-	s.Agent, s.Access, s.Account, s.Prices = agent, access, digest(held), e.prices()
-	return s, nil
+	for _, member := range team {
+		s.Roster, s.Secrets = append(s.Roster, policy.Seat{Handle: member.Agent.Handle, Role: member.Agent.Role}), append(s.Secrets, member.Access.Secrets...)
+	}
+	s.Secrets = slices.Compact(slices.Sorted(slices.Values(s.Secrets)))
+	held, _ := secretValues(s.Secrets)
+	s.Agent, s.Access, s.Team, s.Account, s.Prices = team[0].Agent, team[0].Access, team[1:], digest(held), e.prices()
+	req.Goal, req.Attachments, req.Plan, req.Project = "", nil, nil, project.Path
+	s.Request, err = json.Marshal(req)
+	return s, err
 }
 
 // survey reads the base commit, its checks and what it lacks of the user's checkout.
@@ -151,13 +194,15 @@ func survey(ctx context.Context, s *policy.Session, repo *workspace.Repo, req Re
 	} else {
 		s.Base, err = repo.Resolve(ctx, req.Base)
 	}
-	if err == nil && s.Workflow.Kind == policy.Code {
+	if err == nil && s.Changes() {
 		s.Checks, err = checksFor(ctx, repo, s.Base, slices.Concat(req.Checks, s.Project.Checks), s.Workflow.Checks)
 	}
 	if err := cmp.Or(err, group.Wait()); err != nil {
 		return err
 	}
-	s.Head, s.Branch = s.Base, prefix+strings.TrimPrefix(policy.Slug(policy.Headline(s.Goal, 100), 40)+"-"+s.ID, "-")
+	if s.Head = s.Base; s.Changes() {
+		s.Branch = prefix + strings.TrimPrefix(policy.Slug(policy.Headline(s.Goal, 100), 40)+"-"+s.ID, "-")
+	}
 	s.LeftOut, s.LeftOutFiles = len(uncommitted), uncommitted[:min(len(uncommitted), 20)]
 	return nil
 }
@@ -174,50 +219,13 @@ func checksFor(ctx context.Context, repo *workspace.Repo, base policy.Commit, na
 	return checks, err
 }
 
-// staff picks the session's agent, and finds its CLI.
-func (e *Engine) staff(ctx context.Context, req Request, project policy.Project, workflow policy.Workflow) (policy.Agent, policy.Access, error) {
-	handle := req.Agent
-	if handle == "" && len(project.Agents) > 0 {
-		members, err := List[policy.Agent](ctx, e.Store.Reader, project.Agents...)
-		if err != nil {
-			return policy.Agent{}, policy.Access{}, err
-		}
-		handle = project.Agents[0]
-		if i := slices.IndexFunc(members, func(a policy.Agent) bool { return workflow.Role != "" && strings.EqualFold(a.Role, workflow.Role) }); i >= 0 {
-			handle = members[i].Handle
-		}
-	}
-	agent, err := Get[policy.Agent](ctx, e.Store.Reader, cmp.Or(handle, policy.DefaultAgent().Handle))
-	if err != nil {
-		return agent, policy.Access{}, err
-	}
-	if req.Agent == "" && workflow.Role != "" && !strings.EqualFold(agent.Role, workflow.Role) {
-		return agent, policy.Access{}, fmt.Errorf("workflow %q needs a member with the role %q: pass agent, or add one with put_agent and put_project", workflow.Name, workflow.Role)
-	}
-
-	provider := req.Provider
-	if provider == "" && req.Command != "" {
-		provider = policy.Custom
-	}
-	if provider != "" && agent.Provider != "" && provider != agent.Provider {
-		agent.Model, agent.Effort, agent.Command = "", "", "" // They belong to the other provider.
-	}
-	agent.Provider = cmp.Or(provider, agent.Provider, policy.Provider(e.Config.Provider))
-	agent.Model, agent.Effort = cmp.Or(req.Model, agent.Model), cmp.Or(req.Effort, agent.Effort)
-	agent.Command, agent.Auth = cmp.Or(req.Command, agent.Command), cmp.Or(agent.Auth, policy.Auth(e.Config.Auth))
-	if err := agent.Validate(); err != nil {
-		return agent, policy.Access{}, err
-	}
-	paths := map[policy.Provider]string{policy.Claude: e.Config.Providers.Claude.Path, policy.Codex: e.Config.Providers.Codex.Path}
-	return turn.Find(ctx, agent, paths, os.Environ(), e.env())
-}
-
 func (e *Engine) limits(by policy.Actor, req Request, workflow policy.Workflow) (policy.Limits, error) {
 	c := e.Config.Limits
 	ceiling := policy.Allowance{BudgetUSD: c.BudgetUSD, Turns: c.Turns, Tokens: c.Tokens}
 	l := policy.Limits{
 		Allowance: ceiling, Ceiling: ceiling, Repairs: *cmp.Or(req.Repairs, workflow.Repairs, &c.Repairs),
 		TurnTimeout: c.TurnTimeout, Silence: c.Silence, CheckTimeout: c.CheckTimeout, Backoff: c.Backoff,
+		Parallel: c.SessionTurns, PerProject: c.ProjectTurns, PerProvider: c.ProviderTurns,
 	}
 	l.BudgetUSD, l.Turns = *cmp.Or(req.BudgetUSD, workflow.BudgetUSD, &c.BudgetUSD), *cmp.Or(req.Turns, workflow.Turns, &c.Turns)
 	if l.BudgetUSD < c.BudgetUSD {

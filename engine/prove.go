@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"strconv"
@@ -15,24 +16,56 @@ func (e *Engine) checker(repo *workspace.Repo, s policy.Session, task store.Task
 	return &check.Runner{Repo: repo, Index: e.indexes.For(repo), Dir: e.path("scratch"), Setup: s.Project.Setup, Timeout: s.Limits.CheckTimeout, Tag: tag(task)}
 }
 
-// prove runs the session's checks on its head commit.
-func (e *Engine) prove(ctx context.Context, s policy.Session, task store.Task) policy.Event {
-	var proof policy.Proof
-	repo, err := e.repoOf(ctx, s)
-	if err == nil {
-		proof, err = e.checker(repo, s, task).Prove(ctx, check.Request{
-			Base: s.Base, Head: s.Head, Checks: s.Checks, Reproduce: true,
-			LogDir: e.path("sessions", s.ID, "logs", strconv.Itoa(task.Run)),
-		})
+// prove runs a node's checks on its tree, or for the verification the session's.
+func (e *Engine) prove(ctx context.Context, s policy.Session, node *policy.Node, task store.Task) policy.Event {
+	event, base := policy.Event{Kind: policy.Proved}, s.Base
+	if node.Spec != nil {
+		base = cmp.Or(node.Start, s.Head)
 	}
+	repo, err := e.repoOf(ctx, s)
+	if err == nil && node.Slot != "" {
+		event.Files, err = changedFiles(ctx, repo, base, node.Head)
+	}
+	if err == nil {
+		event.Proof, err = e.runChecks(ctx, repo, s, node, task, base, s.Subject(node))
+	}
+	return orLost(ctx, event, err)
+}
+
+func (e *Engine) runChecks(ctx context.Context, repo *workspace.Repo, s policy.Session, node *policy.Node, task store.Task, base, head policy.Commit) (*policy.Proof, error) {
+	checks := s.ChecksOf(node)
+	if len(checks) == 0 {
+		return &policy.Proof{Tree: head.Tree}, nil
+	}
+	proof, err := e.checker(repo, s, task).Prove(ctx, check.Request{
+		Base: base, Head: head, Checks: checks, Reproduce: node.Kind == policy.Verification,
+		LogDir: e.path("sessions", s.ID, "logs", strconv.Itoa(task.Run)),
+	})
+	return &proof, err
+}
+
+// orLost replaces the event of a run that keel or git could not finish, which no turn could repair.
+func orLost(ctx context.Context, event policy.Event, err error) policy.Event {
 	switch {
+	case err == nil:
+		return event
 	case ctx.Err() != nil:
 		return policy.Event{Kind: policy.Lost}
-	case err != nil:
-		// This is keel's failure or git's, and no turn could repair it.
-		return policy.Event{Kind: policy.Lost, Stranded: true, Text: "The checks could not be run: " + err.Error() + "."}
 	}
-	return policy.Event{Kind: policy.Proved, Proof: &proof}
+	return policy.Event{Kind: policy.Lost, Stranded: true, Text: "The work could not be checked: " + err.Error() + "."}
+}
+
+func changedFiles(ctx context.Context, repo *workspace.Repo, from, to policy.Commit) (files []string, err error) {
+	if from.Tree == to.Tree {
+		return nil, nil
+	}
+	changes, err := repo.Changes(ctx, from.ID, to.ID)
+	for _, change := range changes {
+		if files = append(files, change.Path); change.OldPath != "" {
+			files = append(files, change.OldPath)
+		}
+	}
+	return files, err
 }
 
 // OpenLog opens a check's log, named by its run and its file.

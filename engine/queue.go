@@ -53,8 +53,12 @@ func secretsPart(queue string) string {
 }
 
 // account names who a provider's rate limit applies to.
-func account(s policy.Session) string {
-	return string(s.Agent.Provider) + " " + s.Account
+func account(s policy.Session, handle string) string {
+	member := s.Member(handle)
+	if member.Access.Billing == policy.BilledByLogin {
+		return string(member.Agent.Provider)
+	}
+	return string(member.Agent.Provider) + " " + s.Account
 }
 
 // ownQueue is where this process sends the jobs of a session that needs those secrets.
@@ -68,8 +72,8 @@ func (e *Engine) ownQueue(secrets []string) string {
 // adopt moves a session whose worker is gone to this process's queue, if this process can serve it.
 func (e *Engine) adopt(ctx context.Context, c *change) error {
 	s := &c.session
-	held, missing := secretValues(s.Access.Secrets)
-	own := e.ownQueue(s.Access.Secrets)
+	held, missing := secretValues(s.Secrets)
+	own := e.ownQueue(s.Secrets)
 	if own == s.Queue || len(missing) > 0 && !strings.HasPrefix(s.Queue, ephemeralPrefix) {
 		return nil
 	}
@@ -82,7 +86,7 @@ func (e *Engine) adopt(ctx context.Context, c *change) error {
 	if len(missing) > 0 || digest(held) == s.Account {
 		return nil
 	}
-	note := "The process that resumed this session has another value for " + strings.Join(s.Access.Secrets, " or ") + ", which its turns now use."
+	note := "The process that resumed this session has another value for " + strings.Join(s.Secrets, " or ") + ", which its turns now use."
 	return c.step(ctx, policy.Event{Kind: policy.Noted, Text: note})
 }
 

@@ -21,7 +21,9 @@ func Receipt(s policy.Session) string {
 	}
 	fmt.Fprintf(&page, "**keel session `%s`: %s**\n", s.ID, s.State())
 	section("Goal", s.Goal, 4000)
-	section("The agent's summary (not evidence)", s.Summary, 4000)
+	section("The agents' summary (not evidence)", s.Result(), 4000)
+
+	section("Plan "+s.PlanHash, strings.Join(planLines(s), "\n"), 12000)
 
 	evidence := []string{s.Reason}
 	if proof := s.LiveProof(); proof != nil {
@@ -29,7 +31,7 @@ func Receipt(s policy.Session) string {
 			evidence = append(evidence, "\n$ "+e.Check.Command, Verdict(e))
 		}
 	}
-	if s.Workflow.Kind == policy.Code {
+	if s.Changes() {
 		evidence = append(evidence, fmt.Sprintf("\ncommit %s\ntree   %s\nbase   %s", s.Head.ID, s.Head.Tree, s.Base.ID))
 	}
 	section("Evidence", strings.TrimSpace(strings.Join(evidence, "\n")), 16000)
@@ -47,6 +49,28 @@ func Receipt(s policy.Session) string {
 		Price(s), s.Turns, s.Agent.Provider, cmp.Or(s.Agent.Model, "its default model"),
 		usage.InputTokens+usage.CacheWriteTokens, usage.OutputTokens, usage.CacheReadTokens, s.TraceID), 1000)
 	return page.String()
+}
+
+// planLines tells of each planned node who did it, and who vouched for it.
+func planLines(s policy.Session) (lines []string) {
+	for _, n := range s.Nodes {
+		if !n.Planned() || !s.Rules.Judged() {
+			continue
+		}
+		lines = append(lines, fmt.Sprintf("%s: %s (%s, by @%s, %d findings)", n.ID, n.Title(), n.State, n.Agent, len(n.Findings)))
+		for _, seal := range n.Seals {
+			if !seal.Lapsed {
+				lines = append(lines, fmt.Sprintf("  %s passed, by @%s, on %.12s", seal.Duty, seal.By, seal.Artifact))
+			}
+		}
+	}
+	for _, area := range s.Matrix {
+		lines = append(lines, fmt.Sprintf("impact on %s: %s. %s", area.Name, area.State, policy.Headline(area.Rationale, 200)))
+	}
+	if s.Rules.SkipGate != "" {
+		lines = append(lines, "The plan gate was skipped: "+s.Rules.SkipGate)
+	}
+	return lines
 }
 
 // Verdict says in one line what a check came to.

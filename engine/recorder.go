@@ -21,8 +21,10 @@ const (
 // Turn is a running turn, as its own tools see it.
 type Turn struct {
 	// Session and Node are as they stood when the turn began.
-	Session  policy.Session
-	Node     policy.Node
+	Session policy.Session
+	Node    *policy.Node
+	// Dir is the turn's working folder.
+	Dir      string
 	recorder *recorder
 }
 

@@ -38,7 +38,7 @@ func (e *Engine) Party(by policy.Actor) Party { return Party{engine: e, by: stri
 
 // Party is the turn's agent, who acts for the session's project.
 func (t Turn) Party() Party {
-	return Party{t.recorder.engine, "@" + t.Session.Agent.Handle, t.Session.ID, t.Session.Project.Name, t.dir()}
+	return Party{t.recorder.engine, "@" + t.Session.Agent.Handle, t.Session.ID, t.Session.Project.Name, t.Dir}
 }
 
 // Neighbours lists the projects that the turn can ask for something.

@@ -85,7 +85,7 @@ func (e *Engine) recoverJob(ctx context.Context, job store.Job, queue string, se
 	if err != nil {
 		return err
 	}
-	own, ephemeral := sharedQueue(s.Access.Secrets), strings.HasPrefix(queue, ephemeralPrefix)
+	own, ephemeral := sharedQueue(s.Secrets), strings.HasPrefix(queue, ephemeralPrefix)
 	ours := served || own == queue
 	if !job.Running && !ephemeral && (ours || time.Since(job.Created) < startGrace) {
 		return nil
@@ -101,7 +101,7 @@ func (e *Engine) recoverJob(ctx context.Context, job store.Job, queue string, se
 	case sameSecrets(own, queue):
 		next = own
 	default:
-		lost.Stranded, lost.Text = true, "No running keel has this session's "+strings.Join(s.Access.Secrets, " and ")+" in its environment; answer from one that does."
+		lost.Stranded, lost.Text = true, "No running keel has this session's "+strings.Join(s.Secrets, " and ")+" in its environment; answer from one that does."
 	}
 	if job.Run == tidying && !ours {
 		return e.tidyHere(ctx, job)
@@ -159,7 +159,7 @@ func (e *Engine) spawnFor(ctx context.Context, queue string) error {
 		return err
 	}
 	s, err := e.Session(ctx, jobs[0].Session)
-	if err != nil || sharedQueue(s.Access.Secrets) != queue {
+	if err != nil || sharedQueue(s.Secrets) != queue {
 		return err
 	}
 	e.mu.Lock()

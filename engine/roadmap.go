@@ -33,16 +33,14 @@ func (e *Engine) Desk(ctx context.Context, place Place) (Desk, error) {
 func (t Turn) Desk(ctx context.Context) (Desk, error) {
 	e := t.recorder.engine
 	repo, err := e.repoOf(ctx, t.Session)
-	return Desk{e, repo, t.dir()}, err
+	return Desk{e, repo, t.Dir}, err
 }
 
-func (t Turn) dir() string { return t.recorder.engine.Worktree(t.Session.ID) }
-
 // HasRoadmap reports whether the turn's worktree has one.
-func (t Turn) HasRoadmap() bool { return roadmap.Exists(os.DirFS(t.dir())) }
+func (t Turn) HasRoadmap() bool { return roadmap.Exists(os.DirFS(t.Dir)) }
 
 // Writes reports whether the turn may change anything.
-func (t Turn) Writes() bool { return t.Node.Kind == policy.Implementation }
+func (t Turn) Writes() bool { return t.Node.Writes() && t.Node.Run.Duty == policy.Work }
 
 // Holder is who the turn claims tasks as.
 func (t Turn) Holder() roadmap.Holder { return roadmap.Holder{Name: t.Node.ID, Session: t.Session.ID} }

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
-	"keel/engine/workspace"
 	"keel/policy"
 	"keel/store"
 )
@@ -18,7 +16,9 @@ const stopWait = 20 * time.Second
 
 // Message is more input for a session.
 type Message struct {
-	Session     string
+	Session string
+	// Node is empty for the session's owner.
+	Node        string
 	Text        string
 	Attachments []Attachment
 	Interrupt   bool
@@ -38,7 +38,7 @@ func (e *Engine) Send(ctx context.Context, by policy.Actor, key string, m Messag
 		return s, err
 	}
 	input := policy.Input{Kind: policy.InputMessage, Text: m.Text, Attachments: files}
-	if s, err = e.steer(ctx, callOf(key, m), s.ID, policy.Event{Kind: policy.Said, By: by, Input: &input, Interrupt: m.Interrupt}); err != nil {
+	if s, err = e.steer(ctx, callOf(key, m), s.ID, policy.Event{Kind: policy.Said, By: by, Node: m.Node, Input: &input, Interrupt: m.Interrupt}); err != nil {
 		discard()
 	}
 	return s, err
@@ -65,7 +65,7 @@ func (e *Engine) Cancel(ctx context.Context, by policy.Actor, id, reason string)
 	if s, err = e.steer(ctx, store.Call{}, id, policy.Event{Kind: policy.Withdrawn, By: by, Text: reason}); err != nil {
 		return s, err
 	}
-	if _, err := e.Wait(ctx, []string{s.ID}, stopWait, nil); err != nil {
+	if _, err := e.Wait(ctx, []string{s.ID}, true, stopWait, nil); err != nil {
 		return s, err
 	}
 	return e.Session(ctx, id)
@@ -76,7 +76,7 @@ func (e *Engine) Cancel(ctx context.Context, by policy.Actor, id, reason string)
 func (e *Engine) Archive(ctx context.Context, by policy.Actor, id string, discard bool) error {
 	e.Revive(ctx)
 	s, err := e.Session(ctx, id)
-	if err == nil && s.State() == policy.Waiting {
+	if err == nil && s.State() == policy.Waiting && !s.Busy() {
 		s, err = e.Cancel(ctx, by, id, "")
 	}
 	if err != nil {
@@ -86,7 +86,7 @@ func (e *Engine) Archive(ctx context.Context, by policy.Actor, id string, discar
 	if !s.State().Ended() {
 		return stillRuns
 	}
-	if err := e.removeWorktree(ctx, s, discard); err != nil {
+	if err := e.removeWorktrees(ctx, s, discard); err != nil {
 		return fmt.Errorf("%w. To give that up, pass discard", err)
 	}
 	_, err = e.commit(ctx, func(c *change) error {
@@ -99,24 +99,4 @@ func (e *Engine) Archive(ctx context.Context, by policy.Actor, id string, discar
 		return c.step(ctx, policy.Event{Kind: policy.Noted, By: by, Text: "Archived."})
 	})
 	return err
-}
-
-func (e *Engine) removeWorktree(ctx context.Context, s policy.Session, discard bool) error {
-	path := e.Worktree(s.ID)
-	if _, err := os.Stat(path); err != nil {
-		return nil
-	}
-	if s.Branch == "" {
-		return os.RemoveAll(path)
-	}
-	repo, err := e.repoOf(ctx, s)
-	switch {
-	case discard && errors.Is(err, workspace.ErrNotRepository):
-		return os.RemoveAll(path)
-	case err != nil:
-		return fmt.Errorf("git cannot tell what %s holds: %w", path, err)
-	case discard:
-		return repo.Worktree(path).Discard(ctx)
-	}
-	return repo.Worktree(path).Release(ctx)
 }

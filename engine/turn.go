@@ -4,20 +4,17 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
-	"keel/engine/check"
-	"keel/engine/workspace"
 	"keel/policy"
 	"keel/store"
 	"keel/turn"
 	"keel/turn/prompt"
 )
 
-// runTurn runs one turn in the session's worktree, and commits its edits however it ends.
-func (e *Engine) runTurn(ctx context.Context, s policy.Session, node policy.Node, task store.Task) policy.Event {
+// runTurn runs one turn, and commits its edits however it ends.
+func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Node, task store.Task) policy.Event {
 	event := policy.Event{Kind: policy.TurnEnded}
 	failed := func(ending policy.Ending, err error) policy.Event {
 		event.Result = cmp.Or(event.Result, &policy.TurnResult{})
@@ -27,83 +24,92 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node policy.Node
 		}
 		return event
 	}
-	secrets, missing := secretValues(s.Access.Secrets)
-	if len(missing) > 0 {
+	member := s.Member(node.Run.Agent)
+	if node.Run.Duty == policy.Work {
+		member.Agent.Model = cmp.Or(node.Model, member.Agent.Model)
+	}
+	if _, missing := secretValues(member.Access.Secrets); len(missing) > 0 {
 		return failed(policy.NotLoggedIn, fmt.Errorf("the session needs %s, which is not set where it was resumed", strings.Join(missing, " and ")))
 	}
 	place, err := e.workplace(ctx, s, node, task)
+	defer place.leave()
 	if err != nil {
 		return failed(policy.NoWorktree, err)
 	}
-	sent, err := e.prompt(ctx, s, node, place.setupError)
+	sent, err := e.prompt(ctx, s, node, member.Agent, place)
 	if err != nil {
 		return failed(policy.Crashed, err)
 	}
 
-	running, stop := context.WithCancel(ctx)
-	defer stop()
-	recorder := e.newRecorder(s.ID, task.Run, stop)
-	url, token, closeEndpoint, err := e.endpoint.Open(Turn{s, node, recorder})
-	if err != nil {
+	var declared *policy.Outcome
+	if member.Agent.Provider == policy.Manual {
+		event.Result = handOut(s, node, place)
+	} else if event.Result, declared, err = e.runAgent(ctx, s, node, task, member, place, sent); err != nil {
 		return failed(policy.Crashed, err)
 	}
-	tokens := s.Limits.Tokens
-	if s.Agent.Provider == policy.Claude && !s.Spent.Unpriced {
-		tokens = max(tokens, s.Limits.Ceiling.Tokens) // claude holds to the budget itself, and names its price only at the end.
-	}
-	spec := turn.Spec{
-		ID: tag(task), Agent: s.Agent, Access: s.Access, Dir: e.Worktree(s.ID), PrivateDir: e.path("run", tag(task)),
-		Env: slices.Concat(s.Env, place.env, secrets), System: sent.System, Prompt: sent.Message, Attachments: sent.Attachments,
-		Conversation: node.Conversation, ReadOnly: node.Kind == policy.Chat, Allow: s.Granted(), MCPURL: url, MCPToken: token,
-		BudgetUSD: s.Limits.BudgetUSD - s.Spent.CostUSD, BudgetTokens: max(1, tokens-s.Spent.Uncached()), Prices: s.Prices,
-		Timeout: s.Limits.TurnTimeout, Silence: s.Limits.Silence,
-	}
-	event.Result = new(turn.Run(running, spec, recorder.observe))
-	closeEndpoint()
-	declared := recorder.close()
-
 	if place.worktree != nil {
-		message := commitMessage(s, cmp.Or(declared, event.Result.Outcome))
-		if event.Head, err = place.worktree.Checkpoint(context.WithoutCancel(ctx), message); err != nil {
-			return failed(policy.NoWorktree, fmt.Errorf("the edits are in %s, but could not be committed: %w", place.worktree.Path, err))
+		summary := cmp.Or(declared, event.Result.Outcome, &policy.Outcome{}).Summary
+		if event.Head, err = place.worktree.Checkpoint(context.WithoutCancel(ctx), commitMessage(s, summary)); err != nil {
+			return failed(policy.NoWorktree, fmt.Errorf("the edits are in %s, but could not be committed: %w", place.dir, err))
 		}
 	}
 	return event
 }
 
-// workplace is a worktree made ready for a turn.
-type workplace struct {
-	// worktree is nil for a chat with no repository.
-	worktree   *workspace.Worktree
-	env        []string
-	setupError string
+// runAgent runs the member's CLI, and also returns what it declared through its tools.
+func (e *Engine) runAgent(ctx context.Context, s policy.Session, node *policy.Node, task store.Task, member policy.Member, place workplace, sent prompt.Prompt) (*policy.TurnResult, *policy.Outcome, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	recorder := e.newRecorder(s.ID, task.Run, stop)
+	url, token, closeEndpoint, err := e.endpoint.Open(Turn{s, node, place.dir, recorder})
+	if err != nil {
+		return nil, nil, err
+	}
+	secrets, _ := secretValues(member.Access.Secrets)
+	spec := turn.Spec{
+		ID: tag(task), Agent: member.Agent, Access: member.Access, Dir: place.dir, PrivateDir: e.path("run", tag(task)),
+		Env: slices.Concat(s.Env, place.env, secrets), System: sent.System, Prompt: sent.Message, Attachments: sent.Attachments,
+		ReadOnly: place.worktree == nil, MCPURL: url, MCPToken: token,
+		BudgetUSD: node.Run.BudgetUSD, BudgetTokens: node.Run.Tokens, Prices: s.Prices, Timeout: s.Limits.TurnTimeout, Silence: s.Limits.Silence,
+	}
+	if node.Run.Duty == policy.Work {
+		spec.Conversation, spec.Subagents = node.Conversation, max(0, s.Workflow.Subagents-node.Subagents)
+	}
+	if !spec.ReadOnly {
+		spec.Allow = s.Granted()
+	}
+	if member.Agent.Provider == policy.Claude && !node.Spent.Unpriced {
+		// claude holds to the budget itself, and names its price only at the end.
+		spec.BudgetTokens = max(spec.BudgetTokens, s.Limits.Ceiling.Tokens)
+	}
+	result := turn.Run(ctx, spec, recorder.observe)
+	closeEndpoint()
+	return &result, recorder.close(), nil
 }
 
-func (e *Engine) workplace(ctx context.Context, s policy.Session, node policy.Node, task store.Task) (workplace, error) {
-	if s.Branch == "" {
-		return workplace{}, os.MkdirAll(e.Worktree(s.ID), 0o700)
+// handOut is a turn of the manual provider. Its first run asks for the answer, and its second takes it.
+func handOut(s policy.Session, node *policy.Node, place workplace) *policy.TurnResult {
+	if answer := node.Run.Submitted; answer != "" {
+		return &policy.TurnResult{Ending: policy.Completed, Answer: answer, Outcome: turn.ParseOutcome(answer), Usage: policy.Usage{Unpriced: true}}
 	}
-	repo, worktree, err := e.checkout(ctx, s)
-	place := workplace{worktree: worktree}
-	if err != nil || node.Kind == policy.Chat {
-		return place, err
-	}
-	// The goal may be to mend the set-up, so its failure is told and the turn goes ahead.
-	if place.env, err = check.Prepare(ctx, repo, worktree, s.Project.Setup, check.Options{Timeout: s.Limits.CheckTimeout, Tag: tag(task)}); err != nil && ctx.Err() == nil {
-		place.setupError = policy.Clip(err.Error(), 4000)
-		_, err = e.apply(ctx, s.ID, policy.Event{Kind: policy.Noted, Text: "The dependencies could not be installed: " + place.setupError})
-	}
-	return place, err
+	return &policy.TurnResult{Ending: policy.HandedOut, Detail: fmt.Sprintf(
+		"Do this turn of node %s yourself, as @%s. Read its prompt at keel://sessions/%s/turns/%d, work in %s, and call submit_result with your answer.",
+		node.ID, node.Run.Agent, s.ID, node.Run.Turn, place.dir)}
 }
 
 // prompt builds what the turn is sent, and keeps it.
-func (e *Engine) prompt(ctx context.Context, s policy.Session, node policy.Node, setupError string) (sent prompt.Prompt, err error) {
-	t := prompt.Turn{Session: s, Node: node, SetupError: setupError}
-	if t.Guidance, err = e.guidanceFor(ctx, s); err != nil {
+func (e *Engine) prompt(ctx context.Context, s policy.Session, node *policy.Node, agent policy.Agent, place workplace) (sent prompt.Prompt, err error) {
+	t := prompt.Turn{Session: s, Node: node, Agent: agent, SetupError: place.setupError, Diff: place.diff}
+	if place.seeds != nil {
+		t.Session.Matrix = place.seeds
+	}
+	if t.Guidance, err = e.guidanceFor(ctx, s, agent); err != nil {
 		return sent, err
 	}
-	if t.Fresh = node.Run.Turn > 1 && (node.Conversation.ID == "" || !turn.Resumes(s.Agent.Provider)); t.Fresh {
-		entries, err := e.Store.Events(ctx, s.ID, 0, 0, policy.Said, policy.Asked, policy.Answered, policy.Found, policy.TurnEnded)
+	t.Fresh = node.Conversation.ID == "" || agent.Provider == policy.Manual || !turn.Resumes(agent.Provider)
+	if t.Fresh && node.Turns > 1 && node.Run.Duty == policy.Work {
+		kinds := []policy.EventKind{policy.Said, policy.Asked, policy.Answered, policy.Found, policy.TurnEnded}
+		entries, err := e.Store.Events(ctx, s.ID, store.Selection{Node: node.ID, Kinds: kinds})
 		if err != nil {
 			return sent, err
 		}

@@ -10,8 +10,9 @@ import (
 )
 
 // Wait returns the sessions' headings as soon as one of them is not running, or at the timeout.
+// With idle, a decision does not count while other nodes of its session still run.
 // It passes each event that happens meanwhile to progress, which may be nil.
-func (e *Engine) Wait(ctx context.Context, ids []string, timeout time.Duration, progress func(session string, entry store.Entry)) ([]store.Heading, error) {
+func (e *Engine) Wait(ctx context.Context, ids []string, idle bool, timeout time.Duration, progress func(session string, entry store.Entry)) ([]store.Heading, error) {
 	e.Revive(ctx)
 	deadline := time.After(timeout)
 	seen := map[string]int64{}
@@ -23,7 +24,7 @@ func (e *Engine) Wait(ctx context.Context, ids []string, timeout time.Duration, 
 		}
 		for _, h := range headings {
 			if after, ok := seen[h.ID]; ok && progress != nil && h.Seq > after {
-				entries, err := e.Store.Events(ctx, h.ID, after, int(h.Seq-after))
+				entries, err := e.Store.Events(ctx, h.ID, store.Selection{After: after, Limit: int(h.Seq - after)})
 				if err != nil {
 					return nil, err
 				}
@@ -33,7 +34,7 @@ func (e *Engine) Wait(ctx context.Context, ids []string, timeout time.Duration, 
 			}
 			seen[h.ID] = h.Seq
 		}
-		if len(headings) == 0 || slices.ContainsFunc(headings, func(h store.Heading) bool { return h.State != policy.Running }) {
+		if len(headings) == 0 || slices.ContainsFunc(headings, func(h store.Heading) bool { return h.State != policy.Running && (!idle || !h.Busy) }) {
 			return headings, nil
 		}
 		select {
@@ -46,8 +47,8 @@ func (e *Engine) Wait(ctx context.Context, ids []string, timeout time.Duration, 
 	}
 }
 
-func (e *Engine) running(ctx context.Context) ([]store.Heading, error) {
-	return e.Store.Headings(ctx, store.Filter{States: []policy.State{policy.Running}})
+func (e *Engine) live(ctx context.Context) ([]store.Heading, error) {
+	return e.Store.Headings(ctx, store.Filter{States: []policy.State{policy.Running, policy.Waiting}})
 }
 
 // AwaitSettled returns when a decision no longer waits, or ctx ends.

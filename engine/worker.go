@@ -153,8 +153,8 @@ func (w *worker) stop() error {
 func (e *Engine) Drain(ctx context.Context) error {
 	for inline := e.inlineWorker(); inline != nil; {
 		changed := e.Store.Changed()
-		running, err := e.running(ctx)
-		if !slices.ContainsFunc(running, func(h store.Heading) bool { return h.Queue == inline.queue }) {
+		live, err := e.live(ctx)
+		if !slices.ContainsFunc(live, func(h store.Heading) bool { return h.Busy && h.Queue == inline.queue }) {
 			return err
 		}
 		select {

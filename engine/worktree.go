@@ -3,9 +3,12 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"keel/engine/workspace"
 	"keel/policy"
@@ -22,22 +25,36 @@ func (e *Engine) repoOf(ctx context.Context, s policy.Session) (*workspace.Repo,
 	return workspace.Open(ctx, s.Project.Path, sessionEnv(s))
 }
 
-// checkout returns the session's worktree, making or repairing it as needed.
-func (e *Engine) checkout(ctx context.Context, s policy.Session) (*workspace.Repo, *workspace.Worktree, error) {
-	repo, err := e.repoOf(ctx, s)
-	if err != nil {
-		return nil, nil, err
-	}
-	worktree, err := repo.Checkout(ctx, e.Worktree(s.ID), s.Branch, s.Head.ID)
-	return repo, worktree, err
+// Worktree is the path of a slot's worktree, which exists only while it is needed.
+// The slot "" is the session's own branch.
+func (e *Engine) Worktree(session, slot string) string {
+	return e.path("worktrees", strings.TrimSuffix(session+"-"+slot, "-"))
 }
 
-// commitMessage says what a turn did, in the agent's words where it declared any.
-func commitMessage(s policy.Session, outcome *policy.Outcome) string {
-	summary := ""
-	if outcome != nil {
-		summary = policy.Clip(policy.Visible(outcome.Summary), 4000)
+// Branch names a slot's branch.
+func Branch(s policy.Session, slot string) string {
+	return strings.TrimSuffix(s.Branch+"--"+slot, "--")
+}
+
+// readingRoom holds the throw-away trees of a session's read-only turns.
+func (e *Engine) readingRoom(session string, parts ...string) string {
+	return filepath.Join(e.path("worktrees", session+".read"), filepath.Join(parts...))
+}
+
+// Slots lists the slots of a session that have a worktree.
+func (e *Engine) Slots(session string) (slots []string) {
+	entries, _ := os.ReadDir(e.path("worktrees")) // With no such folder there are none.
+	for _, entry := range entries {
+		if slot, ours := strings.CutPrefix(entry.Name()+"-", session+"-"); ours && entry.IsDir() {
+			slots = append(slots, strings.TrimSuffix(slot, "-"))
+		}
 	}
+	return slots
+}
+
+// commitMessage says what was done, in the agent's words where it declared any.
+func commitMessage(s policy.Session, summary string) string {
+	summary = policy.Clip(policy.Visible(summary), 4000)
 	subject := policy.Headline(cmp.Or(summary, "Work in progress: "+s.Goal), 72)
 	if subject != summary && summary != "" {
 		subject += "\n\n" + summary
@@ -45,26 +62,70 @@ func commitMessage(s policy.Session, outcome *policy.Outcome) string {
 	return fmt.Sprintf("%s\n\nKeel-Session: %s\n", subject, s.ID)
 }
 
-// tidy commits whatever a dead worker left uncommitted, and removes the worktree
+// tidy commits whatever a dead worker left uncommitted, and removes the worktrees
 // so that the user can check the branch out. A worktree that it cannot vouch for stays.
 func (e *Engine) tidy(ctx context.Context, s policy.Session) policy.Event {
 	ctx = context.WithoutCancel(ctx)
 	event := policy.Event{Kind: policy.Tidied}
-	if _, err := os.Stat(e.Worktree(s.ID)); err != nil || s.Branch == "" {
+	e.releasing.Lock()
+	defer e.releasing.Unlock()
+	var notes []string
+	if err := os.RemoveAll(e.readingRoom(s.ID)); err != nil {
+		notes = append(notes, err.Error())
+	}
+	if !s.Changes() {
 		return event
 	}
-	repo, worktree, err := e.checkout(ctx, s)
-	if err == nil {
-		event.Head, err = worktree.Checkpoint(ctx, commitMessage(s, nil))
+	repo, repoErr := e.repoOf(ctx, s)
+	for _, slot := range e.Slots(s.ID) {
+		head, err := policy.Commit{}, repoErr
+		if err == nil {
+			head, err = e.release(ctx, repo, s, slot)
+		}
+		if slot == "" {
+			event.Head = head
+		}
+		if err != nil {
+			notes = append(notes, fmt.Sprintf("The worktree %s is kept: %v", e.Worktree(s.ID, slot), err))
+		}
 	}
-	if err == nil {
-		err = worktree.Release(ctx)
+	if repoErr == nil && event.Head.ID == "" {
+		if err := repo.Advance(ctx, s.Branch, s.Head.ID); err != nil {
+			notes = append(notes, fmt.Sprintf("The work is in commit %s, which the branch could not be moved to: %v", s.Head.ID, err))
+		}
 	}
-	if err == nil && s.Workflow.Kind == policy.Talk && event.Head == s.Base {
-		err = repo.DeleteBranch(ctx, s.Branch, s.Base.ID)
-	}
-	if err != nil {
-		event.Text = fmt.Sprintf("The worktree %s is kept: %v", e.Worktree(s.ID), err)
-	}
+	event.Text = strings.Join(notes, "\n")
 	return event
+}
+
+// release commits a slot's edits to its branch, and removes its worktree.
+func (e *Engine) release(ctx context.Context, repo *workspace.Repo, s policy.Session, slot string) (policy.Commit, error) {
+	worktree, err := repo.Checkout(ctx, e.Worktree(s.ID, slot), Branch(s, slot), s.Head.ID)
+	if err != nil {
+		return policy.Commit{}, err
+	}
+	head, err := worktree.Checkpoint(ctx, commitMessage(s, ""))
+	if err != nil {
+		return head, err
+	}
+	return head, worktree.Release(ctx)
+}
+
+// removeWorktrees removes what tidying had to keep. It gives up unsaved work only if discard is set.
+func (e *Engine) removeWorktrees(ctx context.Context, s policy.Session, discard bool) error {
+	var errs []error
+	for _, slot := range e.Slots(s.ID) {
+		path := e.Worktree(s.ID, slot)
+		switch repo, err := e.repoOf(ctx, s); {
+		case discard && errors.Is(err, workspace.ErrNotRepository):
+			errs = append(errs, os.RemoveAll(path))
+		case err != nil:
+			errs = append(errs, fmt.Errorf("git cannot tell what %s holds: %w", path, err))
+		case discard:
+			errs = append(errs, repo.Worktree(path).Discard(ctx))
+		default:
+			errs = append(errs, repo.Worktree(path).Release(ctx))
+		}
+	}
+	return errors.Join(errs...)
 }

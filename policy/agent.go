@@ -8,6 +8,8 @@ const (
 	Claude Provider = "claude"
 	Codex  Provider = "codex"
 	Custom Provider = "custom"
+	// Manual runs nothing: the caller takes the prompt and submits the result.
+	Manual Provider = "manual"
 )
 
 // Auth is the user's choice of who pays for an agent's turns.

@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 	"time"
+
+	"keel/policy/plan"
 )
 
 // State is where a session stands.
@@ -11,7 +13,7 @@ type State string
 // The states of a session. The last four are ends, which a message reopens.
 const (
 	Running State = "running"
-	// Waiting means that nothing runs until a decision is answered.
+	// Waiting means that a decision needs an answer.
 	Waiting State = "waiting"
 	Done    State = "done"
 	// Unproven means that there is a change, and no check could vouch for it.
@@ -26,9 +28,24 @@ func (s State) Ended() bool { return s != Running && s != Waiting }
 // Case is the whole state of a session's work.
 type Case struct {
 	ID     string  `json:"id"`
-	Nodes  []Node  `json:"nodes"`
+	Nodes  []*Node `json:"nodes"`
 	Checks []Check `json:"checks,omitempty"`
 	Limits Limits  `json:"limits"`
+	Rules  Rules   `json:"rules,omitzero"`
+	// Roster is the closed list of who may work on the case, the owner first. Hired came to it by a decision.
+	Roster []Seat  `json:"roster"`
+	Hired  []Agent `json:"hired,omitempty"`
+
+	// Draft is a plan that waits for the gate. Nothing writes while there is one.
+	Draft *plan.Plan `json:"draft,omitempty"`
+	// Plan is the approved plan, less its nodes, which are in Nodes.
+	Plan     *plan.Plan `json:"plan,omitempty"`
+	PlanHash string     `json:"plan_hash,omitempty"`
+	// Risks are the pre-mortem's, and enter every plan from then on.
+	Risks  []plan.Risk `json:"risks,omitempty"`
+	Matrix []Area      `json:"matrix,omitempty"`
+	// LastMerged is the node that answers for the tree where no other does.
+	LastMerged string `json:"last_merged,omitempty"`
 
 	Base  Commit `json:"base,omitzero"`
 	Head  Commit `json:"head,omitzero"`
@@ -58,79 +75,6 @@ type Case struct {
 	Runs      int `json:"runs"`
 }
 
-// NodeKind says what a node runs.
-type NodeKind string
-
-// The kinds of node.
-const (
-	Implementation NodeKind = "implementation"
-	Verification   NodeKind = "verification"
-	Chat           NodeKind = "chat"
-)
-
-// NodeState is where a node stands.
-type NodeState string
-
-// The states of a node.
-const (
-	NodePending NodeState = "pending"
-	NodeRunning NodeState = "running"
-	// NodePaused waits for a decision.
-	NodePaused NodeState = "paused"
-	// NodeClaimed is work that its agent calls done, and that no evidence has closed yet.
-	NodeClaimed NodeState = "claimed"
-	NodeDone    NodeState = "done"
-	// NodeStopped was unfinished when its case ended.
-	NodeStopped NodeState = "stopped"
-)
-
-// Node is one step of the case graph.
-type Node struct {
-	ID    string    `json:"id"`
-	Kind  NodeKind  `json:"kind"`
-	Needs []string  `json:"needs,omitempty"`
-	State NodeState `json:"state"`
-	Run   *Run      `json:"run,omitempty"`
-	// Inbox is what the node's next turn will be told.
-	Inbox        []Input      `json:"inbox,omitempty"`
-	Conversation Conversation `json:"conversation,omitzero"`
-
-	Repairs int `json:"repairs,omitempty"`
-	// LastFailure identifies the tree and the failures of the latest finding.
-	LastFailure string `json:"last_failure,omitempty"`
-	// Nudged says that the latest turn declared no outcome, and was asked for one.
-	Nudged bool `json:"nudged,omitempty"`
-	// Retries counts the turns in a row that ended with LastEnding.
-	Retries    int       `json:"retries,omitempty"`
-	LastEnding Ending    `json:"last_ending,omitempty"`
-	NotBefore  time.Time `json:"not_before,omitzero"`
-
-	// First and Last bound the node's work in this round.
-	First time.Time `json:"first,omitzero"`
-	Last  time.Time `json:"last,omitzero"`
-}
-
-// Run is one turn or one pass of the checks, from its queueing to its end.
-// Its number fences it: events of any other run of the node are refused.
-type Run struct {
-	Number int `json:"number"`
-	// Job, Started, Turn and Inputs are set when a worker claims the run.
-	Job     int64     `json:"job,omitempty"`
-	Started time.Time `json:"started,omitzero"`
-	Turn    int       `json:"turn,omitempty"`
-	Inputs  []Input   `json:"inputs,omitempty"`
-	// Stopping says that the run was told to stop, and its claim will not count.
-	Stopping bool `json:"stopping,omitempty"`
-	// Doing and Usage are the latest that the agent reported.
-	Doing string `json:"doing,omitempty"`
-	Usage Usage  `json:"usage,omitzero"`
-	// Outcome is what the agent has declared through its tools.
-	Outcome *Outcome `json:"outcome,omitempty"`
-}
-
-// Asks reports whether the agent has put a question, which stands however its turn ends.
-func (r Run) Asks() bool { return r.Outcome != nil && r.Outcome.Status == OutcomeNeedsUser }
-
 // InputKind says why a turn is told something.
 type InputKind string
 
@@ -143,6 +87,11 @@ const (
 	InputNudge    InputKind = "nudge"
 	InputContinue InputKind = "continue"
 	InputResume   InputKind = "resume"
+	// InputTask is a node of the plan, and InputQuestion and InputAdvice the two ends of a consultation.
+	InputTask     InputKind = "task"
+	InputQuestion InputKind = "question"
+	InputAdvice   InputKind = "advice"
+	InputImpact   InputKind = "impact"
 )
 
 // Input is one thing that a turn is told.
@@ -150,6 +99,8 @@ type Input struct {
 	Kind        InputKind `json:"kind"`
 	Text        string    `json:"text,omitempty"`
 	Attachments []string  `json:"attachments,omitempty"`
+	// From is the member who wrote Text.
+	From string `json:"from,omitempty"`
 }
 
 // Delivery is a hand-over of the session's branch.
@@ -160,31 +111,33 @@ type Delivery struct {
 	Where string `json:"where"`
 }
 
-// State derives the session's state.
+// State derives the session's state. A decision shows as soon as it waits, even while other nodes run.
 func (c Case) State() State {
 	switch {
-	case c.Tidying || slices.ContainsFunc(c.Nodes, func(n Node) bool { return n.Run != nil }):
+	case slices.ContainsFunc(c.Decisions, Decision.waits):
+		return Waiting
+	case c.Busy():
 		return Running
-	case c.End != "":
-		return c.End
 	}
-	return Waiting
+	return c.End
+}
+
+// Busy reports whether any job is queued or running.
+func (c Case) Busy() bool {
+	return c.Tidying || slices.ContainsFunc(c.Nodes, func(n *Node) bool { return n.Run != nil })
 }
 
 // RunOf returns the node whose current run has that number, or nil.
 func (c Case) RunOf(number int) *Node {
-	for i, n := range c.Nodes {
-		if n.Run != nil && n.Run.Number == number {
-			return &c.Nodes[i]
-		}
-	}
-	return nil
+	return c.find(func(n *Node) bool { return n.Run != nil && n.Run.Number == number })
 }
 
 // Node returns the node with that id, or nil.
-func (c Case) Node(id string) *Node {
-	if i := slices.IndexFunc(c.Nodes, func(n Node) bool { return n.ID == id }); i >= 0 {
-		return &c.Nodes[i]
+func (c Case) Node(id string) *Node { return c.find(func(n *Node) bool { return n.ID == id }) }
+
+func (c Case) find(wanted func(*Node) bool) *Node {
+	if i := slices.IndexFunc(c.Nodes, wanted); i >= 0 {
+		return c.Nodes[i]
 	}
 	return nil
 }
@@ -210,15 +163,18 @@ func (c Case) LiveProof() *Proof {
 	return c.Proof
 }
 
-// clone copies all that Step changes in place. It only ever appends to clipped slices.
+// clone copies all that Step changes in place. Other slices it replaces, or appends to once clipped.
 func (c Case) clone() Case {
-	c.Nodes, c.Decisions, c.Deliveries = slices.Clone(c.Nodes), slices.Clone(c.Decisions), slices.Clip(c.Deliveries)
-	for i := range c.Nodes {
-		n := &c.Nodes[i]
-		n.Inbox = slices.Clip(n.Inbox)
+	c.Nodes, c.Decisions = slices.Clone(c.Nodes), slices.Clone(c.Decisions)
+	c.Deliveries, c.Roster, c.Hired = slices.Clip(c.Deliveries), slices.Clip(c.Roster), slices.Clip(c.Hired)
+	for i, n := range c.Nodes {
+		n = new(*n)
+		n.Inbox, n.Findings, n.Scores = slices.Clip(n.Inbox), slices.Clip(n.Findings), slices.Clip(n.Scores)
+		n.Seals = slices.Clone(n.Seals)
 		if n.Run != nil {
 			n.Run = new(*n.Run)
 		}
+		c.Nodes[i] = n
 	}
 	return c
 }

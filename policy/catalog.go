@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -130,6 +131,10 @@ type Project struct {
 	Checks []string `json:"checks,omitempty"`
 	Setup  Setup    `json:"setup,omitzero"`
 	Remote string   `json:"remote,omitempty"`
+	// Models overrides a member's model in this project, by handle.
+	Models map[string]string `json:"models,omitempty"`
+	// ReadOnly allows only sessions that change nothing.
+	ReadOnly bool `json:"read_only,omitempty"`
 }
 
 // Ref implements [Item].
@@ -137,7 +142,7 @@ func (p Project) Ref() Ref { return Ref{Projects, p.Name} }
 
 // Uses implements [Item].
 func (p Project) Uses() []Ref {
-	used := slices.Concat(refs(Agents, p.Agents), refs(Guidances, p.Guidance))
+	used := slices.Concat(refs(Agents, p.Agents), refs(Agents, slices.Sorted(maps.Keys(p.Models))), refs(Guidances, p.Guidance))
 	if p.Workflow != "" {
 		used = append(used, Ref{Workflows, p.Workflow})
 	}

@@ -1,6 +1,10 @@
 package policy
 
-import "time"
+import (
+	"time"
+
+	"keel/policy/plan"
+)
 
 // EventKind names what happened.
 type EventKind string
@@ -24,6 +28,12 @@ const (
 	Moved     EventKind = "moved"
 	Delivered EventKind = "delivered"
 	Noted     EventKind = "note"
+	// Merged is the merge queue's result for one node.
+	Merged EventKind = "merge"
+	// Revised carries a Plan from the supervisor.
+	Revised EventKind = "revision"
+	// Retried runs a Node again.
+	Retried EventKind = "retry"
 )
 
 // Events that [Step] derives, for the thread.
@@ -31,7 +41,18 @@ const (
 	Asked EventKind = "decision"
 	Found EventKind = "finding"
 	Ended EventKind = "ended"
+	// Planned is a plan's approval, and Closed a node's.
+	Planned EventKind = "plan"
+	Closed  EventKind = "closed"
 )
+
+// EventKinds lists the kinds that a log can hold.
+func EventKinds() (names []string) {
+	for _, kind := range []EventKind{Said, Answered, Withdrawn, Claimed, Acted, TurnEnded, Proved, Lost, Tidied, Moved, Delivered, Noted, Merged, Revised, Retried, Asked, Found, Ended, Planned, Closed} {
+		names = append(names, string(kind))
+	}
+	return names
+}
 
 // Event is one entry of a session's log. Its kind says which fields are set.
 type Event struct {
@@ -39,10 +60,12 @@ type Event struct {
 	At   time.Time `json:"at"`
 	By   Actor     `json:"by,omitempty"`
 	Run  int       `json:"run,omitempty"`
-	// Node and Turn are filled in by Step.
-	Node string `json:"node,omitempty"`
-	Turn int    `json:"turn,omitempty"`
-	Text string `json:"text,omitempty"`
+	// Step fills in Node, Duty, Agent and Turn for the events of a run.
+	Duty  Duty   `json:"duty,omitempty"`
+	Agent string `json:"agent,omitempty"`
+	Node  string `json:"node,omitempty"`
+	Turn  int    `json:"turn,omitempty"`
+	Text  string `json:"text,omitempty"`
 
 	Input *Input `json:"input,omitempty"`
 	// Interrupt stops the running turn for a message, and ends any wait for a provider.
@@ -56,6 +79,10 @@ type Event struct {
 	// Head is the branch's tip after a turn or a move.
 	Head  Commit `json:"head,omitzero"`
 	Proof *Proof `json:"proof,omitempty"`
+	// Files are those that a proved node changed, or that a move or a merge changed on the session's branch.
+	Files []string   `json:"files,omitempty"`
+	Merge *Merger    `json:"merge,omitempty"`
+	Plan  *plan.Plan `json:"plan,omitempty"`
 	// Stranded says that no worker will take up a lost run unless someone asks; Text says why.
 	Stranded bool      `json:"stranded,omitempty"`
 	Delivery *Delivery `json:"delivery,omitempty"`
@@ -76,6 +103,18 @@ type Activity struct {
 	Usage *Usage `json:"usage,omitempty"`
 	// Outcome is set by the finish and ask tools.
 	Outcome *Outcome `json:"outcome,omitempty"`
+	// Seeds is the impact matrix as the import graph sees it.
+	Seeds []Area `json:"seeds,omitempty"`
+}
+
+// Merger is a node's work merged onto the session's head. The event's Head is its one commit there.
+type Merger struct {
+	Onto Commit `json:"onto"`
+	// Joined has the same tree, and both sides as parents. It holds the markers of any conflict.
+	Joined    Commit   `json:"joined"`
+	Conflicts []string `json:"conflicts,omitempty"`
+	// Altered are the files in which the merged tree differs from the node's own.
+	Altered []string `json:"altered,omitempty"`
 }
 
 // Effects is the work that a step makes due. The caller commits it with the case.
@@ -88,4 +127,6 @@ type Effects struct {
 	Stop []int64
 	// Tidy asks for the worktree to be released, and a Tidied event after.
 	Tidy bool
+	// Register lists the agents that a decision has added, for the catalog.
+	Register []Agent
 }

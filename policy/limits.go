@@ -28,8 +28,12 @@ type Allowance struct {
 type Limits struct {
 	Allowance
 	// Ceiling is the configured allowance, which only a person may pass.
-	Ceiling      Allowance     `json:"ceiling"`
-	Repairs      int           `json:"repairs"`
+	Ceiling Allowance `json:"ceiling"`
+	Repairs int       `json:"repairs"`
+	// Parallel is the most turns at once in the session. The other two count those of all sessions.
+	PerProject   int           `json:"per_project"`
+	PerProvider  int           `json:"per_provider"`
+	Parallel     int           `json:"parallel"`
 	TurnTimeout  time.Duration `json:"turn_timeout"`
 	Silence      time.Duration `json:"silence"`
 	CheckTimeout time.Duration `json:"check_timeout"`
@@ -56,6 +60,12 @@ func (l Limits) Permit(by Actor, from, to Allowance) error {
 func (c Case) overdrawn() (what string, raised Allowance) {
 	l := c.Limits
 	raised = l.Allowance
+	turns := c.Turns - c.FreeTurns
+	for _, n := range c.Nodes {
+		if n.Run != nil && n.Run.Duty.IsTurn() && n.Run.Turn == 0 {
+			turns++
+		}
+	}
 	switch {
 	case c.Spent.CostUSD >= l.BudgetUSD:
 		raised.BudgetUSD = raise(c.Spent.CostUSD, l.BudgetUSD, l.Ceiling.BudgetUSD)
@@ -63,8 +73,8 @@ func (c Case) overdrawn() (what string, raised Allowance) {
 	case c.Spent.Unpriced && c.Spent.Uncached() >= l.Tokens:
 		raised.Tokens = raise(c.Spent.Uncached(), l.Tokens, l.Ceiling.Tokens)
 		what = fmt.Sprintf("The price is unknown, and the session has used %d of its %d tokens. Raise the limit to %d?", c.Spent.Uncached(), l.Tokens, raised.Tokens)
-	case c.Turns-c.FreeTurns >= l.Turns:
-		raised.Turns = raise(c.Turns-c.FreeTurns, l.Turns, l.Ceiling.Turns)
+	case turns >= l.Turns:
+		raised.Turns = raise(turns, l.Turns, l.Ceiling.Turns)
 		what = fmt.Sprintf("The session has used all %d of its turns. Raise the limit to %d?", l.Turns, raised.Turns)
 	}
 	return what, raised
@@ -81,4 +91,24 @@ func raise[N int | int64 | float64](spent, limit, ceiling N) N {
 // backoff is the wait before the given retry, counted from 1.
 func (l Limits) backoff(retry int) time.Duration {
 	return min(l.Backoff<<min(retry-1, 16), 30*time.Minute)
+}
+
+// share sets aside a run's part of what is left, so that turns in parallel cannot together overspend.
+func (c Case) share(run *Run) {
+	usd, tokens, claimants := c.Limits.BudgetUSD-c.Spent.CostUSD, c.Limits.Tokens-c.Spent.Uncached(), 1
+	for _, n := range c.Nodes {
+		switch {
+		case n.Run == run:
+		case n.Run != nil && n.Run.Turn > 0:
+			usd, tokens, run.Shared = usd-n.Run.BudgetUSD, tokens-n.Run.Tokens, true
+		case n.Spec != nil && n.open() && n.Duty != Join || n.Kind == Consultation && n.open():
+			claimants, run.Shared = min(claimants+1, c.Limits.Parallel), true
+		}
+	}
+	run.BudgetUSD, run.Tokens = usd/float64(claimants), tokens/int64(claimants)
+	if run.Shared {
+		// With nothing set aside a turn could not start, and 0 would mean no limit.
+		run.BudgetUSD, run.Tokens = max(run.BudgetUSD, c.Limits.BudgetUSD/1000), max(run.Tokens, c.Limits.Tokens/1000)
+	}
+	run.BudgetUSD, run.Tokens = max(run.BudgetUSD, 1e-6), max(run.Tokens, 1)
 }

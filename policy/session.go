@@ -1,7 +1,9 @@
 package policy
 
 import (
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -13,6 +15,12 @@ type Brief struct {
 	Workflow Workflow `json:"workflow"`
 	Agent    Agent    `json:"agent"`
 	Access   Access   `json:"access"`
+	// Team is the other members. Secrets names the variables that any member needs.
+	Team    []Member `json:"team,omitempty"`
+	Secrets []string `json:"secrets,omitempty"`
+	// Request is what opened the session, for a change of workflow.
+	Request     json.RawMessage `json:"request,omitempty"`
+	Attachments []string        `json:"attachments,omitempty"`
 	// Account is a digest of the secrets that Access names, to tell one key from another.
 	Account string           `json:"account"`
 	Prices  map[string]Price `json:"prices,omitempty"`
@@ -36,6 +44,27 @@ type Brief struct {
 	Created     time.Time `json:"created"`
 }
 
+// Member is an agent, and how the session reaches its CLI.
+type Member struct {
+	Agent  Agent  `json:"agent"`
+	Access Access `json:"access"`
+}
+
+// Member returns the member with that handle. One that was hired runs as the owner does.
+func (s Session) Member(handle string) Member {
+	if i := slices.IndexFunc(s.Team, func(m Member) bool { return m.Agent.Handle == handle }); i >= 0 {
+		return s.Team[i]
+	}
+	member := Member{s.Agent, s.Access}
+	if i := slices.IndexFunc(s.Hired, func(a Agent) bool { return a.Handle == handle }); i >= 0 {
+		member.Agent.Handle, member.Agent.Role, member.Agent.Prompt, member.Agent.Guidance = handle, s.Hired[i].Role, s.Hired[i].Prompt, nil
+	}
+	return member
+}
+
+// Changes reports whether the session may change its repository, and so has a branch.
+func (s Session) Changes() bool { return s.Workflow.Kind != Talk && !s.Rules.ReadOnly }
+
 // Session is one unit of work.
 type Session struct {
 	Brief
@@ -50,14 +79,16 @@ type Session struct {
 
 // Notices are what the opener should know about the terms that the session runs on.
 func (s Session) Notices() (notices []string) {
-	if s.Access.Notice != "" {
-		notices = append(notices, s.Access.Notice)
+	for _, m := range append([]Member{{Access: s.Access}}, s.Team...) {
+		if m.Access.Notice != "" && !slices.Contains(notices, m.Access.Notice) {
+			notices = append(notices, m.Access.Notice)
+		}
 	}
 	if s.LeftOut > 0 {
 		notices = append(notices, fmt.Sprintf("The session starts from commit %.12s, without the checkout's uncommitted changes to %d files: %s.",
 			s.Base.ID, s.LeftOut, Clip(Visible(strings.Join(s.LeftOutFiles, ", ")), 1000)))
 	}
-	if s.Workflow.Kind == Code && len(s.Checks) == 0 {
+	if s.Changes() && !s.Rules.Has(GatePlan) && len(s.Checks) == 0 {
 		notices = append(notices, "No test command was found in the repository, so the session can at best end unproven. To have it proved, pass checks.")
 	}
 	return notices

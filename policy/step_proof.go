@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,15 +10,34 @@ import (
 
 // judgeUnrun settles a verification that has nothing to run on, or nothing to run.
 func (s *step) judgeUnrun(n *Node) (settled bool) {
+	writer := s.answersFor(nil)
+	unjudged := s.find(func(n *Node) bool { return n.Writes() && n.Parent == "" && n.State != NodeDropped && !n.sealed(Score) })
 	switch {
-	case s.Head.Tree == s.Base.Tree:
-		s.repair(n, finding{text: "The agent declared the work done, but the branch has no change.", end: GaveUp})
-	case len(s.Checks) == 0:
+	case writer != nil && s.Head.Tree == s.Base.Tree:
+		s.repair(writer, finding{text: "The agent declared the work done, but the branch has no change.", end: GaveUp})
+	case s.Head.Tree == s.Base.Tree, len(s.ChecksOf(n)) == 0 && unjudged == nil:
+		n.State, s.Reason = NodeDone, "No command judged this work: another agent scored it against its rubric."
+	case len(s.ChecksOf(n)) == 0:
 		s.end(Unproven, "There is no check to run. Name one with open_session's checks, or the project's.")
 	default:
 		return false
 	}
 	return true
+}
+
+// answersFor picks the node that a failure of the whole goes back to: the one whose own check failed, or the last to land.
+func (s *step) answersFor(p *Proof) *Node {
+	for _, e := range cmp.Or(p, &Proof{}).Evidence {
+		if n := s.find(func(n *Node) bool {
+			return e.Result != Passed && n.Planned() && n.Writes() && n.State == NodeDone && slices.Contains(n.ownChecks(), named(e.Check.Name))
+		}); n != nil {
+			return n
+		}
+	}
+	if n := s.node(s.LastMerged); n != nil && n.State != NodeDropped && n.Writes() {
+		return n
+	}
+	return s.find(func(n *Node) bool { return n.Writes() && n.Parent == "" && n.State != NodeDropped })
 }
 
 // finding is evidence against a claim.
@@ -29,33 +49,45 @@ type finding struct {
 	end State
 }
 
-// judge closes the verification and the nodes that it covers, if the live proof allows it.
+// judge closes the verification, and so the case, if the live proof allows it.
 func (s *step) judge(n *Node) {
-	n.Retries = 0
-	j := s.weigh(*s.Proof)
-	switch owner := s.Node(n.Needs[0]); {
+	j, owner := s.weigh(*s.Proof, s.ChecksOf(n)), cmp.Or(s.answersFor(s.Proof), s.owner())
+	const noTest = "no test fails without the fix"
+	switch {
 	case len(j.failed) > 0:
-		s.repair(n, finding{strings.Join(j.failed, " "), j.tests, j.end})
+		s.repair(owner, finding{strings.Join(j.failed, " "), j.tests, j.end})
 	case len(j.unchecked) > 0:
 		s.end(Unproven, strings.Join(j.unchecked, " "))
 	case len(j.atBase) > 0:
 		// The goal is often to fix such a test, so the agent has its say before anyone is asked.
 		f := finding{"These tests fail, as they do on the base commit: " + List(j.atBase, 20) + ".", j.atBase, GaveUp}
-		if owner.LastFailure != s.fingerprint(f) && owner.Repairs < s.Limits.Repairs {
-			s.repair(n, f)
+		if owner.LastFailure != s.fingerprint(owner, f) && owner.Repairs < s.Limits.Repairs {
+			s.repair(owner, f)
 		} else {
 			s.ask(n, Decision{Kind: DecideBaseFailures, Question: f.text + "\nAccept the change with them failing?", Subjects: j.atBase})
 		}
 	case len(j.weakened) > 0:
 		question := "The checks pass, but the change weakens them: " + List(j.weakened, 20) + ".\nAccept that?"
 		s.ask(n, Decision{Kind: DecideWeakened, Question: question, Subjects: j.weakened})
+	case s.Rules.Has(GateRegression) && !s.reproduced(n) && !s.settled(DecideUntested, Accept, noTest):
+		s.ask(n, Decision{Kind: DecideUntested, Question: "The checks pass, but " + noTest + ". Accept it without one?", Subjects: []string{noTest}})
 	default:
-		n.State = NodeDone
-		for _, id := range n.Needs {
-			s.Node(id).State = NodeDone
+		for _, other := range s.Nodes {
+			if other == n || other.State == NodeClaimed {
+				other.State = NodeDone
+			}
 		}
 		s.Reason = s.proved()
 	}
+}
+
+// reproduced reports whether a test fails without the change. A command that the plan
+// itself made up does not count, since it stays in no suite.
+func (c Case) reproduced(verification *Node) bool {
+	checks := c.ChecksOf(verification)
+	return slices.ContainsFunc(c.Proof.Reproduced, func(test string) bool {
+		return !slices.Contains(checks, named(test)) || slices.Contains(c.Checks, named(test))
+	})
 }
 
 // judgement sorts a proof's objections by what can be done about them.
@@ -64,31 +96,26 @@ type judgement struct {
 	end                                        State
 }
 
-func (c Case) weigh(p Proof) judgement {
+func (c Case) weigh(p Proof, checks []Check) judgement {
 	j := judgement{end: Unproven}
 	for _, e := range p.Evidence {
 		tests := e.failing()
-		sentence := fmt.Sprintf("The check `%s` ended as %s. %s", Headline(e.Check.Name, 80), e.Result, e.Detail)
 		switch {
 		case e.Tree != p.Tree:
 			j.unchecked = append(j.unchecked, fmt.Sprintf("The evidence of `%s` is for another tree.", e.Check.Name))
 		case e.Result == Passed:
 		case e.Result == NoTests, e.Result == RunnerUnavailable:
-			j.unchecked = append(j.unchecked, sentence)
+			j.unchecked = append(j.unchecked, e.sentence())
 		case e.Result == Failed && e.OnlyAtBase && e.Check.Detected && !c.rejected(DecideBaseFailures, tests):
 			j.atBase = append(j.atBase, c.unaccepted(DecideBaseFailures, tests)...)
 		default:
-			j.failed, j.tests = append(j.failed, strings.TrimSpace(sentence)), append(j.tests, tests...)
+			j.failed, j.tests = append(j.failed, e.sentence()), append(j.tests, tests...)
 			if e.Result != EnvironmentError {
 				j.end = GaveUp
 			}
 		}
 	}
-	for _, check := range c.Checks {
-		if !slices.ContainsFunc(p.Evidence, func(e Evidence) bool { return e.Check.Name == check.Name }) {
-			j.unchecked = append(j.unchecked, fmt.Sprintf("The check `%s` did not run.", check.Name))
-		}
-	}
+	j.unchecked = append(j.unchecked, p.missing(checks)...)
 	j.weakened = c.unaccepted(DecideWeakened, p.Weakened)
 	if c.rejected(DecideWeakened, j.weakened) {
 		j.failed, j.end = append(j.failed, "The change still weakens the checks, which was refused: "+List(j.weakened, 20)+"."), GaveUp
@@ -107,24 +134,51 @@ func (e Evidence) failing() (tests []string) {
 	return tests
 }
 
-// repair sends a finding back to the node that made the change.
-func (s *step) repair(n *Node, f finding) {
-	owner := s.Node(n.Needs[0])
-	s.log(Event{Kind: Found, Node: owner.ID, Text: f.text})
-	if owner.LastFailure == s.fingerprint(f) {
-		s.end(f.end, "The same failure came twice with no change. "+f.text)
-		return
+func (e Evidence) sentence() string {
+	return strings.TrimSpace(fmt.Sprintf("The check `%s` ended as %s. %s", Headline(e.Check.Name, 80), e.Result, e.Detail))
+}
+
+// missing has a sentence for each check that the proof says nothing of.
+func (p Proof) missing(checks []Check) (sentences []string) {
+	ran := map[string]bool{}
+	for _, e := range p.Evidence {
+		ran[e.Check.Name] = true
 	}
-	owner.LastFailure = s.fingerprint(f)
-	s.tell(owner, Input{Kind: InputRepair, Text: f.text})
-	if owner.Repairs++; owner.Repairs > s.Limits.Repairs {
-		question := fmt.Sprintf("%s\nThe limit of %d repairs is reached. Let the agent try again?", f.text, s.Limits.Repairs)
-		s.ask(owner, Decision{Kind: DecideRepairs, Question: question})
+	for _, check := range checks {
+		if !ran[check.Name] {
+			sentences = append(sentences, fmt.Sprintf("The check `%s` did not run.", Headline(check.Name, 80)))
+		}
+	}
+	return sentences
+}
+
+// repair sends a finding back to the node that has to answer it. It is the one repair loop,
+// whether the finding comes from a check, a merge, a reviewer, the checker or a rubric.
+func (s *step) repair(n *Node, f finding) {
+	s.found(n, f.text)
+	again := n.LastFailure == s.fingerprint(n, f)
+	n.LastFailure = s.fingerprint(n, f)
+	s.tell(n, Input{Kind: InputRepair, Text: f.text})
+	n.Repairs++
+	limit := fmt.Sprintf("The limit of %d repairs is reached.", s.Limits.Repairs)
+	switch {
+	case again:
+		s.fail(n, f.end, "The same failure came twice with no change. "+f.text)
+	case n.Repairs <= s.Limits.Repairs:
+	case n.Parent != "":
+		s.fail(n, f.end, limit)
+	default:
+		s.ask(n, Decision{Kind: DecideRepairs, Question: f.text + "\n" + limit + " Let the agent try again?"})
 	}
 }
 
-func (s *step) fingerprint(f finding) string {
-	return s.Head.Tree + " " + cmp.Or(strings.Join(slices.Sorted(slices.Values(f.tests)), " "), f.text)
+func (s *step) found(n *Node, text string) {
+	s.log(Event{Kind: Found, Node: n.ID, Text: text})
+	n.Findings = append(n.Findings[max(0, len(n.Findings)-9):], Headline(text, 200))
+}
+
+func (s *step) fingerprint(n *Node, f finding) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(s.artifact(n)+cmp.Or(strings.Join(slices.Sorted(slices.Values(f.tests)), " "), f.text))))[:16]
 }
 
 // proved says what the evidence shows, and all that it was allowed to leave out.
@@ -136,7 +190,7 @@ func (c Case) proved() string {
 		}
 		flaky = append(flaky, e.Flaky...)
 	}
-	text := fmt.Sprintf("keel ran the checks on tree %.12s, and they passed.", c.Head.Tree)
+	sentences := []string{fmt.Sprintf("keel ran the checks on tree %.12s, and they passed.", c.Head.Tree)}
 	for _, except := range []struct {
 		label string
 		names []string
@@ -146,9 +200,10 @@ func (c Case) proved() string {
 		{"Discounted as flaky", flaky},
 	} {
 		if len(except.names) > 0 {
-			text += fmt.Sprintf(" %s: %s.", except.label, List(except.names, 10))
+			sentences = append(sentences, fmt.Sprintf("%s: %s.", except.label, List(except.names, 10)))
 		}
 	}
+	text := strings.Join(sentences, " ")
 	if len(c.Proof.Reproduced) == 0 {
 		return text + " No test is known to fail without this change."
 	}

@@ -15,34 +15,39 @@ const (
 )
 
 // watch keeps what would otherwise be lost if the worker died in the middle of a turn.
-func (s *step) watch(n *Node) {
-	a := s.event.Activity
-	if a.Conversation != "" && a.Conversation != n.Conversation.ID {
+func (s *step) watch(n *Node) error {
+	a, run := s.event.Activity, n.Run
+	if a.Conversation != "" && a.Conversation != n.Conversation.ID && run.Duty == Work {
 		n.Conversation = Conversation{ID: a.Conversation}
 	}
 	if a.Usage != nil {
-		n.Run.Usage = *a.Usage
+		run.Usage = *a.Usage
 	}
-	if a.Outcome != nil && !n.Run.Asks() {
-		n.Run.Outcome = a.Outcome
+	if a.Seeds != nil {
+		s.Matrix = a.Seeds
 	}
 	if doing := strings.TrimSpace(a.Tool + " " + a.Text); doing != "" && a.Called.IsZero() {
-		n.Run.Doing = Headline(doing, 120)
+		run.Doing = Headline(doing, 120)
 	}
+	if a.Outcome == nil {
+		return nil
+	}
+	run.Outcome = run.Outcome.with(a.Outcome)
+	return cmp.Or(s.vet(n, run.Duty, run.Outcome), s.vetConsults(n, run.Outcome.Consults))
 }
 
 // lose ends a run whose worker is gone.
 func (s *step) lose(n *Node, run Run) {
 	if run.Turn > 0 {
-		s.event.Result = &TurnResult{Ending: Interrupted, Detail: "its worker stopped", Usage: run.Usage, Conversation: n.Conversation}
+		s.event.Result = &TurnResult{Ending: Interrupted, Detail: "its worker stopped", Usage: run.Usage}
 		s.account(n, run)
 	}
 	switch {
-	case s.End != "" || run.Stopping:
+	case run.Stopping:
 	case run.Asks():
-		s.conclude(n, s.event.Result)
+		s.conclude(n, run, s.event.Result)
 	case s.event.Stranded:
-		s.ask(n, Decision{Kind: DecideRetry, Question: s.event.Text + " All edits are kept. Resume the work?"})
+		s.ask(n, Decision{Kind: DecideResume, Question: s.event.Text + " All edits are kept. Resume the work?"})
 	case !run.Started.IsZero() && n.retry(Interrupted) > interruptRetries:
 		s.ask(n, Decision{Kind: DecideRetry, Question: "The worker keeps dying on this step; see worker.log in keel's home. Try again?"})
 	}
@@ -51,17 +56,35 @@ func (s *step) lose(n *Node, run Run) {
 // account books a turn, however it ended, and keeps any input that it may not have taken in.
 func (s *step) account(n *Node, run Run) {
 	r := new(*s.event.Result)
-	r.Outcome = cmp.Or(run.Outcome, r.Outcome)
-	s.event.Result, s.Spent = r, s.Spent.Plus(r.Usage)
-	s.followBranch()
-	if r.Conversation.ID != "" {
+	if run.Outcome == nil || run.Outcome.Status == "" {
+		r.Outcome = run.Outcome.with(r.Outcome)
+	} else {
+		r.Outcome = run.Outcome
+	}
+	s.event.Result, s.Spent, n.Spent = r, s.Spent.Plus(r.Usage), n.Spent.Plus(r.Usage)
+	n.Subagents += r.Subagents
+	if r.Ending != Completed && r.Usage.Uncached() == 0 &&
+		slices.Contains([]Ending{RateLimited, Overloaded, NotInstalled, NotLoggedIn, NoWorktree, StaleConversation, HandedOut}, r.Ending) {
+		s.FreeTurns++
+	}
+	if r.Ending != Completed && run.Duty == n.Duty {
+		n.Submitted = run.Submitted
+	}
+	if run.Duty != Work {
+		return
+	}
+	if n.Spec == nil {
+		s.followBranch()
+	} else if s.event.Head.ID != "" {
+		n.Head, n.Behind = s.event.Head, false
+	}
+	if r.Ending == StaleConversation || r.Ending == ContextFull {
+		n.Conversation = Conversation{}
+	} else if r.Conversation.ID != "" && run.Agent == n.Agent {
 		n.Conversation = r.Conversation
 	}
 	if r.Ending == Completed || run.Asks() {
 		return
-	}
-	if r.Usage.Uncached() == 0 && slices.Contains([]Ending{RateLimited, Overloaded, NotInstalled, NotLoggedIn, NoWorktree, StaleConversation}, r.Ending) {
-		s.FreeTurns++
 	}
 	unheard := slices.DeleteFunc(slices.Clone(run.Inputs), func(in Input) bool { return in.Kind == InputResume })
 	if run.Doing != "" {
@@ -72,17 +95,15 @@ func (s *step) account(n *Node, run Run) {
 
 func (s *step) endTurn(n *Node, run Run) {
 	s.account(n, run)
-	r := s.event.Result
-	if r.Ending == StaleConversation || r.Ending == ContextFull {
-		n.Conversation = Conversation{}
-	}
-	switch {
-	case s.End != "" || run.Stopping:
+	switch r := s.event.Result; {
+	case run.Stopping:
 	case r.Ending == Completed || run.Asks():
 		n.Retries = 0
-		s.conclude(n, r)
+		s.conclude(n, run, r)
+	case r.Ending == HandedOut:
+		s.ask(n, Decision{Kind: DecideManual, Question: r.Detail})
 	default:
-		s.recover(n, r)
+		s.recover(n, run, r)
 	}
 }
 
@@ -96,7 +117,7 @@ func (n *Node) retry(ending Ending) int {
 }
 
 // recover decides what follows a turn that did not complete. None of this spends a repair.
-func (s *step) recover(n *Node, r *TurnResult) {
+func (s *step) recover(n *Node, run Run, r *TurnResult) {
 	tries := n.retry(r.Ending)
 	why := strings.TrimSpace(fmt.Sprintf("The turn ended as %s. %s", r.Ending, r.Detail))
 	overdrawn, _ := s.overdrawn()
@@ -114,49 +135,111 @@ func (s *step) recover(n *Node, r *TurnResult) {
 	case r.Ending == Crashed && tries == 1:
 		s.note(n, "The agent crashed. keel tries once more.")
 	case r.Ending == Interrupted && tries <= interruptRetries:
-	case r.Ending == OverBudget && overdrawn != "": // start asks for more.
+	case r.Ending == OverBudget && (overdrawn != "" || run.Shared): // start asks for more, or gives a new share.
 	case r.Ending == Crashed, r.Ending == ContextFull, r.Ending == StaleConversation:
-		s.end(GaveUp, why)
+		s.fail(n, GaveUp, why)
 	default:
 		s.ask(n, Decision{Kind: DecideRetry, Question: why + "\nAll edits are kept. Try again?"})
 	}
 }
 
-// conclude acts on what a completed turn declared. Prose closes only a chat.
-func (s *step) conclude(n *Node, r *TurnResult) {
-	outcome := cmp.Or(r.Outcome, &Outcome{})
-	nudged := n.Nudged
-	n.Nudged = false
-	if n.Kind == Chat {
-		s.Summary = cmp.Or(r.Answer, outcome.Summary)
-	} else if outcome.Summary != "" {
-		s.Summary = outcome.Summary
+// fail gives up on a node. That ends a case of one piece of work, and in a plan pauses only that node.
+func (s *step) fail(n *Node, state State, why string) {
+	switch {
+	case n.Kind == Consultation:
+		s.advise(n, "(No answer. "+why+")")
+	case n.Parent != "":
+		s.note(n, "The attempt is dropped. %s", why)
+		s.halt(n, NodeDropped)
+	case s.Plan != nil && s.Rules.Has(GatePlan):
+		n.Repairs, n.LastFailure = 0, ""
+		s.ask(n, Decision{Kind: DecideRetry, Question: fmt.Sprintf("Node %s is stuck. %s\nTry again? A note goes to its agent, and revise_plan can change the node.", n.ID, why)})
+	default:
+		s.end(state, why)
 	}
-	question := cmp.Or(outcome.Question, outcome.Summary, r.Answer)
+}
+
+// conclude acts on what a completed turn declared. Prose closes only a chat or a consultation.
+func (s *step) conclude(n *Node, run Run, r *TurnResult) {
+	o, nudged := cmp.Or(r.Outcome, &Outcome{}), n.Nudged != ""
+	n.Nudged = ""
+	problem := ""
+	if err := s.vet(n, run.Duty, o); err != nil {
+		problem = "The outcome is refused: " + err.Error()
+	} else if lacks := s.lacks(n, run.Duty, o); lacks != "" {
+		problem = fmt.Sprintf("The turn declared no outcome that keel can use: it lacks %s.", lacks)
+	}
+	switch {
+	case run.Duty == Work && s.pause(n, r, o):
+	case problem == "" && run.Duty == Work:
+		s.take(n, r, o)
+	case problem == "":
+		s.opine(n, run, o)
+	case nudged:
+		s.fail(n, GaveUp, problem+" It was asked twice, and prose never closes work.")
+	default:
+		n.Nudged = problem
+		s.note(n, "%s keel asks once more.", problem)
+		if run.Duty == Work {
+			n.Inbox = append(n.Inbox, Input{Kind: InputNudge, Text: problem})
+		}
+	}
+}
+
+// pause holds a node whose turn needs someone else first, and reports whether it did.
+func (s *step) pause(n *Node, r *TurnResult, o *Outcome) bool {
+	question := cmp.Or(o.Question, o.Summary, r.Answer)
 	switch denials := s.undecided(r.Denials); {
-	case outcome.Status == OutcomeNeedsUser:
-		s.ask(n, Decision{Kind: DecideQuestion, Question: question, Options: outcome.Options})
-	case len(denials) > 0 && n.Kind != Chat:
+	case o.Status == OutcomeNeedsUser && o.Hire != nil && s.vet(n, Work, o) == nil:
+		hire := Agent{Handle: o.Hire.Handle, Role: Headline(o.Hire.Role, 100), Prompt: Clip(Visible(o.Hire.Prompt), 3000)}
+		s.ask(n, Decision{Kind: DecideHire, Hire: &hire, Question: fmt.Sprintf("@%s proposes a new member, @%s, as %s: %s\nIts prompt: %s\nRegister it?",
+			n.Agent, hire.Handle, hire.Role, Clip(question, 500), hire.Prompt)})
+	case o.Status == OutcomeNeedsUser:
+		s.ask(n, Decision{Kind: DecideQuestion, Question: question, Options: o.Options})
+	case len(denials) > 0 && n.Writes():
 		s.ask(n, Decision{Kind: DecidePermission, Question: deniedQuestion(denials), Denials: denials})
-	case outcome.Status == OutcomeNeedsPermission:
+	case o.Status == OutcomeNeedsPermission:
 		s.ask(n, Decision{Kind: DecidePermission, Question: question})
-	case len(n.Inbox) > 0: // A message came during the turn, so the claim is about an older task.
+	case o.Plan == nil && s.consult(n, r, o.Consults):
+	default:
+		// A message that came during the turn makes its claim one about an older task.
+		return len(n.Inbox) > 0
+	}
+	return true
+}
+
+// take acts on a sound outcome of a node's own work.
+func (s *step) take(n *Node, r *TurnResult, o *Outcome) {
+	words := cmp.Or(o.Summary, r.Answer)
+	if !n.Writes() && len(r.Answer) > len(o.Summary) {
+		words = r.Answer
+	}
+	if n.Spec != nil {
+		n.Output = Clip(words, 20_000)
+	} else if n.Parent == "" && !n.final() {
+		s.Summary = words
+	}
+	switch {
+	case n.Kind == Consultation:
+		s.advise(n, words)
 	case n.Kind == Chat:
 		n.State = NodeDone
-	case outcome.Status == OutcomeDone:
-		n.State = NodeClaimed
-	case outcome.Status == OutcomeInProgress:
+	case o.Status == OutcomeInProgress:
 		s.tell(n, Input{Kind: InputContinue})
-	case outcome.Status == OutcomeBlocked:
-		s.ask(n, Decision{Kind: DecideQuestion, Question: "The agent is blocked: " + question + "\nTell it how to go on."})
-	case outcome.Status == OutcomeFailed:
-		s.end(GaveUp, "The agent gave up: "+question)
-	case nudged:
-		s.end(GaveUp, "The agent declared no outcome, though it was asked twice. Prose never closes work.")
+	case o.Status == OutcomeBlocked:
+		s.ask(n, Decision{Kind: DecideQuestion, Question: "The agent is blocked: " + cmp.Or(o.Question, words) + "\nTell it how to go on."})
+	case o.Status != OutcomeDone:
+		s.fail(n, GaveUp, "The agent gave up: "+cmp.Or(o.Question, words))
+	case o.Plan != nil:
+		s.draft(*o.Plan)
+	case n.Kind == Triage:
+		n.State = NodeDone
+	case n.Kind == Impact:
+		s.fillMatrix(n, o.Impact)
+	case n.Spec != nil:
+		s.submit(n)
 	default:
-		n.Nudged = true
-		s.note(n, "The turn declared no outcome. keel asks once more.")
-		s.tell(n, Input{Kind: InputNudge})
+		n.State = NodeClaimed
 	}
 }
 

@@ -22,29 +22,9 @@ const (
 	Crashed           Ending = "crashed"
 	// NoWorktree means that keel could not give the turn its worktree, or commit its edits.
 	NoWorktree Ending = "worktree_error"
+	// HandedOut is a turn of the manual provider, whose answer comes by a decision.
+	HandedOut Ending = "handed_out"
 )
-
-// OutcomeStatus is what an agent declares about its turn.
-type OutcomeStatus string
-
-// The statuses of a keel-outcome block and of the finish tool.
-const (
-	OutcomeDone            OutcomeStatus = "done"
-	OutcomeInProgress      OutcomeStatus = "in_progress"
-	OutcomeNeedsUser       OutcomeStatus = "needs_user"
-	OutcomeNeedsPermission OutcomeStatus = "needs_permission"
-	OutcomeBlocked         OutcomeStatus = "blocked"
-	OutcomeFailed          OutcomeStatus = "failed"
-)
-
-// Outcome is an agent's own claim. It is never evidence.
-type Outcome struct {
-	Status   OutcomeStatus `json:"status"`
-	Summary  string        `json:"summary,omitempty"`
-	Files    []string      `json:"files,omitempty"`
-	Question string        `json:"question,omitempty"`
-	Options  []string      `json:"options,omitempty"`
-}
 
 // Denial is an action that the CLI refused to the agent.
 type Denial struct {

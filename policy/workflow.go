@@ -1,42 +1,102 @@
 package policy
 
-import "errors"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
 
-// WorkKind is the kind of case that a workflow makes.
+	"keel/policy/plan"
+)
+
+// WorkKind is the type of case that a workflow makes. It picks the brief that the planner gets.
 type WorkKind string
 
-// The kinds of work.
+// The types of case.
 const (
-	// Code changes a repository and proves the change.
-	Code WorkKind = "code"
-	// Talk changes nothing.
-	Talk WorkKind = "chat"
+	Code      WorkKind = "code"
+	Bug       WorkKind = "bug"
+	Migration WorkKind = "migration"
+	Research  WorkKind = "research"
+	// Audit and Talk change nothing.
+	Audit WorkKind = "review"
+	Talk  WorkKind = "chat"
 )
+
+// Gate is something that a case has to pass, beside its checks.
+type Gate string
+
+// The gates.
+const (
+	// GatePlan has the first turn propose a plan, and lets nothing write until it is approved.
+	GatePlan Gate = "plan"
+	// GatePremortem asks for a pre-mortem even where no node is critical.
+	GatePremortem Gate = "premortem"
+	// GateReview has every node reviewed by a member who did not write it.
+	GateReview Gate = "review"
+	// GateRegression wants a test that fails without the change.
+	GateRegression Gate = "regression_test"
+	GateImpact     Gate = "impact"
+)
+
+// Gates lists every gate.
+func Gates() []Gate { return []Gate{GatePlan, GatePremortem, GateReview, GateRegression, GateImpact} }
 
 // DefaultWorkflow applies where neither the caller nor the project names one.
 const DefaultWorkflow = "quick"
 
-// Workflow is a reusable policy. It names a role, never an agent.
+// DefaultReviewer is the role that gives second opinions, unless the workflow names another.
+const DefaultReviewer = "auditor"
+
+// Workflow is a reusable policy. It names roles, never agents.
 type Workflow struct {
 	Name        string   `json:"name"`
 	Description string   `json:"description,omitempty"`
 	Kind        WorkKind `json:"kind"`
-	// Role picks the project's member who does the work.
-	Role     string   `json:"role,omitempty"`
+	// Role is the owner's, and Reviewer that of the member who gives second opinions.
+	Role     string `json:"role,omitempty"`
+	Reviewer string `json:"reviewer,omitempty"`
+	Gates    []Gate `json:"gates,omitempty"`
+	// Approver may reserve the plan's approval for a person.
+	Approver Actor `json:"approver,omitempty"`
+	// Guidance is the context that every turn must have.
 	Guidance []string `json:"guidance,omitempty"`
 	// Checks must pass as well as the project's.
 	Checks    []string `json:"checks,omitempty"`
 	BudgetUSD *float64 `json:"budget_usd,omitempty"`
 	Turns     *int     `json:"max_turns,omitempty"`
 	Repairs   *int     `json:"max_repairs,omitempty"`
+	// Subagents is how many read-only subagents a node may start.
+	Subagents int `json:"max_subagents,omitempty"`
 }
+
+// Rules are the terms of its workflow and project that a case enforces.
+type Rules struct {
+	Gates    []Gate `json:"gates,omitempty"`
+	Reviewer string `json:"reviewer,omitempty"`
+	Approver Actor  `json:"approver,omitempty"`
+	// SkipGate says who chose to have plans approved unseen, and why.
+	SkipGate string `json:"skip_gate,omitempty"`
+	ReadOnly bool   `json:"read_only,omitempty"`
+}
+
+// Has reports whether the case has that gate.
+func (r Rules) Has(gate Gate) bool { return slices.Contains(r.Gates, gate) }
 
 // Builtins are in every catalog until an item of the same name replaces them.
 func Builtins() []Item {
 	return []Item{
 		DefaultAgent(),
+		Agent{Handle: "auditor", Role: DefaultReviewer},
+		Agent{Handle: "analyst", Role: "data"},
+		Agent{Handle: "researcher", Role: "research"},
 		Workflow{Name: DefaultWorkflow, Kind: Code, Description: "One agent implements; keel runs the checks and sends failures back."},
 		Workflow{Name: "chat", Kind: Talk, Description: "A talk with one agent, who changes nothing. Needs no repository."},
+		Workflow{Name: "bug", Kind: Bug, Gates: []Gate{GatePlan, GateReview, GateRegression}, Description: "Find a bug's cause, and fix it with a test that fails without the fix."},
+		Workflow{Name: "feature", Kind: Code, Gates: []Gate{GatePlan, GateReview}, Description: "Plan a feature, build its parts in parallel, and have each reviewed."},
+		Workflow{Name: "migration", Kind: Migration, Gates: []Gate{GatePlan, GatePremortem, GateReview, GateImpact}, Description: "Change a model, a format or an interface, and account for all that it reaches."},
+		Workflow{Name: "review", Kind: Audit, Role: DefaultReviewer, Reviewer: "implementer", Gates: []Gate{GatePlan}, Description: "Review code and change nothing. Another agent scores the review."},
+		Workflow{Name: "research", Kind: Research, Role: "research", Gates: []Gate{GatePlan}, Description: "Answer a question from the repository and its data, judged by a rubric."},
 	}
 }
 
@@ -46,21 +106,95 @@ func (w Workflow) Ref() Ref { return Ref{Workflows, w.Name} }
 // Uses implements [Item].
 func (w Workflow) Uses() []Ref { return refs(Guidances, w.Guidance) }
 
-// Validate implements [Item].
+// Validate implements [Item]. It refuses a gate that nothing could satisfy.
 func (w Workflow) Validate() error {
-	if w.Kind == Talk && len(w.Checks) > 0 {
-		return errors.New("a chat changes nothing, so it runs no checks: drop them, or set kind to code")
+	errs := []error{validName(w.Name), ValidChecks(w.Checks)}
+	refuse := func(wrong bool, why string) {
+		if wrong {
+			errs = append(errs, errors.New(why))
+		}
 	}
-	return errors.Join(validName(w.Name), ValidChecks(w.Checks))
+	rules := w.Rules()
+	for _, gate := range w.Gates {
+		refuse(!slices.Contains(Gates(), gate), fmt.Sprintf("there is no gate %q: the gates are %v", gate, Gates()))
+	}
+	refuse(w.Kind == Talk && len(w.Checks)+len(w.Gates) > 0, "a chat changes nothing, so no check or gate can judge it: drop them, or set kind to code")
+	refuse(w.Kind == Audit && (rules.Has(GateRegression) || rules.Has(GateImpact) || len(w.Checks) > 0),
+		"a review changes nothing, so nothing can satisfy checks or the gates regression_test and impact: drop them")
+	refuse(!rules.Has(GatePlan) && (w.Kind == Audit || rules.Has(GatePremortem) || w.Approver == Person),
+		"a review, a pre-mortem and an approver each need a plan: add the gate plan")
+	refuse(w.Reviewer != "" && !rules.Has(GateReview) && !rules.Has(GatePlan),
+		"the reviewer is redundant, since no gate calls for one: add the gate review, or set reviewer to \"\"")
+	return errors.Join(errs...)
 }
 
-// Graph derives the smallest case graph for the workflow. Its first node takes the goal.
-func (w Workflow) Graph() []Node {
-	if w.Kind == Talk {
-		return []Node{{ID: "chat", Kind: Chat, State: NodePending}}
+// Reserved is the refusal to lift a person's hold on the workflow's plans, or nil if by may.
+func (w Workflow) Reserved(by Actor) error {
+	if w.Approver != Person || by == Person {
+		return nil
 	}
-	return []Node{
-		{ID: "implement", Kind: Implementation, State: NodePending},
-		{ID: "verify", Kind: Verification, State: NodePending, Needs: []string{"implement"}},
+	return fmt.Errorf("workflow %q keeps its plans for a person to approve, and a supervisor cannot lift that: make another workflow", w.Name)
+}
+
+// Rules returns the terms that the workflow sets. A migration always has to account for its impact.
+func (w Workflow) Rules() Rules {
+	r := Rules{Gates: slices.Clone(w.Gates), Reviewer: cmp.Or(w.Reviewer, DefaultReviewer), Approver: w.Approver, ReadOnly: w.Kind == Audit}
+	if w.Kind == Migration && !r.Has(GateImpact) {
+		r.Gates = append(r.Gates, GateImpact)
 	}
+	return r
+}
+
+// Judged reports whether a case under these rules may need a second opinion.
+func (r Rules) Judged() bool { return r.Has(GatePlan) || r.Has(GateReview) }
+
+// Staff picks the owner and the reviewer from the agents, each the first that fits. It refuses a role
+// that nobody has, and an author who would review their own work. An owner may be given.
+func (w Workflow) Staff(rules Rules, agents []Agent, owner *Agent) (_, reviewer *Agent, err error) {
+	first := func(role string, not *Agent) *Agent {
+		if i := slices.IndexFunc(agents, func(a Agent) bool {
+			return (role == "" || Name(a.Role) == Name(role)) && (not == nil || a.Handle != not.Handle)
+		}); i >= 0 {
+			return &agents[i]
+		}
+		return nil
+	}
+	const fix = "add one with put_agent, and make it a member with put_project"
+	if owner = cmp.Or(owner, first(w.Role, nil)); owner == nil {
+		return nil, nil, fmt.Errorf("workflow %q needs a member with the role %q: %s", w.Name, w.Role, fix)
+	} else if !rules.Judged() {
+		return owner, nil, nil
+	}
+	switch reviewer = first(rules.Reviewer, owner); {
+	case reviewer != nil:
+		return owner, reviewer, nil
+	case first(rules.Reviewer, nil) != nil:
+		return nil, nil, fmt.Errorf("in workflow %q, @%s would review their own work, as the only %s: %s", w.Name, owner.Handle, rules.Reviewer, fix)
+	}
+	return nil, nil, fmt.Errorf("workflow %q needs a reviewer with the role %q: %s", w.Name, rules.Reviewer, fix)
+}
+
+// Graph derives the smallest case graph for the rules. Where a gate needs a planned node
+// and no turn will propose one, it also derives that plan.
+func (r Rules) Graph(kind WorkKind, owner, goal string) (nodes []*Node, derived *plan.Plan) {
+	add := func(id string, kind NodeKind, duty Duty, agent string) {
+		nodes = append(nodes, &Node{ID: id, Kind: kind, State: NodePending, Duty: duty, Agent: agent})
+	}
+	switch {
+	case kind == Talk:
+		add("chat", Chat, Work, owner)
+		return nodes, nil
+	case !r.Judged():
+		add("implement", Implementation, Work, owner)
+	case !r.Has(GatePlan):
+		derived = &plan.Plan{Objective: goal, Nodes: []plan.Node{{ID: "implement", Title: Headline(goal, 100)}}}
+		fallthrough
+	default:
+		add(string(Triage), Triage, Work, owner)
+	}
+	if r.Has(GateImpact) {
+		add(string(Impact), Impact, Work, owner)
+	}
+	add("verify", Verification, Prove, "")
+	return nodes, derived
 }

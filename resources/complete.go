@@ -38,6 +38,10 @@ func valuesOf(ctx context.Context, e *engine.Engine, variable, session string) (
 		return nil, nil // The client has not picked a session yet.
 	}
 	switch {
+	case variable == "node":
+		for _, node := range s.Nodes {
+			values = append(values, node.ID)
+		}
 	case variable == "turn":
 		for turn := range s.Turns {
 			values = append(values, strconv.Itoa(turn+1))

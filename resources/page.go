@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -71,7 +72,7 @@ func (q Query) slice(text io.ReaderAt) (Page, error) {
 	}
 	buffer := make([]byte, q.budget()+1)
 	n, err := text.ReadAt(buffer, offset)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return Page{}, err
 	}
 	// A control character takes six bytes in JSON, and a quote two.

@@ -1,8 +1,10 @@
 package resources
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"keel/engine"
@@ -11,13 +13,16 @@ import (
 
 // Report is where a session stands, and what to call next.
 type Report struct {
-	Session string       `json:"session"`
-	State   policy.State `json:"state" jsonschema:"enum=running,enum=waiting,enum=done,enum=unproven,enum=failed,enum=cancelled"`
-	Reason  string       `json:"reason,omitempty" jsonschema_description:"Why it ended so, in keel's words."`
-	Doing   string       `json:"doing,omitempty"`
+	Session  string       `json:"session"`
+	State    policy.State `json:"state" jsonschema:"enum=running,enum=waiting,enum=done,enum=unproven,enum=failed,enum=cancelled"`
+	Reason   string       `json:"reason,omitempty" jsonschema_description:"Why it ended so, in keel's words."`
+	Doing    string       `json:"doing,omitempty"`
+	Busy     bool         `json:"busy,omitempty" jsonschema_description:"Work is running, as it may be while a decision waits."`
+	Progress string       `json:"progress,omitempty"`
 	// ResumesAt is set while the session waits for its provider.
 	ResumesAt time.Time `json:"resumes_at,omitzero"`
 	*Question
+	MoreDecisions int `json:"more_decisions,omitempty"`
 
 	Goal     string `json:"goal"`
 	Project  string `json:"project,omitempty"`
@@ -49,6 +54,7 @@ type Question struct {
 	Kind        policy.DecisionKind `json:"decision_kind"`
 	Question    string              `json:"question"`
 	Options     []string            `json:"options,omitempty"`
+	Node        string              `json:"node"`
 	NeedsPerson bool                `json:"needs_person,omitempty"`
 }
 
@@ -62,7 +68,7 @@ type CheckLine struct {
 }
 
 func questionOf(d policy.Decision) *Question {
-	return &Question{d.ID, d.Kind, d.Question, d.Options, d.NeedsPerson}
+	return &Question{d.ID, d.Kind, d.Question, d.Options, d.Node, d.NeedsPerson}
 }
 
 // ReportOf reports on a session.
@@ -70,34 +76,59 @@ func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report
 	usage := s.Usage()
 	r = Report{
 		Session: s.ID, State: s.State(), Goal: policy.Headline(s.Goal, 200), Project: s.Project.Name,
-		Agent: s.Agent.Handle, Provider: string(s.Agent.Provider), Summary: policy.Clip(policy.Visible(s.Summary), 3000),
+		Agent: s.Agent.Handle, Provider: string(s.Agent.Provider), Summary: policy.Clip(policy.Visible(s.Result()), 3000), Busy: s.Busy(), Progress: progress(s),
 		Turns: s.Turns, CostUSD: usage.Cost(), CostEstimated: s.Access.Billing == policy.BilledByLogin,
 		BudgetUSD: s.Limits.BudgetUSD, Tokens: usage.Uncached() + usage.CacheReadTokens, Trace: s.TraceID, Notices: s.Notices(),
 	}
 	if r.State.Ended() {
 		r.Reason = policy.Visible(s.Reason)
 	}
-	if s.Workflow.Kind == policy.Code {
+	if s.Changes() {
 		r.Branch, r.Commit, r.Tree = s.Branch, s.Head.ID, s.Head.Tree
-		if s.Turns > 0 && !s.Tidied || s.Kept != "" {
-			r.Worktree = e.Worktree(s.ID)
+		if !s.Rules.Judged() && (s.Turns > 0 && !s.Tidied || s.Kept != "") {
+			r.Worktree = e.Worktree(s.ID, "")
 		}
 	}
 	if s.Kept != "" {
 		r.Notices = append(r.Notices, policy.Clip(s.Kept, 1000))
 	}
 	if pending := s.Pending(); len(pending) > 0 {
-		r.Question = questionOf(pending[0])
+		r.Question, r.MoreDecisions = questionOf(pending[0]), len(pending)-1
 	}
 	r.describeChecks(s)
+	var lines []string
 	for _, node := range s.Nodes {
-		if node.Run != nil && err == nil {
-			r.ResumesAt, err = e.ResumesAt(ctx, s, &node)
-			r.Doing = doing(node, r.ResumesAt)
+		if node.Run == nil || len(lines) == 5 {
+			continue
+		}
+		resumes, err := e.ResumesAt(ctx, s, node)
+		if err != nil {
+			return r, err
+		}
+		line := doing(node, resumes)
+		if len(s.Nodes) > 2 {
+			line = node.ID + ": " + line
+		}
+		r.ResumesAt, lines = cmp.Or(r.ResumesAt, resumes), append(lines, line)
+	}
+	r.Doing = strings.Join(lines, "\n")
+	r.Next = next(s, r)
+	return r, nil
+}
+
+func progress(s policy.Session) string {
+	done, all := 0, 0
+	for _, n := range s.Nodes {
+		if n.Planned() && n.State != policy.NodeDropped {
+			if all++; n.State == policy.NodeDone {
+				done++
+			}
 		}
 	}
-	r.Next = next(s, r)
-	return r, err
+	if all == 0 || !s.Rules.Has(policy.GatePlan) {
+		return ""
+	}
+	return fmt.Sprintf("%d of %d planned nodes are done", done, all)
 }
 
 func (r *Report) describeChecks(s policy.Session) {
@@ -119,7 +150,7 @@ func (r *Report) describeChecks(s policy.Session) {
 	r.Evidence = Fit(r.Evidence, 3000)
 }
 
-func doing(node policy.Node, resumes time.Time) string {
+func doing(node *policy.Node, resumes time.Time) string {
 	switch run := node.Run; {
 	case run == nil:
 		return ""
@@ -129,8 +160,12 @@ func doing(node policy.Node, resumes time.Time) string {
 		return "queued"
 	case run.Stopping:
 		return "stopping"
-	case node.Kind == policy.Verification:
+	case run.Duty == policy.Prove:
 		return "running the checks"
+	case run.Duty == policy.Merge:
+		return "merging"
+	case run.Duty.Judges():
+		return strings.TrimSpace(fmt.Sprintf("turn %d, the %s by @%s. %s", run.Turn, run.Duty, run.Agent, run.Doing))
 	case run.Doing == "":
 		return fmt.Sprintf("turn %d", run.Turn)
 	default:
@@ -141,7 +176,9 @@ func doing(node policy.Node, resumes time.Time) string {
 func next(s policy.Session, r Report) string {
 	switch {
 	case r.Question != nil && r.NeedsPerson:
-		return fmt.Sprintf("Only a person can answer continue: ask them to run `keel answer %s continue`. Or call answer_decision with stop.", r.Decision)
+		return fmt.Sprintf("Only a person can answer %s: ask them to run `keel answer %s %[1]s`. You may give any other option.", r.Options[0], r.Decision)
+	case r.Question != nil && r.Kind == policy.DecideManual:
+		return "Do the turn, call submit_result, then wait."
 	case r.Question != nil:
 		return "Call answer_decision, then wait."
 	case !r.ResumesAt.IsZero():
@@ -150,6 +187,8 @@ func next(s policy.Session, r Report) string {
 		return "Call wait."
 	case s.Workflow.Kind == policy.Talk:
 		return fmt.Sprintf("Call send_message to go on. The whole reply is at %s.", sessionURI(s.ID, fmt.Sprint("/turns/", s.Turns)))
+	case r.State == policy.Done && !s.Changes():
+		return fmt.Sprintf("Each node's whole answer is at %s.", sessionURI(s.ID, "/nodes/NODE"))
 	case r.State == policy.Done:
 		return "Call deliver, or send_message for more changes."
 	}

@@ -74,7 +74,7 @@ func RequirementOf(ctx context.Context, e *engine.Engine, r requirement.Requirem
 		}
 		var now []string
 		for _, n := range s.Nodes {
-			resumes, err := e.ResumesAt(ctx, s, &n)
+			resumes, err := e.ResumesAt(ctx, s, n)
 			if err != nil {
 				return shown, err
 			} else if n.Run != nil {

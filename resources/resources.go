@@ -22,6 +22,7 @@ const (
 	Markdown = "text/markdown"
 	Text     = "text/plain"
 	Patch    = "text/x-diff"
+	Mermaid  = "text/vnd.mermaid"
 )
 
 // Resource is one resource, or with variables in its URI a family of them.
@@ -34,9 +35,18 @@ type Resource struct {
 type request struct {
 	*engine.Engine
 	Query
-	variables map[string]string
+	variables  map[string]string
+	parameters url.Values
 	// session is set for the resources of one session.
 	session policy.Session
+}
+
+// Template is the resource's URI template, with its query parameters.
+func (r Resource) Template() string {
+	if r.Name == "thread" {
+		return r.URI + "{?cursor,node,kind,agent}"
+	}
+	return r.URI + "{?cursor}"
 }
 
 // All lists the resources.
@@ -55,8 +65,11 @@ func All() []Resource {
 		{"keel://projects/{project}", "project", JSON, "One project.", readItem[policy.Project]("project")},
 		{"keel://workflows/{workflow}", "workflow", JSON, "One workflow.", readItem[policy.Workflow]("workflow")},
 		{"keel://sessions/{session}", "session", JSON, "Where a session stands.", readSession},
-		{"keel://sessions/{session}/thread", "thread", JSON, "All that happened in a session, in order.", readThread},
-		{"keel://sessions/{session}/graph", "graph", JSON, "A session's nodes and what each is doing.", readGraph},
+		{"keel://sessions/{session}/thread", "thread", JSON, "All that happened in a session, in order. The parameters node, kind and agent narrow it.", readThread},
+		{"keel://sessions/{session}/plan", "plan", JSON, "The plan that waits for approval, or else the approved one, with its waves.", readPlan},
+		{"keel://sessions/{session}/graph", "graph", JSON, "A session's nodes: findings, evidence, and what each agent is doing now.", readGraph},
+		{"keel://sessions/{session}/graph.mmd", "graph-mermaid", Mermaid, "The same graph as a Mermaid flowchart.", readMermaid},
+		{"keel://sessions/{session}/nodes/{node}", "node", JSON, "One node in full: its output, evidence, verdicts and rubric scores.", readNode},
 		{"keel://sessions/{session}/evidence", "evidence", JSON, "The latest results of the checks, with failures and output.", readEvidence},
 		{"keel://sessions/{session}/diff", "diff", Patch, "A session's change.", readDiff},
 		{"keel://sessions/{session}/receipt", "receipt", Markdown, "Goal, evidence, decisions and cost on one page.", readReceipt},
@@ -95,7 +108,7 @@ func Version(ctx context.Context, e *engine.Engine, uri string) (string, error) 
 func open(ctx context.Context, e *engine.Engine, uri string) (resource Resource, r request, err error) {
 	path, rawQuery, _ := strings.Cut(strings.TrimSpace(uri), "?")
 	query, _ := url.ParseQuery(rawQuery)
-	r = request{Engine: e, Query: Query{Cursor: query.Get("cursor")}}
+	r = request{Engine: e, parameters: query, Query: Query{Cursor: query.Get("cursor")}}
 	var known []string
 	for _, resource := range All() {
 		known = append(known, resource.URI)

@@ -15,40 +15,25 @@ import (
 	"keel/store"
 )
 
-type nodeLine struct {
-	Node    string           `json:"node"`
-	Kind    policy.NodeKind  `json:"kind"`
-	State   policy.NodeState `json:"state"`
-	Needs   []string         `json:"needs,omitempty"`
-	Doing   string           `json:"doing,omitempty"`
-	Repairs int              `json:"repairs,omitempty"`
-}
-
-func readGraph(ctx context.Context, r request) (Page, error) {
-	lines := make([]nodeLine, len(r.session.Nodes))
-	for i, n := range r.session.Nodes {
-		resumes, err := r.ResumesAt(ctx, r.session, &n)
-		if err != nil {
-			return Page{}, err
-		}
-		lines[i] = nodeLine{n.ID, n.Kind, n.State, n.Needs, doing(n, resumes), n.Repairs}
-	}
-	return listed(r.Query, lines)
-}
-
 func readEvidence(_ context.Context, r request) (Page, error) {
 	var page struct {
 		// Live is false when there is no evidence, or the tree has changed since.
 		Live bool `json:"live"`
 		*policy.Proof
+		Matrix []policy.Area `json:"impact_matrix,omitempty"`
 	}
-	page.Live, page.Proof = r.session.LiveProof() != nil, r.session.Proof
-	if page.Proof != nil {
-		for i, e := range page.Evidence {
-			page.Evidence[i].Log = logURI(r.session.ID, e)
+	page.Live, page.Proof, page.Matrix = r.session.LiveProof() != nil, linkLogs(r.session.ID, r.session.Proof), r.session.Matrix
+	return r.document(page)
+}
+
+// linkLogs replaces each log's path by its resource.
+func linkLogs(session string, proof *policy.Proof) *policy.Proof {
+	if proof != nil {
+		for i, e := range proof.Evidence {
+			proof.Evidence[i].Log = logURI(session, e)
 		}
 	}
-	return r.document(page)
+	return proof
 }
 
 func readDiff(ctx context.Context, r request) (Page, error) {
@@ -77,7 +62,7 @@ func readTurn(ctx context.Context, r request) (Page, error) {
 		Prompt string             `json:"prompt"`
 		System string             `json:"system"`
 	}{Turn: number, Prompt: string(prompt.Message), System: string(prompt.System)}
-	ends, err := r.Store.Events(ctx, r.session.ID, 0, 0, policy.TurnEnded, policy.Lost)
+	ends, err := r.Store.Events(ctx, r.session.ID, store.Selection{Kinds: []policy.EventKind{policy.TurnEnded, policy.Lost}})
 	if err != nil {
 		return Page{}, err
 	}

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"keel/config/spelling"
 	"keel/engine"
 	"keel/policy"
 	"keel/store"
@@ -14,13 +16,14 @@ import (
 
 // ThreadLine is one event, told in words.
 type ThreadLine struct {
-	Seq  int64            `json:"seq"`
-	At   time.Time        `json:"at"`
-	Kind policy.EventKind `json:"kind"`
-	Node string           `json:"node,omitempty"`
-	Turn int              `json:"turn,omitempty"`
-	By   policy.Actor     `json:"by,omitempty"`
-	Text string           `json:"text"`
+	Seq   int64            `json:"seq"`
+	At    time.Time        `json:"at"`
+	Kind  policy.EventKind `json:"kind"`
+	Node  string           `json:"node,omitempty"`
+	Agent string           `json:"agent,omitempty"`
+	Turn  int              `json:"turn,omitempty"`
+	By    policy.Actor     `json:"by,omitempty"`
+	Text  string           `json:"text"`
 }
 
 // Tell puts an event in words. It returns "" for one that is only bookkeeping.
@@ -37,10 +40,12 @@ func tell(e policy.Event) string {
 	case policy.Withdrawn:
 		return "Cancel requested. " + e.Text
 	case policy.Claimed:
-		if e.Turn == 0 {
+		if e.Duty == policy.Merge {
+			return "keel merges node " + e.Node + "."
+		} else if e.Turn == 0 {
 			return "keel runs the checks."
 		}
-		return fmt.Sprintf("Turn %d started.", e.Turn)
+		return fmt.Sprintf("Turn %d started: %s on %s, by @%s.", e.Turn, e.Duty, e.Node, e.Agent)
 	case policy.Acted:
 		return tellActivity(*e.Activity)
 	case policy.TurnEnded, policy.Lost:
@@ -48,7 +53,14 @@ func tell(e policy.Event) string {
 			return e.Text
 		}
 		return tellTurn(e.Turn, *e.Result)
-	case policy.Proved:
+	case policy.Revised:
+		return "A new plan was given: " + e.Plan.Hash()
+	case policy.Retried:
+		return "Node " + e.Node + " is to run again."
+	case policy.Proved, policy.Merged:
+		if e.Proof == nil {
+			return "Conflicts in " + policy.List(e.Merge.Conflicts, 20)
+		}
 		var lines []string
 		for _, evidence := range e.Proof.Evidence {
 			lines = append(lines, policy.Headline(evidence.Check.Command, 200)+": "+engine.Verdict(evidence))
@@ -80,15 +92,15 @@ func tellTurn(turn int, r policy.TurnResult) string {
 	switch {
 	case r.Ending != policy.Completed:
 		return fmt.Sprintf("Turn %d ended as %s: %s", turn, r.Ending, cmp.Or(r.Detail, "its edits are kept."))
-	case r.Outcome != nil:
-		return fmt.Sprintf("Turn %d declared %s: %s", turn, r.Outcome.Status, cmp.Or(r.Outcome.Question, r.Outcome.Summary))
+	case r.Outcome != nil && r.Outcome.Status != "":
+		return fmt.Sprintf("Turn %d declared %s: %s", turn, cmp.Or(r.Outcome.Verdict, string(r.Outcome.Status)), cmp.Or(r.Outcome.Question, r.Outcome.Summary))
 	}
 	return fmt.Sprintf("Turn %d ended: %s", turn, r.Answer)
 }
 
 // LineFor shows an entry of the log, with no text if there is nothing to tell.
 func LineFor(e store.Entry) ThreadLine {
-	return ThreadLine{e.Seq, e.At.Truncate(time.Millisecond), e.Kind, e.Node, e.Turn, e.By, policy.Clip(Tell(e.Event), 4000)}
+	return ThreadLine{e.Seq, e.At.Truncate(time.Millisecond), e.Kind, e.Node, e.Agent, e.Turn, e.By, policy.Clip(Tell(e.Event), 4000)}
 }
 
 // readThread's total counts the log's events, some of which have nothing to tell.
@@ -97,7 +109,16 @@ func readThread(ctx context.Context, r request) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	entries, err := r.Store.Events(ctx, r.session.ID, after, r.budget()/50+1)
+	pick := store.Selection{After: after, Limit: r.budget()/80 + 1, Node: policy.Name(r.parameters.Get("node")), Agent: policy.Name(r.parameters.Get("agent"))}
+	if pick.Node != "" && r.session.Node(pick.Node) == nil {
+		return Page{}, noNode(r.session, pick.Node)
+	}
+	for kind := range strings.FieldsFuncSeq(r.parameters.Get("kind"), func(c rune) bool { return c == ',' }) {
+		if pick.Kinds = append(pick.Kinds, policy.EventKind(kind)); !slices.Contains(policy.EventKinds(), kind) {
+			return Page{}, fmt.Errorf("no event has the kind %q: %s", kind, spelling.Hint(kind, policy.EventKinds()))
+		}
+	}
+	entries, err := r.Store.Events(ctx, r.session.ID, pick)
 	var lines []ThreadLine
 	for _, entry := range entries {
 		if line := LineFor(entry); line.Text != "" {
@@ -108,6 +129,8 @@ func readThread(ctx context.Context, r request) (Page, error) {
 	list := List[ThreadLine]{Total: r.session.Seq, Items: Fit(lines, r.budget())}
 	if len(list.Items) < len(lines) {
 		after = list.Items[len(list.Items)-1].Seq
+	} else if len(entries) < pick.Limit {
+		after = r.session.Seq
 	}
 	if after < r.session.Seq {
 		list.Cursor = fmt.Sprint(after)

@@ -107,7 +107,7 @@ func (c *caller) Ask(ctx context.Context, d policy.Decision) (*policy.Answer, er
 		return answerOf(d, result), nil
 	}
 	can := c.request.ClientCapabilities()
-	if can == nil || can.Elicitation == nil || can.Elicitation.Form == nil && can.Elicitation.URL != nil {
+	if d.Kind == policy.DecideManual || can == nil || can.Elicitation == nil || can.Elicitation.Form == nil && can.Elicitation.URL != nil {
 		return nil, nil
 	}
 	if _, shown := c.offered.LoadOrStore(d.ID, true); shown {
@@ -134,7 +134,7 @@ func form(d policy.Decision) *mcp.ElicitParams {
 	answer := &jsonschema.Schema{Type: "string", Title: "Answer"}
 	schema := &jsonschema.Schema{Type: "object", Properties: jsonschema.NewProperties(), Required: []string{"answer"}}
 	schema.Properties.Set("answer", answer)
-	if d.Kind != policy.DecideQuestion {
+	if !d.FreeText() {
 		for _, option := range d.Options {
 			answer.Enum = append(answer.Enum, option)
 		}
@@ -148,7 +148,7 @@ func form(d policy.Decision) *mcp.ElicitParams {
 func answerOf(d policy.Decision, result *mcp.ElicitResult) *policy.Answer {
 	text, _ := result.Content["answer"].(string)
 	note, _ := result.Content["note"].(string)
-	if result.Action != "accept" || strings.TrimSpace(text) == "" || d.Kind != policy.DecideQuestion && !slices.Contains(d.Options, text) {
+	if result.Action != "accept" || strings.TrimSpace(text) == "" || !d.FreeText() && !slices.Contains(d.Options, text) {
 		return nil
 	}
 	return &policy.Answer{Decision: d.ID, Text: text, Note: note}

@@ -17,7 +17,7 @@ func (s *Server) addResources(server *mcp.Server) {
 		if !strings.Contains(r.URI, "{") {
 			server.AddResource(&mcp.Resource{URI: r.URI, Name: r.Name, Description: r.Description, MIMEType: r.MIME}, s.readResource)
 		}
-		server.AddResourceTemplate(&mcp.ResourceTemplate{URITemplate: r.URI + "{?cursor}", Name: r.Name, Description: r.Description, MIMEType: r.MIME}, s.readResource)
+		server.AddResourceTemplate(&mcp.ResourceTemplate{URITemplate: r.Template(), Name: r.Name, Description: r.Description, MIMEType: r.MIME}, s.readResource)
 	}
 }
 

@@ -88,7 +88,4 @@ func (b *bell) watch() {
 	}()
 }
 
-func (b *bell) close() error {
-	close(b.closed)
-	return nil
-}
+func (b *bell) close() { close(b.closed) }

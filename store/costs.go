@@ -28,6 +28,8 @@ type Turn struct {
 	bun.BaseModel `bun:"table:turns"`
 	Session       string `bun:",pk"`
 	Turn          int    `bun:",pk"`
+	Node          string
+	Duty          policy.Duty
 	Agent         string
 	Model         string
 	Ending        policy.Ending
@@ -42,9 +44,35 @@ type Total struct {
 	Spend
 }
 
-func (t Tx) bookTurn(ctx context.Context, s *policy.Session, e policy.Event) error {
-	r := e.Result
-	turn := Turn{Session: s.ID, Turn: e.Turn, Agent: s.Agent.Handle, Model: r.Model, Ending: r.Ending, Started: e.Since.UnixMicro(), Spend: Spend{
+type liveTurn struct {
+	bun.BaseModel `bun:"table:live_turns"`
+	Session       string `bun:",pk"`
+	Turn          int    `bun:",pk"`
+	Project       string
+	Provider      policy.Provider
+}
+
+// LiveTurns counts the turns that run in a project, and on a provider.
+func (r Reader) LiveTurns(ctx context.Context, project string, provider policy.Provider) (inProject, onProvider int, err error) {
+	err = r.db.NewSelect().Model((*liveTurn)(nil)).
+		ColumnExpr("COUNT(CASE WHEN project = ? THEN 1 END), COUNT(CASE WHEN provider = ? THEN 1 END)", project, provider).Scan(ctx, &inProject, &onProvider)
+	return inProject, onProvider, err
+}
+
+// book keeps the tables of turns in step with the log.
+func (t Tx) book(ctx context.Context, s *policy.Session, e policy.Event) error {
+	r, live := e.Result, liveTurn{Session: s.ID, Turn: e.Turn}
+	if e.Kind == policy.Claimed && e.Turn > 0 {
+		live.Project, live.Provider = s.Project.Name, s.Member(e.Agent).Agent.Provider
+		_, err := t.db.NewInsert().Model(&live).Exec(ctx)
+		return err
+	} else if r == nil {
+		return nil
+	}
+	if _, err := t.db.NewDelete().Model(&live).WherePK().Exec(ctx); err != nil {
+		return err
+	}
+	turn := Turn{Session: s.ID, Turn: e.Turn, Node: e.Node, Duty: e.Duty, Agent: e.Agent, Model: r.Model, Ending: r.Ending, Started: e.Since.UnixMicro(), Spend: Spend{
 		InputTokens: r.Usage.InputTokens, OutputTokens: r.Usage.OutputTokens,
 		CacheReadTokens: r.Usage.CacheReadTokens, CacheWriteTokens: r.Usage.CacheWriteTokens, CostUSD: r.Usage.CostUSD,
 		FirstOutputMS: milliseconds(r.FirstOutput), DurationMS: milliseconds(r.Duration),

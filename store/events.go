@@ -14,6 +14,8 @@ type eventRow struct {
 	Session       string `bun:",pk"`
 	Seq           int64  `bun:",pk"`
 	Kind          policy.EventKind
+	Node          string
+	Agent         string
 	Event         []byte
 }
 
@@ -34,23 +36,35 @@ func (t Tx) append(ctx context.Context, s *policy.Session, events []policy.Event
 			return err
 		}
 		s.Seq++
-		rows[i] = eventRow{Session: s.ID, Seq: s.Seq, Kind: event.Kind, Event: data}
-		if event.Result != nil {
-			if err := t.bookTurn(ctx, s, event); err != nil {
-				return err
-			}
+		rows[i] = eventRow{Session: s.ID, Seq: s.Seq, Kind: event.Kind, Node: event.Node, Agent: event.Agent, Event: data}
+		if err := t.book(ctx, s, event); err != nil {
+			return err
 		}
 	}
 	_, err := t.db.NewInsert().Model(&rows).Exec(ctx)
 	return err
 }
 
-// Events reads up to limit events that follow after, of the given kinds or of all. A limit of 0 is none.
-func (r Reader) Events(ctx context.Context, session string, after int64, limit int, kinds ...policy.EventKind) ([]Entry, error) {
+// Selection picks events of a log. What it leaves empty does not narrow it.
+type Selection struct {
+	After       int64
+	Limit       int
+	Kinds       []policy.EventKind
+	Node, Agent string
+}
+
+// Events reads a session's log in order.
+func (r Reader) Events(ctx context.Context, session string, pick Selection) ([]Entry, error) {
 	var rows []eventRow
-	q := r.db.NewSelect().Model(&rows).Where("session = ? AND seq > ?", session, after).Order("seq").Limit(int64(limit))
-	if len(kinds) > 0 {
-		q.Where("kind IN (?)", bun.List(kinds))
+	q := r.db.NewSelect().Model(&rows).Column("seq", "event").Where("session = ? AND seq > ?", session, pick.After).Order("seq").Limit(int64(pick.Limit))
+	if len(pick.Kinds) > 0 {
+		q.Where("kind IN (?)", bun.List(pick.Kinds))
+	}
+	if pick.Node != "" {
+		q.Where("node = ?", pick.Node)
+	}
+	if pick.Agent != "" {
+		q.Where("agent = ?", pick.Agent)
 	}
 	if err := q.Scan(ctx); err != nil {
 		return nil, err

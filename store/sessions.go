@@ -13,11 +13,13 @@ import (
 
 // Heading is what a list shows of a session.
 type Heading struct {
-	ID       string `bun:",pk"`
-	Project  string
-	Agent    string
-	Title    string
-	State    policy.State
+	ID      string `bun:",pk"`
+	Project string
+	Agent   string
+	Title   string
+	State   policy.State
+	// Busy says that a job is queued or running, which it may be while a decision waits.
+	Busy     bool
 	Archived bool
 	Queue    string
 	Seq      int64
@@ -37,7 +39,7 @@ func rowOf(s policy.Session) (sessionRow, error) {
 	body, err := json.Marshal(s.Case)
 	return sessionRow{Body: body, Heading: Heading{
 		ID: s.ID, Project: s.Project.Name, Agent: s.Agent.Handle, Title: policy.Headline(s.Goal, 100), State: s.State(),
-		Archived: s.Archived, Queue: s.Queue, Seq: s.Seq, Created: s.Created.UnixMicro(), Updated: time.Now().UnixMicro(),
+		Busy: s.Busy(), Archived: s.Archived, Queue: s.Queue, Seq: s.Seq, Created: s.Created.UnixMicro(), Updated: time.Now().UnixMicro(),
 	}}, err
 }
 
@@ -112,6 +114,16 @@ func (t Tx) Create(ctx context.Context, s policy.Session) error {
 	return err
 }
 
+// Rebrief replaces the brief of a session that has not run a turn.
+func (t Tx) Rebrief(ctx context.Context, s policy.Session) error {
+	brief, err := json.Marshal(s.Brief)
+	if err != nil {
+		return err
+	}
+	_, err = t.db.NewUpdate().Model(&sessionRow{Heading: Heading{ID: s.ID, Agent: s.Agent.Handle}, Brief: brief}).Column("brief", "agent").WherePK().Exec(ctx)
+	return err
+}
+
 // Save stores the session's case and appends the events that led to it.
 func (t Tx) Save(ctx context.Context, s *policy.Session, events []policy.Event) error {
 	if err := t.append(ctx, s, events); err != nil {
@@ -121,7 +133,7 @@ func (t Tx) Save(ctx context.Context, s *policy.Session, events []policy.Event) 
 	if err != nil {
 		return err
 	}
-	_, err = t.db.NewUpdate().Model(&row).Column("state", "archived", "queue", "seq", "updated", "body").WherePK().Exec(ctx)
+	_, err = t.db.NewUpdate().Model(&row).Column("state", "busy", "archived", "queue", "seq", "updated", "body").WherePK().Exec(ctx)
 	return err
 }
 

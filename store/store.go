@@ -80,7 +80,8 @@ func connect(path, options string, connections int) *bun.DB {
 
 // Close releases the database.
 func (s *Store) Close() error {
-	return errors.Join(s.bell.close(), s.reader.Close(), s.writer.Close())
+	s.bell.close()
+	return errors.Join(s.reader.Close(), s.writer.Close())
 }
 
 // Update runs write in one transaction, and wakes every process that waits for a change.

@@ -43,7 +43,7 @@ type AgentIn struct {
 	Handle   string           `json:"handle"`
 	Role     *string          `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"Such as implementer. Workflows pick agents by role."`
 	Prompt   *string          `json:"prompt,omitempty" jsonschema:"maxLength=1000000"`
-	Provider *policy.Provider `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=custom"`
+	Provider *policy.Provider `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=custom,enum=manual"`
 	Model    *string          `json:"model,omitempty" jsonschema:"maxLength=200"`
 	Effort   *string          `json:"effort,omitempty" jsonschema:"maxLength=20"`
 	Command  *string          `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
@@ -98,15 +98,17 @@ func putGuidance() Tool {
 
 // ProjectIn is the input of put_project.
 type ProjectIn struct {
-	Name     string    `json:"name,omitempty" jsonschema_description:"Default: from the path."`
-	Path     string    `json:"path,omitempty" jsonschema_description:"The repository's absolute path."`
-	Checks   *[]string `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that every session must pass, in place of the detected tests."`
-	Setup    *string   `json:"setup,omitempty" jsonschema_description:"A shell command that installs dependencies in a fresh worktree, in place of the defaults."`
-	Copy     *[]string `json:"copy,omitempty" jsonschema_description:"Globs of ignored files to copy into worktrees, such as .env."`
-	Agents   *[]string `json:"agents,omitempty" jsonschema_description:"The members' handles. The first is the default."`
-	Guidance *[]string `json:"guidance,omitempty"`
-	Workflow *string   `json:"workflow,omitempty" jsonschema_description:"The default workflow."`
-	Remote   *string   `json:"remote,omitempty" jsonschema_description:"Where pull requests are pushed. Default origin."`
+	Name     string             `json:"name,omitempty" jsonschema_description:"Default: from the path."`
+	Path     string             `json:"path,omitempty" jsonschema_description:"The repository's absolute path."`
+	Checks   *[]string          `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that every session must pass, in place of the detected tests."`
+	Setup    *string            `json:"setup,omitempty" jsonschema_description:"A shell command that installs dependencies in a fresh worktree, in place of the defaults."`
+	Copy     *[]string          `json:"copy,omitempty" jsonschema_description:"Globs of ignored files to copy into worktrees, such as .env."`
+	Agents   *[]string          `json:"agents,omitempty" jsonschema_description:"The members' handles. The first is the default."`
+	Guidance *[]string          `json:"guidance,omitempty"`
+	Workflow *string            `json:"workflow,omitempty" jsonschema_description:"The default workflow."`
+	Remote   *string            `json:"remote,omitempty" jsonschema_description:"Where pull requests are pushed. Default origin."`
+	Models   *map[string]string `json:"models,omitempty" jsonschema_description:"A member's model in this project, by handle."`
+	ReadOnly *bool              `json:"read_only,omitempty" jsonschema_description:"Allow only sessions that change nothing."`
 }
 
 func putProject() Tool {
@@ -121,6 +123,13 @@ func putProject() Tool {
 				patchNames(&p.Guidance, in.Guidance)
 				patch(&p.Workflow, in.Workflow)
 				patch(&p.Remote, in.Remote)
+				patch(&p.ReadOnly, in.ReadOnly)
+				if in.Models != nil {
+					p.Models = map[string]string{}
+					for handle, model := range *in.Models {
+						p.Models[policy.Name(handle)] = model
+					}
+				}
 				p.Workflow = policy.Name(p.Workflow)
 			}))
 		})
@@ -130,8 +139,13 @@ func putProject() Tool {
 type WorkflowIn struct {
 	Name        string          `json:"name"`
 	Description *string         `json:"description,omitempty" jsonschema:"maxLength=2000" jsonschema_description:"When to use it."`
-	Kind        policy.WorkKind `json:"kind,omitempty" jsonschema:"enum=code,enum=chat" jsonschema_description:"Default code."`
-	Role        *string         `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"The role of the project member who does the work."`
+	Kind        policy.WorkKind `json:"kind,omitempty" jsonschema:"enum=code,enum=bug,enum=migration,enum=research,enum=review,enum=chat" jsonschema_description:"Default code."`
+	Role        *string         `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"The role of the member who owns the work."`
+	Reviewer    *string         `json:"reviewer,omitempty" jsonschema:"maxLength=100" jsonschema_description:"The role that gives second opinions. Default auditor."`
+	Gates       *[]policy.Gate  `json:"gates,omitempty" jsonschema:"enum=plan,enum=premortem,enum=review,enum=regression_test,enum=impact"`
+	Approver    policy.Actor    `json:"approver,omitempty" jsonschema:"enum=supervisor,enum=person" jsonschema_description:"Who may approve a plan. Default supervisor."`
+	Subagents   *int            `json:"max_subagents,omitempty" jsonschema:"minimum=0,maximum=6" jsonschema_description:"Read-only subagents for each node. Default 0."`
+	Project     string          `json:"project,omitempty" jsonschema_description:"Check the roles against this project's members."`
 	Checks      *[]string       `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that must pass as well as the project's."`
 	Guidance    *[]string       `json:"guidance,omitempty"`
 	Allowance
@@ -139,13 +153,17 @@ type WorkflowIn struct {
 
 func putWorkflow() Tool {
 	return define("put_workflow", Writes|Destroys|Repeatable,
-		"Create a reusable policy for sessions, or change the given fields of one. Optional: quick and chat are built in.",
+		"Create a reusable policy for sessions, or change the given fields of one. It is refused if a role has no member or a gate cannot be met. Optional: several are built in.",
 		func(ctx context.Context, c Call, in WorkflowIn) (PutOut, error) {
-			return put(engine.Put(ctx, c.Engine, in.Name, func(w *policy.Workflow) {
+			return put(c.Engine.PutWorkflow(ctx, c.By, in.Name, in.Project, func(w *policy.Workflow) {
 				w.Name, w.Kind = policy.Name(in.Name), cmp.Or(in.Kind, w.Kind, policy.Code)
 				w.BudgetUSD, w.Turns, w.Repairs = cmp.Or(in.BudgetUSD, w.BudgetUSD), cmp.Or(in.Turns, w.Turns), cmp.Or(in.Repairs, w.Repairs)
 				patch(&w.Description, in.Description)
+				w.Approver = cmp.Or(in.Approver, w.Approver)
 				patch(&w.Role, in.Role)
+				patch(&w.Reviewer, in.Reviewer)
+				patch(&w.Gates, in.Gates)
+				patch(&w.Subagents, in.Subagents)
 				patch(&w.Checks, in.Checks)
 				patchNames(&w.Guidance, in.Guidance)
 			}))
@@ -169,7 +187,7 @@ func deleteItem() Tool {
 		func(ctx context.Context, c Call, in DeleteIn) (DeleteOut, error) {
 			uri := strings.TrimSpace(in.URI)
 			if ref, ok := resources.ParseItem(uri); ok {
-				return DeleteOut{uri}, c.Engine.Delete(ctx, ref)
+				return DeleteOut{uri}, c.Engine.Delete(ctx, c.By, ref)
 			}
 			if session := resources.ParseSession(uri); session != "" {
 				return DeleteOut{uri}, c.Engine.Archive(ctx, c.By, session, in.Discard)

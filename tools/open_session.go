@@ -13,13 +13,16 @@ type OpenIn struct {
 	Goal string `json:"goal" jsonschema:"maxLength=1000000" jsonschema_description:"What to do, as you would brief a colleague who knows nothing of your conversation."`
 	InProject
 	Checks   []string `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that must exit 0 on the result. Default: the project's, else the repository's own tests."`
-	Workflow string   `json:"workflow,omitempty" jsonschema_description:"quick (default: implement, then prove), chat, or one from keel://workflows."`
+	Workflow string   `json:"workflow,omitempty" jsonschema_description:"quick (default: one agent, then the checks). feature, bug and migration plan first, wait for your approval, and add a reviewer. Also review, research, chat, and those in keel://workflows."`
 	Agent    string   `json:"agent,omitempty" jsonschema_description:"A handle from keel://agents. Default: the project's member, else the built-in coder."`
-	Provider string   `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=custom" jsonschema_description:"Default: the agent's, else the first CLI found."`
+	Provider string   `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=custom,enum=manual" jsonschema_description:"Default: the agent's, else the first CLI found. With manual, you do each turn and call submit_result."`
 	Model    string   `json:"model,omitempty"`
 	Effort   string   `json:"effort,omitempty"`
 	Command  string   `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
 	Base     string   `json:"base,omitempty" jsonschema_description:"The branch or commit to start from. Default: HEAD, without uncommitted changes."`
+	PlanFile string   `json:"plan_file,omitempty" jsonschema_description:"A PLAN.md to run in place of a planning turn: absolute, or from the repository's top."`
+	SkipGate string   `json:"skip_plan_gate,omitempty" jsonschema_description:"The user's reason for having plans approved unseen. It is recorded."`
+	Hold     bool     `json:"hold,omitempty" jsonschema_description:"Wait for a decision before the first turn."`
 	Files
 	Allowance
 	Idempotent
@@ -68,7 +71,12 @@ func openSession() Tool {
 			if err != nil {
 				return resources.Report{}, err
 			}
+			given, err := c.Engine.ReadPlan(ctx, place, in.PlanFile)
+			if err != nil {
+				return resources.Report{}, err
+			}
 			return c.report(ctx)(c.Engine.Open(ctx, c.By, in.Key, engine.Request{
+				Plan: given, SkipGate: in.SkipGate, Hold: in.Hold,
 				Place: place, Goal: in.Goal, Workflow: in.Workflow, Agent: in.Agent, Checks: in.Checks, Base: in.Base,
 				Provider: policy.Provider(in.Provider), Model: in.Model, Effort: in.Effort, Command: in.Command,
 				Attachments: in.attachments(), BudgetUSD: in.BudgetUSD, Turns: in.Turns, Repairs: in.Repairs,

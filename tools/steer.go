@@ -17,6 +17,7 @@ type OfSession struct {
 type MessageIn struct {
 	OfSession
 	Text      string `json:"text" jsonschema:"maxLength=1000000"`
+	Node      string `json:"node,omitempty" jsonschema_description:"In a planned session, the node to tell. Default: the planner, who may propose a new plan."`
 	Interrupt bool   `json:"interrupt,omitempty" jsonschema_description:"Stop the running turn now, keeping its edits. Default: deliver after it."`
 	Files
 	Idempotent
@@ -26,7 +27,7 @@ func sendMessage() Tool {
 	return define("send_message", Writes|ReachesOut,
 		"Tell a session's agent more. A session that has ended resumes on the same branch, and is proved again. It does not answer a decision. Call wait next.",
 		func(ctx context.Context, c Call, in MessageIn) (resources.Report, error) {
-			message := engine.Message{Session: in.Session, Text: in.Text, Attachments: in.attachments(), Interrupt: in.Interrupt}
+			message := engine.Message{Session: in.Session, Node: in.Node, Text: in.Text, Attachments: in.attachments(), Interrupt: in.Interrupt}
 			return c.report(ctx)(c.Engine.Send(ctx, c.By, in.Key, message))
 		})
 }
@@ -35,7 +36,7 @@ func sendMessage() Tool {
 type AnswerIn struct {
 	Decision string `json:"decision" jsonschema_description:"The id from wait or status."`
 	Answer   string `json:"answer" jsonschema:"maxLength=100000" jsonschema_description:"One of the decision's options, or free text if its kind is question."`
-	Note     string `json:"note,omitempty" jsonschema:"maxLength=100000" jsonschema_description:"More words for the agent."`
+	Note     string `json:"note,omitempty" jsonschema:"maxLength=100000" jsonschema_description:"More words for the agent. With revise, what should change."`
 }
 
 func answerDecision() Tool {

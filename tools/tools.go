@@ -93,18 +93,43 @@ func (t Tool) Run(ctx context.Context, c Call, arguments json.RawMessage) (any, 
 // All lists the supervisor's tools.
 func All() []Tool {
 	return slices.Concat(
-		toolset("sessions", openSession(), wait(), status(), read(), sendMessage(), answerDecision(), cancel(), deliver(), updateRequirement()),
+		toolset("sessions", openSession(), wait(), status(), read(), sendMessage(), answerDecision(), revisePlan(), submitResult(), cancel(), deliver(), updateRequirement()),
 		toolset("catalog", putAgent(), putProject(), putWorkflow(), putGuidance(), deleteItem()),
 		toolset("code", getDependencies(), getImpact(), selectTests(), preflight(), verdict(), workspaceImpact(), report()),
 	)
 }
 
 // ForTurns lists every tool that some turn may have.
-func ForTurns() []Tool { return append([]Tool{finish(), ask()}, projectTools()...) }
+func ForTurns() []Tool {
+	return append([]Tool{finish(), ask(), consult(), proposeAgent(), proposePlan(), giveImpact(), reportFinding(), giveVerdict(), giveScores(), giveChecks(), giveRisks()}, projectTools()...)
+}
 
 // ForTurn lists the tools that an agent has during that turn.
 func ForTurn(turn engine.Turn) []Tool {
-	return append([]Tool{finish(), ask()}, projectToolsFor(turn)...)
+	node := turn.Node
+	switch node.Run.Duty {
+	case policy.Review:
+		return []Tool{reportFinding(), giveVerdict()}
+	case policy.Score:
+		return []Tool{giveScores()}
+	case policy.Checker:
+		return []Tool{giveChecks()}
+	case policy.Premortem:
+		return []Tool{giveRisks()}
+	}
+	var offered []Tool
+	offer := func(when bool, tools ...Tool) {
+		if when {
+			offered = append(offered, tools...)
+		}
+	}
+	offer(node.Kind != policy.Consultation, finish(), ask())
+	offer(len(turn.Session.Companions(node)) > 0, consult())
+	offer(node.Kind == policy.Triage, proposePlan())
+	offer(node.Kind == policy.Triage || node.Planned(), proposeAgent())
+	offer(node.Kind == policy.Impact, giveImpact())
+	offer(node.Kind != policy.Consultation, projectToolsFor(turn)...)
+	return offered
 }
 
 func toolset(name string, tools ...Tool) []Tool {

@@ -29,7 +29,7 @@ func finish() Tool {
 	return define("finish", Writes|Repeatable,
 		"Declare this turn's outcome, as your last action. keel does not act on prose.",
 		func(ctx context.Context, c Call, in FinishIn) (Declared, error) {
-			return Declared{"Recorded. End your turn now."}, c.Turn.Declare(ctx, policy.Outcome{Status: in.Status, Summary: in.Summary})
+			return Declared{endNow}, c.Turn.Declare(ctx, policy.Outcome{Status: in.Status, Summary: in.Summary})
 		})
 }
 

@@ -18,6 +18,7 @@ type WaitIn struct {
 	Session  string   `json:"session,omitempty"`
 	Sessions []string `json:"sessions,omitempty" jsonschema:"maxItems=1000" jsonschema_description:"Several sessions. With neither, all that have not ended."`
 	Task     string   `json:"task,omitempty" jsonschema_description:"A task that a slow call returned."`
+	Idle     bool     `json:"until_idle,omitempty" jsonschema_description:"Do not return for a decision while other nodes of its session still run."`
 	Timeout  *float64 `json:"timeout_s,omitempty" jsonschema:"minimum=0,maximum=3600" jsonschema_description:"Default 20. Go higher only if your client allows long calls."`
 }
 
@@ -52,7 +53,7 @@ func wait() Tool {
 				return WaitOut{}, err
 			}
 			for deadline := time.Now().Add(timeout); ; {
-				out, s, err := waitOnce(ctx, c, ids, time.Until(deadline))
+				out, s, err := waitOnce(ctx, c, ids, in.Idle, time.Until(deadline))
 				if err != nil || out.Question == nil || c.Engine.Config.ReadOnly {
 					return out, err
 				}
@@ -60,7 +61,7 @@ func wait() Tool {
 				if err != nil {
 					return out, err
 				} else if answer == nil {
-					out, _, err = waitOnce(ctx, c, ids, time.Until(deadline)) // Someone else may have answered meanwhile.
+					out, _, err = waitOnce(ctx, c, ids, in.Idle, time.Until(deadline)) // Someone else may have answered meanwhile.
 					return out, err
 				}
 				if _, err := c.Engine.Answer(ctx, policy.Person, *answer); err != nil {
@@ -99,8 +100,8 @@ func (in WaitIn) sessions(ctx context.Context, c Call) ([]string, error) {
 	return ids, err
 }
 
-func waitOnce(ctx context.Context, c Call, ids []string, timeout time.Duration) (out WaitOut, s policy.Session, err error) {
-	headings, err := c.Engine.Wait(ctx, ids, timeout, func(session string, entry store.Entry) {
+func waitOnce(ctx context.Context, c Call, ids []string, idle bool, timeout time.Duration) (out WaitOut, s policy.Session, err error) {
+	headings, err := c.Engine.Wait(ctx, ids, idle, timeout, func(session string, entry store.Entry) {
 		if line := resources.LineFor(entry); line.Text != "" {
 			c.Client.Progress(ctx, session, line)
 		}
@@ -121,7 +122,7 @@ func waitOnce(ctx context.Context, c Call, ids []string, timeout time.Duration) 
 		return out, s, err
 	}
 	report, err := resources.ReportOf(ctx, c.Engine, s)
-	out.Report, out.TimedOut = &report, report.State == policy.Running
+	out.Report, out.TimedOut = &report, report.State == policy.Running || idle && report.Busy
 	return out, s, err
 }
 

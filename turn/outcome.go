@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -51,8 +52,15 @@ func ParseOutcome(text string) *policy.Outcome {
 	return last
 }
 
-// parseBlock reads "key: value" lines. Any other line continues the value before it.
+// parseBlock reads a JSON object, or "key: value" lines, of which any other line continues the value before it.
 func parseBlock(lines []string) *policy.Outcome {
+	if text := strings.TrimSpace(strings.Join(lines, "\n")); strings.HasPrefix(text, "{") {
+		var outcome policy.Outcome
+		if json.Unmarshal([]byte(text), &outcome) != nil {
+			return nil
+		}
+		return withKnownStatus(outcome)
+	}
 	values, key := map[string][]string{}, ""
 	for _, line := range lines {
 		inProse := key == "summary" || key == "question"
@@ -67,24 +75,29 @@ func parseBlock(lines []string) *policy.Outcome {
 	if len(values["status"]) == 0 {
 		return nil
 	}
-	status := policy.OutcomeStatus(strings.ToLower(strings.Trim(values["status"][0], "\"'`")))
-	if !slices.Contains([]policy.OutcomeStatus{
-		policy.OutcomeDone, policy.OutcomeInProgress, policy.OutcomeNeedsUser,
-		policy.OutcomeNeedsPermission, policy.OutcomeBlocked, policy.OutcomeFailed,
-	}, status) {
-		return nil
-	}
 	options := values["options"]
 	if len(options) == 1 {
 		options = strings.Split(options[0], ",")
 	}
-	return &policy.Outcome{
-		Status:   status,
+	return withKnownStatus(policy.Outcome{
+		Status:   policy.OutcomeStatus(strings.Trim(values["status"][0], "\"'`")),
+		Verdict:  strings.Join(values["verdict"], " "),
 		Summary:  strings.Join(values["summary"], "\n"),
 		Files:    items(strings.Split(strings.Join(values["files"], ","), ",")),
 		Question: strings.Join(values["question"], "\n"),
 		Options:  items(options),
+	})
+}
+
+func withKnownStatus(o policy.Outcome) *policy.Outcome {
+	o.Status, o.Verdict = policy.OutcomeStatus(strings.ToLower(string(o.Status))), strings.ToUpper(o.Verdict)
+	if !slices.Contains([]policy.OutcomeStatus{
+		policy.OutcomeDone, policy.OutcomeInProgress, policy.OutcomeNeedsUser,
+		policy.OutcomeNeedsPermission, policy.OutcomeBlocked, policy.OutcomeFailed,
+	}, o.Status) {
+		return nil
 	}
+	return &o
 }
 
 func items(parts []string) []string {

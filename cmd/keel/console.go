@@ -50,12 +50,12 @@ func (c *console) Progress(_ context.Context, _ string, line resources.ThreadLin
 }
 
 func (c *console) Ask(ctx context.Context, d policy.Decision) (*policy.Answer, error) {
-	if !c.asks {
+	if !c.asks || d.Kind == policy.DecideManual {
 		return nil, nil
 	}
 	fmt.Fprintf(os.Stderr, "\n%s\n", d.Question)
 	for {
-		fmt.Fprintf(os.Stderr, "%s (Enter leaves it for later): ", strings.TrimSpace("Answer "+strings.Join(d.Options, " / ")))
+		fmt.Fprintf(os.Stderr, "%s (a note may follow; Enter leaves it for later): ", strings.TrimSpace("Answer "+strings.Join(d.Options, " / ")))
 		typed := make(chan string, 1)
 		go func() {
 			line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // The end of input is no answer.
@@ -67,7 +67,9 @@ func (c *console) Ask(ctx context.Context, d policy.Decision) (*policy.Answer, e
 		case text := <-typed:
 			if text == "" {
 				return nil, nil
-			} else if d.Kind == policy.DecideQuestion || slices.Contains(d.Options, strings.ToLower(text)) {
+			} else if option, note, _ := strings.Cut(text, " "); !d.FreeText() && note != "" && slices.Contains(d.Options, strings.ToLower(option)) {
+				return &policy.Answer{Decision: d.ID, Text: option, Note: note}, nil
+			} else if d.FreeText() || slices.Contains(d.Options, strings.ToLower(text)) && !strings.EqualFold(text, policy.Revise) {
 				return &policy.Answer{Decision: d.ID, Text: text}, nil
 			}
 		}

@@ -32,6 +32,11 @@ func runCommand() *cobra.Command {
 			if in.Project, err = here(in.Project, in.Workflow == "chat"); err != nil {
 				return err
 			}
+			if in.PlanFile != "" {
+				if in.PlanFile, err = filepath.Abs(in.PlanFile); err != nil {
+					return err
+				}
+			}
 			for i, file := range in.Files.Files {
 				if in.Files.Files[i], err = filepath.Abs(file); err != nil {
 					return err
@@ -54,8 +59,10 @@ func runCommand() *cobra.Command {
 	flags.StringVar(&in.Provider, "provider", "", "claude, codex or custom (default: the first CLI found)")
 	flags.StringVar(&in.Command, "command", "", "the custom provider's shell command, which reads the prompt on stdin")
 	flags.StringArrayVar(&in.Checks, "check", nil, "a shell command that must pass, in place of the detected tests; may repeat")
-	flags.StringVar(&in.Workflow, "workflow", "", "quick, chat, or one of your own")
+	flags.StringVar(&in.Workflow, "workflow", "", "quick, feature, bug, migration, review, research, chat, or one of your own")
 	flags.Float64Var(&budget, "budget", 0, "the most to spend, in USD (default 20)")
+	flags.StringVar(&in.PlanFile, "plan", "", "a PLAN.md to run, in place of a planning turn")
+	flags.StringVar(&in.SkipGate, "skip-plan-gate", "", "approve plans unseen, for this recorded `reason`")
 	flags.StringVar(&in.Agent, "agent", "", "an agent's handle")
 	flags.StringVar(&in.Model, "model", "", "the model, as the provider names it")
 	flags.StringVar(&in.Base, "base", "", "the branch or commit to start from (default HEAD)")
@@ -75,8 +82,9 @@ func here(project string, optional bool) (string, error) {
 // follow waits for a session to end or to need a decision, prints its report and picks the exit code.
 func (a app) follow(ctx context.Context, session string) error {
 	var report resources.Report
-	for report.State = policy.Running; report.State == policy.Running; {
-		out, err := tools.Invoke[tools.WaitOut](ctx, a.call, "wait", tools.WaitIn{Session: session, Timeout: new(3600.0)})
+	for report.Busy = true; report.Busy; {
+		// A decision that nobody here answered must not cut short the nodes that still run.
+		out, err := tools.Invoke[tools.WaitOut](ctx, a.call, "wait", tools.WaitIn{Session: session, Idle: report.Question != nil, Timeout: new(3600.0)})
 		if ctx.Err() != nil {
 			cancel := tools.CancelIn{OfSession: tools.OfSession{Session: session}, Reason: "The command was interrupted."}
 			if report, err = tools.Invoke[resources.Report](context.WithoutCancel(ctx), a.call, "cancel", cancel); err != nil {

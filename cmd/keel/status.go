@@ -73,6 +73,7 @@ func printReport(r resources.Report) {
 	}
 	field("session", r.Session)
 	field("state", strings.TrimSpace(string(r.State)+"\n"+r.Reason+r.Doing))
+	field("nodes", r.Progress)
 	field("agent", r.Summary)
 	field("branch", r.Branch)
 	field("worktree", r.Worktree)

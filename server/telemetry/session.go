@@ -67,7 +67,7 @@ func (v view) node(id string) (context.Context, trace.Span) {
 
 func (v view) turn(e policy.Event) (context.Context, trace.Span) {
 	ctx, _ := v.node(e.Node)
-	return v.start(ctx, fmt.Sprint("turn/", e.Turn), "invoke_agent "+v.s.Agent.Handle, e.Since, trace.SpanKindClient, turnNumber.Int(e.Turn))
+	return v.start(ctx, fmt.Sprint("turn/", e.Turn), "invoke_agent "+e.Agent, e.Since, trace.SpanKindClient, turnNumber.Int(e.Turn))
 }
 
 func end(span trace.Span, at time.Time, failure string) {
@@ -98,7 +98,7 @@ func (v view) spend(u policy.Usage) []attribute.KeyValue {
 }
 
 func (v view) endTurn(e policy.Event) {
-	r, agent := e.Result, v.s.Agent
+	r, agent := e.Result, v.s.Member(e.Agent).Agent
 	provider := map[policy.Provider]string{policy.Claude: "anthropic", policy.Codex: "openai"}[agent.Provider]
 	labels := []attribute.KeyValue{operationName.String("invoke_agent"), agentName.String(agent.Handle), providerName.String(cmp.Or(provider, string(agent.Provider)))}
 	if model := cmp.Or(agent.Model, r.Model); model != "" {

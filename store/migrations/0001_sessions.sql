@@ -14,6 +14,7 @@ CREATE TABLE sessions (
     agent    TEXT NOT NULL,
     title    TEXT NOT NULL,
     state    TEXT NOT NULL,
+    busy     BOOLEAN NOT NULL,
     archived BOOLEAN NOT NULL,
     queue    TEXT NOT NULL,
     seq      BIGINT NOT NULL,
@@ -29,15 +30,21 @@ CREATE TABLE events (
     session TEXT NOT NULL REFERENCES sessions (id),
     seq     BIGINT NOT NULL,
     kind    TEXT NOT NULL,
+    node    TEXT NOT NULL,
+    agent   TEXT NOT NULL,
     event   BYTEA NOT NULL,
     PRIMARY KEY (session, seq)
 );
 CREATE INDEX events_by_kind ON events (session, kind, seq);
+CREATE INDEX events_by_node ON events (session, node, seq);
+CREATE INDEX events_by_agent ON events (session, agent, seq);
 
 -- One row for each turn that ended, so that totals need no pass over the log.
 CREATE TABLE turns (
     session            TEXT NOT NULL REFERENCES sessions (id),
     turn               INTEGER NOT NULL,
+    node               TEXT NOT NULL,
+    duty               TEXT NOT NULL,
     agent              TEXT NOT NULL,
     model              TEXT NOT NULL,
     ending             TEXT NOT NULL,
@@ -50,6 +57,15 @@ CREATE TABLE turns (
     started            BIGINT NOT NULL,
     first_output_ms    DOUBLE PRECISION NOT NULL,
     duration_ms        DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (session, turn)
+);
+
+-- One row for each turn that runs, for the limits that span sessions.
+CREATE TABLE live_turns (
+    session  TEXT NOT NULL REFERENCES sessions (id),
+    turn     INTEGER NOT NULL,
+    project  TEXT NOT NULL,
+    provider TEXT NOT NULL,
     PRIMARY KEY (session, turn)
 );
 

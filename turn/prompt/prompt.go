@@ -7,6 +7,7 @@ package prompt
 import (
 	"cmp"
 	"embed"
+	"encoding/json"
 	"slices"
 	"strings"
 	"sync"
@@ -19,8 +20,13 @@ import (
 var files embed.FS
 
 var templates = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{"data": policy.Fenced}).ParseFS(files, "templates/*.md"))
+	return template.Must(template.New("").Funcs(template.FuncMap{"data": policy.Fenced, "list": policy.List, "clip": policy.Clip, "json": indented}).ParseFS(files, "templates/*.md"))
 })
+
+func indented(value any) (string, error) {
+	data, err := json.MarshalIndent(value, "", " ")
+	return string(data), err
+}
 
 // recapBytes bounds the history that a new conversation is told.
 const recapBytes = 32 << 10
@@ -28,10 +34,13 @@ const recapBytes = 32 << 10
 // Turn is all that a prompt is made of.
 type Turn struct {
 	Session policy.Session
-	Node    policy.Node
+	Node    *policy.Node
+	Agent   policy.Agent
+	// Diff is the change that a second opinion is about.
+	Diff string
 	// Guidance may repeat; each name is sent once.
 	Guidance []policy.Guidance
-	// Fresh says that the agent remembers no earlier turn, and History is then the session's log.
+	// Fresh says that the agent remembers no earlier turn, and History is then the node's part of the log.
 	Fresh   bool
 	History []policy.Event
 	// SetupError says why the worktree lacks its dependencies, if it does.
@@ -60,28 +69,74 @@ func Build(t Turn) (Prompt, error) {
 		p.Attachments = append(p.Attachments, input.Attachments...)
 	}
 
-	inputs := t.Node.Run.Inputs
-	if t.Fresh {
-		goal, past := t.recap()
-		if goal != nil {
-			add(*goal)
+	inputs, opening := t.Node.Run.Inputs, t.opening()
+	opens := slices.ContainsFunc(inputs, func(in policy.Input) bool { return in.Kind == opening.Kind || in.Kind == policy.InputGoal })
+	if duty := t.Node.Run.Duty; duty.Judges() {
+		parts = append(parts, render("judge-"+string(duty), t))
+	} else {
+		if t.Fresh && !opens {
+			add(opening)
 		}
-		if len(past.Events) > 0 {
+		if past := t.recap(); len(past.Events) > 0 {
 			parts = append(parts, render("recap", past))
 			p.Attachments = append(p.Attachments, past.attachments...)
 		}
-	}
-	for _, input := range inputs {
-		add(input)
-	}
-	if len(inputs) == 0 {
-		add(policy.Input{Kind: policy.InputContinue})
+		for _, input := range inputs {
+			if input.Kind == policy.InputTask {
+				input.Attachments = t.Session.Attachments
+			}
+			add(input)
+		}
+		if len(parts) == 0 {
+			add(policy.Input{Kind: policy.InputContinue})
+		}
 	}
 	if t.SetupError != "" {
 		parts = append(parts, render("setup", t))
 	}
 	p.System, p.Message = render("system", t)+"\n", strings.Join(parts, "\n\n")+"\n"
 	return p, failed
+}
+
+// opening is the input that says what the node is for.
+func (t Turn) opening() policy.Input {
+	switch n := t.Node; {
+	case n.Question != nil:
+		return *n.Question
+	case n.Kind == policy.Impact:
+		return policy.Input{Kind: policy.InputImpact}
+	case n.Spec != nil:
+		return policy.Input{Kind: policy.InputTask, Attachments: t.Session.Attachments}
+	}
+	return policy.Input{Kind: policy.InputGoal, Text: t.Session.Goal, Attachments: t.Session.Attachments}
+}
+
+// Mode picks the part of the system prompt that says how the turn works.
+func (t Turn) Mode() string {
+	switch n := t.Node; {
+	case n.Run.Duty.Judges():
+		return "judge"
+	case n.Kind == policy.Chat, n.Kind == policy.Consultation:
+		return "talk"
+	case n.Kind == policy.Triage:
+		return "plan"
+	case n.Writes():
+		return "write"
+	}
+	return "read"
+}
+
+// Failures is the evidence behind a finding: the whole session's, or else the node's own.
+func (t Turn) Failures() []policy.Evidence {
+	for _, proof := range []*policy.Proof{t.Session.LiveProof(), t.Node.Proof} {
+		if proof == nil || proof == t.Node.Proof && proof.Tree != t.Session.Subject(t.Node).Tree {
+			continue
+		}
+		if failed := slices.DeleteFunc(slices.Clone(proof.Evidence), func(e policy.Evidence) bool { return e.Result == policy.Passed }); len(failed) > 0 {
+			return failed
+		}
+	}
+	return nil
 }
 
 // told is the data of an input's template.
@@ -118,17 +173,19 @@ type line struct {
 }
 
 // recap retells the log, less what this turn is about to be told. It never cuts what the user said.
-func (t Turn) recap() (goal *policy.Input, p past) {
+func (t Turn) recap() (p past) {
 	room := recapBytes
 	for _, e := range slices.Backward(t.History) {
 		var l line
+		if e.Duty.Judges() || t.isHandOver(e) {
+			continue
+		}
 		switch e.Kind {
 		case policy.Said:
 			if slices.ContainsFunc(t.Node.Run.Inputs, func(in policy.Input) bool { return in.Kind == e.Input.Kind && in.Text == e.Input.Text }) {
 				continue
 			}
 			if e.Input.Kind == policy.InputGoal {
-				goal = e.Input
 				continue
 			}
 			l, p.attachments = line{Who: "The user wrote", Text: e.Input.Text}, append(p.attachments, e.Input.Attachments...)
@@ -156,5 +213,12 @@ func (t Turn) recap() (goal *policy.Input, p past) {
 		}
 	}
 	slices.Reverse(p.Events)
-	return goal, p
+	return p
+}
+
+// isHandOver reports whether the event only passes a manual turn out or back.
+func (t Turn) isHandOver(e policy.Event) bool {
+	return slices.ContainsFunc(t.Session.Decisions, func(d policy.Decision) bool {
+		return d.Kind == policy.DecideManual && (e.Decision != nil && e.Decision.ID == d.ID || e.Answer != nil && e.Answer.Decision == d.ID)
+	})
 }

@@ -80,7 +80,7 @@ func TestAKilledEphemeralRunIsInterruptedAndResumable(t *testing.T) {
 	_ = run.Wait()
 
 	id := kt.Call[tools.StatusOut](c, "status", `{}`).Sessions[0].Session
-	kt.Equal(t, "the decision", c.Await(id, policy.Waiting).Kind, policy.DecideRetry)
+	kt.Equal(t, "the decision", c.Await(id, policy.Waiting).Kind, policy.DecideResume)
 	kt.Equal(t, "the turn", c.Turn(id, 1).Result.Ending, policy.Interrupted)
 	kt.Equal(t, "the agent lives", alive(agent), false)
 	for range 2 {
@@ -141,6 +141,7 @@ func TestKillingTheWorkerAtRandomLosesNothing(t *testing.T) {
 func TestServersShareOneStore(t *testing.T) {
 	t.Parallel()
 	w := kt.New(t, "")
+	builtin := kt.Decode[struct{ Total int }](t, w.Connect().Read("keel://agents")).Total
 	var group sync.WaitGroup
 	for server, c := range []*kt.Client{w.Connect(), w.Connect(), w.Connect()} {
 		for item := range 10 {
@@ -148,7 +149,7 @@ func TestServersShareOneStore(t *testing.T) {
 		}
 	}
 	group.Wait()
-	kt.Contains(t, w.Connect().Read("keel://agents"), `"total":31`)
+	kt.Contains(t, w.Connect().Read("keel://agents"), `"total":`+fmt.Sprint(30+builtin))
 }
 
 func TestAnIdleWorkerLeavesAndAnotherComes(t *testing.T) {

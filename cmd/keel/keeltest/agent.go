@@ -12,12 +12,18 @@ import (
 //
 //	finish [SUMMARY]    declares done
 //	outcome STATUS TEXT declares any outcome
+//	declare JSON        declares an outcome with all its fields
+//	says TEXT           succeeds if a line of the prompt starts so
+//	first NAME          succeeds only the first time
 //	hold NAME           stops at a gate until the test opens it
 const agentPrelude = `W='%s'; S='%s'
 n=1; while ! mkdir "$S/$n" 2>/dev/null; do n=$((n + 1)); done
 PROMPT="$S/$n/prompt"; cat >"$PROMPT"
 outcome() { printf '%%s\nstatus: %%s\nsummary: %%s\nquestion: %%s\n%%s\n' '~~~keel-outcome' "$1" "$2" "$2" '~~~' | tr '~' '\140'; }
 finish() { outcome done "${1:-Done}"; }
+declare() { printf '~~~keel-outcome\n%%s\n~~~\n' "$1"; }
+says() { grep -q "^$1" "$PROMPT"; }
+first() { mkdir "$S/first-$1" 2>/dev/null; }
 hold() { echo $$ >"$W/$1.reached"; read -r _ <"$W/$1.open"; }
 case $n in
 `

@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"keel/policy"
+	"keel/store"
+	"keel/turn"
+)
+
+// candidates lists who may fill a workflow's roles, in order of choice: the project's
+// members, or with none the user's own agents, and then the built-in ones.
+func candidates(ctx context.Context, r store.Reader, project policy.Project, w policy.Workflow) ([]policy.Agent, error) {
+	all, err := List[policy.Agent](ctx, r)
+	order := slices.Clone(project.Agents)
+	var builtin []string
+	for _, item := range policy.Builtins() {
+		if item.Ref().Shelf == policy.Agents {
+			builtin = append(builtin, item.Ref().Name)
+		}
+	}
+	if len(order) == 0 {
+		if w.Role == "" {
+			order = append(order, policy.DefaultAgent().Handle)
+		}
+		for _, agent := range all {
+			if !slices.Contains(builtin, agent.Handle) {
+				order = append(order, agent.Handle)
+			}
+		}
+	}
+	order = append(order, builtin...)
+	all = slices.DeleteFunc(all, func(a policy.Agent) bool { return !slices.Contains(order, a.Handle) })
+	slices.SortFunc(all, func(a, b policy.Agent) int { return slices.Index(order, a.Handle) - slices.Index(order, b.Handle) })
+	return all, err
+}
+
+// PutWorkflow creates or patches a workflow that the catalog's agents, or one project's, can staff.
+func (e *Engine) PutWorkflow(ctx context.Context, by policy.Actor, name, projectName string, patch func(*policy.Workflow)) (policy.Workflow, bool, error) {
+	w, _ := Get[policy.Workflow](ctx, e.Store.Reader, name) // Put reports any failure.
+	refusal := w.Reserved(by)
+	if patch(&w); refusal != nil && w.Approver != policy.Person {
+		return w, false, refusal
+	}
+	var project policy.Project
+	err := w.Validate()
+	if err == nil && projectName != "" {
+		project, _, err = e.Project(ctx, Place{Project: projectName})
+	}
+	var agents []policy.Agent
+	if err == nil {
+		agents, err = candidates(ctx, e.Store.Reader, project, w)
+	}
+	if err == nil {
+		_, _, err = w.Staff(w.Rules(), agents, nil)
+	}
+	if err != nil {
+		return w, false, err
+	}
+	return Put(ctx, e, name, patch)
+}
+
+// staff picks the session's team, the owner first, and finds each member's CLI.
+func (e *Engine) staff(ctx context.Context, req Request, project policy.Project, w policy.Workflow, rules policy.Rules) ([]policy.Member, error) {
+	agents, err := candidates(ctx, e.Store.Reader, project, w)
+	if err != nil {
+		return nil, err
+	}
+	var named *policy.Agent
+	if req.Agent != "" {
+		agent, err := Get[policy.Agent](ctx, e.Store.Reader, req.Agent)
+		if named = &agent; err != nil {
+			return nil, err
+		}
+	}
+	owner, reviewer, err := w.Staff(rules, agents, named)
+	if err != nil {
+		return nil, err
+	}
+	team := []policy.Agent{*owner}
+	for _, agent := range agents {
+		// A plan can give any role a node, so where a project names no members the built-in specialists stand by.
+		standsBy := rules.Has(policy.GatePlan) && len(project.Agents) == 0 && slices.ContainsFunc(policy.Builtins(), func(item policy.Item) bool { return item.Ref() == agent.Ref() })
+		if agent.Handle != owner.Handle && (standsBy || slices.Contains(project.Agents, agent.Handle) || reviewer != nil && agent.Handle == reviewer.Handle) {
+			team = append(team, agent)
+		}
+	}
+
+	members := make([]policy.Member, len(team))
+	for i, agent := range team {
+		agent.Model = cmp.Or(project.Models[agent.Handle], agent.Model)
+		if i == 0 {
+			agent = overridden(agent, req)
+			agent.Provider = cmp.Or(agent.Provider, policy.Provider(e.Config.Provider))
+		} else if lead := members[0].Agent; agent.Provider == "" {
+			agent.Provider, agent.Command, agent.Env = lead.Provider, lead.Command, lead.Env
+			agent.Model, agent.Auth = cmp.Or(agent.Model, req.Model), cmp.Or(agent.Auth, lead.Auth)
+		}
+		agent.Auth = cmp.Or(agent.Auth, policy.Auth(e.Config.Auth))
+		if members[i], err = e.reach(ctx, agent, members[:i]); err != nil {
+			return nil, fmt.Errorf("@%s cannot work: %w", agent.Handle, err)
+		}
+	}
+	return members, nil
+}
+
+func overridden(agent policy.Agent, req Request) policy.Agent {
+	provider := req.Provider
+	if provider == "" && req.Command != "" {
+		provider = policy.Custom
+	}
+	if provider != "" && agent.Provider != "" && provider != agent.Provider {
+		agent.Model, agent.Effort, agent.Command = "", "", "" // They belong to the other provider.
+	}
+	agent.Provider, agent.Command = cmp.Or(provider, agent.Provider), cmp.Or(req.Command, agent.Command)
+	agent.Model, agent.Effort = cmp.Or(req.Model, agent.Model), cmp.Or(req.Effort, agent.Effort)
+	return agent
+}
+
+// reach finds an agent's CLI, unless a member who is found already uses the same one in the same way.
+func (e *Engine) reach(ctx context.Context, agent policy.Agent, found []policy.Member) (member policy.Member, err error) {
+	if err := agent.Validate(); err != nil || agent.Provider == policy.Manual {
+		return policy.Member{Agent: agent, Access: policy.Access{Billing: policy.BilledElsewhere}}, err
+	}
+	for _, other := range found {
+		if a := other.Agent; a.Provider == agent.Provider && a.Auth == agent.Auth && a.Command == agent.Command && slices.Equal(a.Env, agent.Env) {
+			return policy.Member{Agent: agent, Access: other.Access}, nil
+		}
+	}
+	paths := map[policy.Provider]string{policy.Claude: e.Config.Providers.Claude.Path, policy.Codex: e.Config.Providers.Codex.Path}
+	member.Agent, member.Access, err = turn.Find(ctx, agent, paths, os.Environ(), e.env())
+	return member, err
+}
