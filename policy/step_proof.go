@@ -69,7 +69,7 @@ func (s *step) judge(n *Node) {
 	case len(j.weakened) > 0:
 		question := "The checks pass, but the change weakens them: " + List(j.weakened, 20) + ".\nAccept that?"
 		s.ask(n, Decision{Kind: DecideWeakened, Question: question, Subjects: j.weakened})
-	case s.Rules.Has(GateRegression) && !s.reproduced(n) && !s.settled(DecideUntested, Accept, noTest):
+	case s.Rules.Has(GateRegression) && len(s.reproduced()) == 0 && !s.settled(DecideUntested, Accept, noTest):
 		s.ask(n, Decision{Kind: DecideUntested, Question: "The checks pass, but " + noTest + ". Accept it without one?", Subjects: []string{noTest}})
 	default:
 		for _, other := range s.Nodes {
@@ -81,12 +81,12 @@ func (s *step) judge(n *Node) {
 	}
 }
 
-// reproduced reports whether a test fails without the change. A command that the plan
+// reproduced lists the tests that fail without the change. A command that the plan
 // itself made up does not count, since it stays in no suite.
-func (c Case) reproduced(verification *Node) bool {
-	checks := c.ChecksOf(verification)
-	return slices.ContainsFunc(c.Proof.Reproduced, func(test string) bool {
-		return !slices.Contains(checks, named(test)) || slices.Contains(c.Checks, named(test))
+func (c Case) reproduced() []string {
+	checks := c.ChecksOf(c.find(func(n *Node) bool { return n.Kind == Verification }))
+	return slices.DeleteFunc(slices.Clone(c.Proof.Reproduced), func(test string) bool {
+		return slices.Contains(checks, named(test)) && !slices.Contains(c.Checks, named(test))
 	})
 }
 
@@ -204,8 +204,8 @@ func (c Case) proved() string {
 		}
 	}
 	text := strings.Join(sentences, " ")
-	if len(c.Proof.Reproduced) == 0 {
+	if len(c.reproduced()) == 0 {
 		return text + " No test is known to fail without this change."
 	}
-	return text + " Without this change, these fail: " + List(c.Proof.Reproduced, 10) + "."
+	return text + " Without this change, these fail: " + List(c.reproduced(), 10) + "."
 }
