@@ -42,7 +42,7 @@ func TestTasksAsPeopleTypeThem(t *testing.T) {
 		"UTF-16":            wide,
 		"capitals":          swap("estado: en-curso", "Estado: EN CURSO", "titulo", "Título", "alta", "Alta", "Bloqueantes", "BLOQUEANTES:", "[x]", "[X]", "02-store.md", "02-Store.MD"),
 		"decomposed accent": swap("titulo", "ti\u0301tulo"),
-		"spaces":            "\n\n" + swap("\n", " \t\n\n", ": ", " :\u00a0", "Export: CSV", "Export: CSV"),
+		"spaces":            "\n\n" + swap("\n", " \t\n\n", "Export: ", "Export:\u00a0", ": ", " :\u00a0"),
 		"indented":          swap("\n", "\n  "),
 		"quotes, comments":  swap("en-curso", `"en-curso" # since May`, "Export: CSV", "“Export: CSV”", "alta", "'alta'\n# a note\nowner: ops\ntags:\n  - x\nmeta:\n  status: odd"),
 		"folded title":      swap("titulo: Export: CSV", "titulo: >\n  Export:\n  CSV"),
@@ -61,8 +61,8 @@ func TestTasksAsPeopleTypeThem(t *testing.T) {
 	} {
 		r := read(t, "02-b/01-export.md", text, "01-a/02-store.md", free, "01-a/03-old.md", free)
 		task, _ := r.Find("export")
-		got := fmt.Sprint(task.Status, " ", task.Priority, " ", task.Needs(), " ", strings.Join(strings.Fields(strings.ReplaceAll(task.Title, "\u00a0", " ")), ""), r.Problems)
-		if want := "in-progress high [01-a/02-store] Export:CSV[]"; got != want {
+		got := fmt.Sprint(task.Status, " ", task.Priority, " ", task.Needs(), " ", task.Title, r.Problems)
+		if want := "in-progress high [01-a/02-store] Export: CSV[]"; got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)
 		}
 		edited, err := SetStatus([]byte(text), Done)
@@ -158,6 +158,10 @@ func TestReadyTasksRespectTheirBlockers(t *testing.T) {
 			pairs = append(pairs, fmt.Sprintf("01-a/%02d-task.md", i), text)
 		}
 		first := read(t, pairs...)
+		p, left := first.Plan(nil)
+		if stuck := len(first.Problems); len(left) != stuck || len(p.Nodes) != 8-stuck || stuck < 8 && p.Check() != nil {
+			t.Fatalf("the plan %v leaves out %v, and has the problems %v", p, left, p.Check())
+		}
 		for {
 			tasks := read(t, pairs...).Tasks
 			i := slices.IndexFunc(tasks, func(t Task) bool { state, _ := t.Standing(nil); return state == Ready })
@@ -176,6 +180,21 @@ func TestReadyTasksRespectTheirBlockers(t *testing.T) {
 			pairs[2*i+1] = string(edited)
 		}
 	})
+}
+
+func TestAPlanGoesByPriorityAndLeavesOutWhatOthersHold(t *testing.T) {
+	const urgent = "---\nstatus: free\npriority: high\nblockers: "
+	r := read(t, "01-a/1.md", free, "01-a/2.md", free, "01-a/3.md", urgent+"2\n---", "01-a/4.md", free, "01-a/5.md", urgent+"4\n---",
+		"01-a/6.md", "---\nstatus: done\n---", "01-a/一.md", urgent+"6\n---", "01-a/二.md", free)
+	p, left := r.Plan(map[string]*Claim{"01-a/4": {Holder: Holder{Name: "n", Session: "s"}}})
+	var nodes []string
+	for _, n := range p.Nodes {
+		nodes = append(nodes, fmt.Sprint(n.ID, n.Needs))
+	}
+	want := "[01-a-2[] 01-a-3[01-a-2] 01-a[] 01-a-1[] 01-a-4[]] [01-a/4: session s (node n) holds it 01-a/5: it waits for 01-a/4]"
+	if got := fmt.Sprint(nodes, left); got != want || p.Check() != nil {
+		t.Errorf("got %s, want %s; %v", got, want, p.Check())
+	}
 }
 
 func TestAnAddedTaskReadsBack(t *testing.T) {

@@ -94,9 +94,14 @@ func split(lines []line) (front, body []line, at int, cause string) {
 	return nil, lines[1:], lines[0].number, "the front matter does not end: add a line --- after its last key"
 }
 
+// IDOf is the id of the task in that file.
+func IDOf(file string) string {
+	return strings.TrimSuffix(strings.TrimPrefix(file, Folder+"/"), path.Ext(file))
+}
+
 // Parse reads one task. file is its path from the repository's top. Its blockers are not yet looked up.
 func Parse(file string, data []byte) Task {
-	t := Task{ID: strings.TrimSuffix(strings.TrimPrefix(file, Folder+"/"), path.Ext(file)), File: file, Priority: Medium}
+	t := Task{ID: IDOf(file), File: file, Priority: Medium}
 	data, _, _ = transform.Bytes(utf.BOMOverride(encoding.Nop.NewDecoder()), data) // These decoders cannot fail.
 	text := string(data)
 	lines := linesOf(text)
@@ -113,7 +118,7 @@ func Parse(file string, data []byte) Task {
 		t.fault(at, "the front matter has no status (estado): add one of %s", statuses())
 	}
 	heading := t.readBody(body)
-	t.Title = policy.Headline(cmp.Or(t.Title, heading, path.Base(t.ID)), 200)
+	t.Title = strings.Join(strings.Fields(policy.Headline(cmp.Or(t.Title, heading, path.Base(t.ID)), 200)), " ")
 	if len(body) > 0 {
 		t.body = text[body[0].offset:]
 	}
