@@ -10,6 +10,7 @@ import (
 	"github.com/riverqueue/river"
 
 	"keel/policy"
+	"keel/policy/roadmap"
 	"keel/store"
 )
 
@@ -69,11 +70,22 @@ func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.
 		if err := c.load(ctx, task.Session); err != nil {
 			return err
 		}
-		if err := admit(ctx, c.Reader, c.session, c.session.RunOf(task.Run)); err != nil {
+		node := c.session.RunOf(task.Run)
+		if err := admit(ctx, c.Reader, c.session, node); err != nil {
 			return err
+		}
+		if node != nil && node.Task() != "" {
+			if err := w.holdTask(ctx, c, node); errors.Is(err, roadmap.ErrUnavailable) {
+				return c.step(ctx, policy.Event{Kind: policy.Yielded, Run: task.Run, Text: "The " + err.Error() + "."})
+			} else if err != nil {
+				return err
+			}
 		}
 		return c.step(ctx, policy.Event{Kind: policy.Claimed, Run: task.Run, Job: job})
 	})
+	if err == nil && c.session.RunOf(task.Run) == nil {
+		err = policy.ErrStale // The node has yielded its task.
+	}
 	return c.session, err
 }
 

@@ -48,6 +48,8 @@ type Request struct {
 	SkipGate string
 	// Hold has a decision start the first turn.
 	Hold bool
+	// Roadmap makes the plan of the free tasks in TASKS/, and Goal optional.
+	Roadmap bool
 }
 
 // Open starts a session. It finds all that it can find wrong before anything is spent.
@@ -56,9 +58,16 @@ func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Requ
 	if s, seen, err := repeated(ctx, e.Store.Reader, call); seen || err != nil {
 		return s, err
 	}
+	unplanned, err := e.planRoadmap(ctx, &req)
+	if err != nil {
+		return policy.Session{}, err
+	}
 	s, err := e.draft(ctx, by, newID(), req)
 	if err != nil {
 		return s, err
+	}
+	if s.Unplanned = unplanned; req.Roadmap && len(s.Checks) == 0 {
+		return s, errors.New("no check could judge the roadmap's tasks: pass checks, in a workflow and a project that may change files")
 	}
 	var discard func()
 	if s.Attachments, discard, err = e.attach(s.ID, req.Attachments); err != nil {
@@ -97,7 +106,9 @@ func (c *change) begin(ctx context.Context, by policy.Actor, req Request) error 
 func rules(by policy.Actor, req Request, s policy.Session) (policy.Rules, error) {
 	r := s.Workflow.Rules()
 	if req.Plan != nil && !r.Has(policy.GatePlan) {
-		r.Gates = append(r.Gates, policy.GatePlan)
+		if r.Gates = append(r.Gates, policy.GatePlan); req.Roadmap && !req.Hold {
+			req.SkipGate = cmp.Or(req.SkipGate, "the plan is the roadmap that was asked for")
+		}
 	}
 	r.ReadOnly = r.ReadOnly || s.Project.ReadOnly
 	if reason := policy.Headline(req.SkipGate, 300); reason != "" {

@@ -186,3 +186,12 @@ func create(root *os.Root, file roadmap.File) error {
 
 // SideOf is a turn's side of a requirement.
 func (p Party) SideOf(r requirement.Requirement) requirement.Side { return r.SideOf(p.project) }
+
+// awaiting lists the requirements that wait for a turn's project. A second opinion is told none.
+func (e *Engine) awaiting(ctx context.Context, s policy.Session, node *policy.Node) ([]requirement.Requirement, error) {
+	if s.Project.Name == "" || node.Run.Duty != policy.Work || node.Kind == policy.Consultation {
+		return nil, nil
+	}
+	live, err := e.Store.Requirements(ctx, s.Project.Name, true)
+	return slices.DeleteFunc(live, func(r requirement.Requirement) bool { return r.Awaits() != r.SideOf(s.Project.Name) }), err
+}

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"keel/engine/workspace"
@@ -43,7 +45,9 @@ func (t Turn) HasRoadmap() bool { return roadmap.Exists(os.DirFS(t.Dir)) }
 func (t Turn) Writes() bool { return t.Node.Writes() && t.Node.Run.Duty == policy.Work }
 
 // Holder is who the turn claims tasks as.
-func (t Turn) Holder() roadmap.Holder { return roadmap.Holder{Name: t.Node.ID, Session: t.Session.ID} }
+func (t Turn) Holder() roadmap.Holder {
+	return roadmap.Holder{Name: cmp.Or(t.Node.Parent, t.Node.ID), Session: t.Session.ID}
+}
 
 // readRoadmap follows no link out of the folder.
 func readRoadmap(dir string) (*roadmap.Roadmap, error) {
@@ -160,55 +164,53 @@ type claims struct {
 	store.Reader
 	repo    *workspace.Repo
 	rows    map[string]roadmap.Claim
-	keepers map[string]func(roadmap.Task) bool
+	holders map[string][]string
 }
 
 func claimsOf(ctx context.Context, r store.Reader, repo *workspace.Repo) (*claims, error) {
 	rows, err := r.Claims(ctx, repo.CommonDir)
-	return &claims{r, repo, rows, map[string]func(roadmap.Task) bool{}}, err
+	return &claims{r, repo, rows, map[string][]string{}}, err
 }
 
 // Held returns the task's live claim, or nil.
-func (c *claims) Held(ctx context.Context, t roadmap.Task) (*roadmap.Claim, error) {
-	claim, claimed := c.rows[t.ID]
-	switch {
-	case !claimed, claim.Session == "" && !time.Now().Before(claim.Expires):
-		return nil, nil
-	case claim.Session == "":
-		return &claim, nil
-	}
-	if c.keepers[claim.Session] == nil {
-		keeps, err := c.keeper(ctx, claim.Session)
-		if err != nil {
+func (c *claims) Held(ctx context.Context, t roadmap.Task) (live *roadmap.Claim, err error) {
+	claim := c.rows[t.ID]
+	nodes, asked := c.holders[claim.Session]
+	if claim.Session != "" && !asked {
+		if nodes, err = c.holdersIn(ctx, claim.Session); err != nil {
 			return nil, fmt.Errorf("see whether session %s still holds task %s: %w", claim.Session, t.ID, err)
 		}
-		c.keepers[claim.Session] = keeps
+		c.holders[claim.Session] = nodes
 	}
-	if !c.keepers[claim.Session](t) {
-		return nil, nil
+	if time.Now().Before(claim.Expires) || slices.Contains(nodes, claim.Name) {
+		live = &claim
 	}
-	return &claim, nil
+	return live, nil
 }
 
-// keeper says which of its tasks a session still holds: all while it lives, and after that
-// those that it has done, for as long as its branch waits to be merged.
-func (c *claims) keeper(ctx context.Context, session string) (func(roadmap.Task) bool, error) {
-	all, none := func(roadmap.Task) bool { return true }, func(roadmap.Task) bool { return false }
+// holdersIn lists a session's nodes whose claims stand: while it lives, all that are in its graph,
+// and after that those whose finished work is on a branch that waits to be merged.
+func (c *claims) holdersIn(ctx context.Context, session string) (nodes []string, err error) {
 	s, err := c.Session(ctx, session)
-	if err != nil || !s.State().Ended() {
-		return all, err
-	} else if s.Archived {
-		return none, nil
+	if err != nil {
+		return nil, err
 	}
-	if _, err := c.repo.Resolve(ctx, "refs/heads/"+s.Branch); errors.Is(err, workspace.ErrUnknownRef) {
-		return none, nil
+	state := s.State()
+	for _, n := range s.Nodes {
+		finished := n.Landings > 0 || n.Spec == nil && (state == policy.Done || state == policy.Unproven)
+		if finished || !state.Ended() && n.State != policy.NodeDropped {
+			nodes = append(nodes, n.ID)
+		}
 	}
-	// This checkout's own history counts: where it lacks the work, the task still reads as free.
-	if unmerged, err := c.repo.Git(ctx, "rev-list", "-1", s.Head.ID, "--not", "HEAD"); err != nil || len(unmerged) == 0 {
-		return none, err
-	} else if s.State() == policy.Done {
-		return all, nil
+	if !state.Ended() || len(nodes) == 0 {
+		return nodes, nil
 	}
-	files, err := c.repo.Files(ctx, s.Head.ID)
-	return func(t roadmap.Task) bool { return roadmap.ReadTask(files, t.File).Status == roadmap.Done }, err
+	if _, err := c.repo.Resolve(ctx, "refs/heads/"+s.Branch); s.Archived || errors.Is(err, workspace.ErrUnknownRef) {
+		return nil, nil
+	}
+	// It is this checkout's history that counts: where that lacks the work, the task still reads as free.
+	if unmerged, err := c.repo.Git(ctx, "rev-list", "-1", s.Head.ID, "--not", "HEAD"); len(unmerged) == 0 {
+		return nil, err
+	}
+	return nodes, nil
 }

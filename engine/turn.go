@@ -48,8 +48,13 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 		return failed(policy.Crashed, err)
 	}
 	if place.worktree != nil {
-		summary := cmp.Or(declared, event.Result.Outcome, &policy.Outcome{}).Summary
-		if event.Head, err = place.worktree.Checkpoint(context.WithoutCancel(ctx), commitMessage(s, summary)); err != nil {
+		outcome := cmp.Or(declared, event.Result.Outcome, &policy.Outcome{})
+		if node.Task() != "" && outcome.Status == policy.OutcomeDone {
+			if err := markDone(place.dir, node.Task()); err != nil {
+				event = failed(policy.Crashed, fmt.Errorf("set the status in %s: %w", node.Task(), err))
+			}
+		}
+		if event.Head, err = place.worktree.Checkpoint(context.WithoutCancel(ctx), commitMessage(s, outcome.Summary)); err != nil {
 			return failed(policy.NoWorktree, fmt.Errorf("the edits are in %s, but could not be committed: %w", place.dir, err))
 		}
 	}
@@ -104,6 +109,9 @@ func (e *Engine) prompt(ctx context.Context, s policy.Session, node *policy.Node
 		t.Session.Matrix = place.seeds
 	}
 	if t.Guidance, err = e.guidanceFor(ctx, s, agent); err != nil {
+		return sent, err
+	}
+	if t.Requirements, err = e.awaiting(ctx, s, node); err != nil {
 		return sent, err
 	}
 	t.Fresh = node.Conversation.ID == "" || agent.Provider == policy.Manual || !turn.Resumes(agent.Provider)

@@ -39,6 +39,8 @@ const (
 	Revise   = "revise"
 	// Discard drops a revision, and goes on with the approved plan.
 	Discard = "discard"
+	// Skip leaves a roadmap task out, with those that it blocks.
+	Skip = "skip"
 )
 
 // Decision is a question that pauses one node until it is answered.

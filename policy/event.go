@@ -34,6 +34,8 @@ const (
 	Revised EventKind = "revision"
 	// Retried runs a Node again.
 	Retried EventKind = "retry"
+	// Yielded is a Run whose roadmap task could not be claimed. Text says why.
+	Yielded EventKind = "left_out"
 )
 
 // Events that [Step] derives, for the thread.
@@ -48,7 +50,7 @@ const (
 
 // EventKinds lists the kinds that a log can hold.
 func EventKinds() (names []string) {
-	for _, kind := range []EventKind{Said, Answered, Withdrawn, Claimed, Acted, TurnEnded, Proved, Lost, Tidied, Moved, Delivered, Noted, Merged, Revised, Retried, Asked, Found, Ended, Planned, Closed} {
+	for _, kind := range []EventKind{Said, Answered, Withdrawn, Claimed, Acted, TurnEnded, Proved, Lost, Tidied, Moved, Delivered, Noted, Merged, Revised, Retried, Yielded, Asked, Found, Ended, Planned, Closed} {
 		names = append(names, string(kind))
 	}
 	return names

@@ -38,6 +38,9 @@ type Brief struct {
 	LeftOut      int      `json:"left_out,omitempty"`
 	LeftOutFiles []string `json:"left_out_files,omitempty"`
 
+	// Unplanned says which of the roadmap's tasks the session does not take on, and why.
+	Unplanned string `json:"unplanned,omitempty"`
+
 	// TraceID is the session's one trace. TraceParent is the opener's span, as a W3C header.
 	TraceID     string    `json:"trace_id"`
 	TraceParent string    `json:"trace_parent,omitempty"`
@@ -83,6 +86,9 @@ func (s Session) Notices() (notices []string) {
 		if m.Access.Notice != "" && !slices.Contains(notices, m.Access.Notice) {
 			notices = append(notices, m.Access.Notice)
 		}
+	}
+	if s.Unplanned != "" {
+		notices = append(notices, s.Unplanned)
 	}
 	if s.LeftOut > 0 {
 		notices = append(notices, fmt.Sprintf("The session starts from commit %.12s, without the checkout's uncommitted changes to %d files: %s.",

@@ -56,6 +56,8 @@ func (s *step) apply() error {
 		return s.revise()
 	case Retried:
 		return s.retry()
+	case Yielded:
+		return s.yield()
 	case Withdrawn:
 		if s.End == "" {
 			s.end(Cancelled, "Cancelled by the "+string(e.By)+". "+e.Text)

@@ -26,7 +26,9 @@ func (s *step) ask(n *Node, d Decision) {
 			d.Options = append(d.Options, Discard)
 		}
 	default:
-		d.Options = []string{Continue, Stop}
+		if d.Options = []string{Continue, Stop}; n.Task() != "" && n.Planned() && (d.Kind == DecideRetry || d.Kind == DecideRepairs) {
+			d.Options = append(d.Options, Skip)
+		}
 	}
 	d.NeedsPerson = d.NeedsPerson || d.Raise != nil && s.Limits.Permit(Supervisor, s.Limits.Allowance, *d.Raise) != nil
 	n.State = NodePaused
@@ -106,6 +108,9 @@ func (s *step) resume(n *Node, d Decision, a Answer) {
 		return
 	case a.Text == Stop:
 		s.end(GaveUp, fmt.Sprintf("Stopped by the %s at this question: %s", a.By, d.Question))
+		return
+	case a.Text == Skip:
+		s.leaveOut(n)
 		return
 	case a.Text == Accept:
 		s.judge(n)

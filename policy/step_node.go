@@ -115,6 +115,10 @@ func (n *Node) keep(p Proof) {
 func (s *step) judgeNode(n *Node) {
 	n.keep(*s.event.Proof)
 	n.Files = slices.Compact(slices.Sorted(slices.Values(slices.Concat(n.Files, s.event.Files))))
+	if n.Task() != "" && slices.Equal(s.event.Files, []string{n.Task()}) {
+		s.repair(n, finding{text: "The agent declared the task done, but nothing has changed beside the task's own file.", end: GaveUp})
+		return
+	}
 	if f := s.objections(n, *n.Proof, s.Subject(n).Tree); f.text != "" {
 		s.repair(n, f)
 		return

@@ -198,6 +198,7 @@ func (c Case) proved() string {
 		{"Accepted, and failing on the base too", excused},
 		{"Accepted, though it weakens the checks", c.Proof.Weakened},
 		{"Discounted as flaky", flaky},
+		{"Left out", c.tasksLeftOut()},
 	} {
 		if len(except.names) > 0 {
 			sentences = append(sentences, fmt.Sprintf("%s: %s.", except.label, List(except.names, 10)))

@@ -63,6 +63,9 @@ func (w *world) plan() *plan.Plan {
 		} else if w.chance(20) {
 			n.Attempts = []plan.Attempt{{}, {Agent: "auditor"}}
 		}
+		if !n.ReadOnly && w.chance(20) {
+			n.Task = "TASKS/" + n.ID
+		}
 		p.Nodes = append(p.Nodes, n)
 	}
 	return &p
@@ -241,7 +244,9 @@ func (w *world) outcome(n *Node) *Outcome {
 func (w *world) act() bool {
 	var moves []func()
 	for _, n := range w.c.Nodes {
-		if n.Run != nil && n.Run.Started.IsZero() {
+		if n.Run != nil && n.Run.Started.IsZero() && n.Task() != "" && w.chance(15) {
+			moves = append(moves, func() { w.must(Event{Kind: Yielded, Run: n.Run.Number}) })
+		} else if n.Run != nil && n.Run.Started.IsZero() {
 			moves = append(moves, func() { w.must(Event{Kind: Claimed, Run: n.Run.Number, Job: 1}) })
 		} else if n.Run != nil {
 			moves = append(moves, func() { w.finish(n) })

@@ -26,6 +26,13 @@ func valuesOf(ctx context.Context, e *engine.Engine, variable, session string) (
 	if shelf, ok := shelves[variable]; ok {
 		return engine.Names(ctx, e.Store.Reader, shelf)
 	}
+	if variable == "requirement" {
+		live, err := e.Store.Requirements(ctx, "", true)
+		for _, r := range live {
+			values = append(values, r.ID)
+		}
+		return values, err
+	}
 	if variable == "session" {
 		headings, err := e.Store.Headings(ctx, store.Filter{Limit: 1000})
 		for _, h := range headings {

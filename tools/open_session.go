@@ -10,7 +10,7 @@ import (
 
 // OpenIn is the input of open_session.
 type OpenIn struct {
-	Goal string `json:"goal" jsonschema:"maxLength=1000000" jsonschema_description:"What to do, as you would brief a colleague who knows nothing of your conversation."`
+	Goal string `json:"goal,omitempty" jsonschema:"maxLength=1000000" jsonschema_description:"What to do, as you would brief a colleague who knows nothing of your conversation. Required, except with roadmap."`
 	InProject
 	Checks   []string `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that must exit 0 on the result. Default: the project's, else the repository's own tests."`
 	Workflow string   `json:"workflow,omitempty" jsonschema_description:"quick (default: one agent, then the checks). feature, bug and migration plan first, wait for your approval, and add a reviewer. Also review, research, chat, and those in keel://workflows."`
@@ -23,6 +23,7 @@ type OpenIn struct {
 	PlanFile string   `json:"plan_file,omitempty" jsonschema_description:"A PLAN.md to run in place of a planning turn: absolute, or from the repository's top."`
 	SkipGate string   `json:"skip_plan_gate,omitempty" jsonschema_description:"The user's reason for having plans approved unseen. It is recorded."`
 	Hold     bool     `json:"hold,omitempty" jsonschema_description:"Wait for a decision before the first turn."`
+	Roadmap  bool     `json:"roadmap,omitempty" jsonschema_description:"Do every free task of the repository's TASKS/ folder, each judged by the checks."`
 	Files
 	Allowance
 	Idempotent
@@ -76,7 +77,7 @@ func openSession() Tool {
 				return resources.Report{}, err
 			}
 			return c.report(ctx)(c.Engine.Open(ctx, c.By, in.Key, engine.Request{
-				Plan: given, SkipGate: in.SkipGate, Hold: in.Hold,
+				Plan: given, SkipGate: in.SkipGate, Hold: in.Hold, Roadmap: in.Roadmap,
 				Place: place, Goal: in.Goal, Workflow: in.Workflow, Agent: in.Agent, Checks: in.Checks, Base: in.Base,
 				Provider: policy.Provider(in.Provider), Model: in.Model, Effort: in.Effort, Command: in.Command,
 				Attachments: in.attachments(), BudgetUSD: in.BudgetUSD, Turns: in.Turns, Repairs: in.Repairs,

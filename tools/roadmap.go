@@ -41,7 +41,10 @@ func projectTools() []Tool {
 // projectToolsFor leaves out those that have nothing to work on, or that the turn's node does not allow.
 func projectToolsFor(turn engine.Turn) (offered []Tool) {
 	if turn.HasRoadmap() {
-		offered = append(offered, listTasks(), claimTask(), releaseTask())
+		// keel holds the claim of a node that is a task.
+		if offered = append(offered, listTasks()); turn.Node.Task() == "" {
+			offered = append(offered, claimTask(), releaseTask())
+		}
 	}
 	if turn.HasRequirements(context.Background()) {
 		offered = append(offered, listRequirements(), moveRequirement())

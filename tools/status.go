@@ -73,7 +73,7 @@ type ReadOut struct {
 func read() Tool {
 	return define("read", 0,
 		"Read a keel:// resource. keel://sessions/ID, and under it /thread (all that happened; filter with ?node=, ?kind=, ?agent=), /diff, /evidence (failures and output), /receipt, /cost, /plan, /graph, /graph.mmd, /nodes/NODE, "+
-			"/turns/N (exactly what a turn was sent, and its answer). Lists: keel://sessions, decisions, costs, agents, guidance, projects, workflows; add /NAME for one item.",
+			"/turns/N (exactly what a turn was sent, and its answer). Lists: keel://sessions, decisions, costs, agents, guidance, projects, workflows, requirements; add /NAME for one item. keel://projects/NAME/roadmap lists its TASKS/.",
 		func(ctx context.Context, c Call, in ReadIn) (ReadOut, error) {
 			page, err := resources.Read(ctx, c.Engine, in.URI, resources.Query{Cursor: in.Cursor, MaxBytes: in.MaxBytes})
 			out := ReadOut{MIME: page.MIME, Cursor: page.Cursor, Text: page.Text}

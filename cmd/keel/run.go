@@ -22,9 +22,9 @@ func runCommand() *cobra.Command {
 	var in tools.OpenIn
 	var budget float64
 	cmd := &cobra.Command{
-		Use: "run GOAL", Short: "Run one session in this repository, to its end", Args: cobra.MinimumNArgs(1),
+		Use: "run GOAL", Short: "Run one session in this repository, to its end",
 		Long:    "Run one session in this repository, to its end. Ctrl-C cancels it and keeps its edits.\n" + exitCodes,
-		Example: "  keel run \"Fix the off-by-one in the pager\"\n  keel run \"Add CSV export\" --check \"make test\" --budget 5",
+		Example: "  keel run \"Fix the off-by-one in the pager\"\n  keel run \"Add CSV export\" --check \"make test\" --budget 5\n  keel run --roadmap",
 		RunE: action(func(ctx context.Context, a app, args []string) (err error) {
 			if in.Goal = strings.Join(args, " "); a.cmd.Flags().Changed("budget") {
 				in.BudgetUSD = &budget
@@ -56,6 +56,7 @@ func runCommand() *cobra.Command {
 		}),
 	}
 	flags := cmd.Flags()
+	flags.BoolVar(&in.Roadmap, "roadmap", false, "do the free tasks in TASKS/; GOAL is then optional")
 	flags.StringVar(&in.Provider, "provider", "", "claude, codex or custom (default: the first CLI found)")
 	flags.StringVar(&in.Command, "command", "", "the custom provider's shell command, which reads the prompt on stdin")
 	flags.StringArrayVar(&in.Checks, "check", nil, "a shell command that must pass, in place of the detected tests; may repeat")

@@ -14,6 +14,7 @@ import (
 	"text/template"
 
 	"keel/policy"
+	"keel/policy/requirement"
 )
 
 //go:embed templates/*.md
@@ -45,6 +46,8 @@ type Turn struct {
 	History []policy.Event
 	// SetupError says why the worktree lacks its dependencies, if it does.
 	SetupError string
+	// Requirements wait for the project. They change, so they go in the message.
+	Requirements []requirement.Requirement
 }
 
 // Prompt is what a turn is sent.
@@ -90,6 +93,9 @@ func Build(t Turn) (Prompt, error) {
 		if len(parts) == 0 {
 			add(policy.Input{Kind: policy.InputContinue})
 		}
+	}
+	if len(t.Requirements) > 0 {
+		parts = append(parts, render("requirements", t))
 	}
 	if t.SetupError != "" {
 		parts = append(parts, render("setup", t))

@@ -48,6 +48,9 @@ func TestTwoProjectsTurnsSettleARequirement(t *testing.T) {
 	docs.Refused("list_requirements", tools.ListRequirementsIn{Requirement: id}, "not found")
 
 	session, api, end := asTurn(w, c, jobIn("api"), "api", putRight)
+	sent := c.Turn(session, 1)
+	kt.Contains(t, sent.Prompt, id+", from web to api, is open", "````text\nPage the ``` list\n````")
+	kt.Equal(t, "a requirement in the system prompt", strings.Contains(sent.System, id), false)
 	now := kt.Call[tools.ListRequirementsOut](web, "list_requirements", tools.ListRequirementsIn{Requirement: id}).One.TargetNow
 	kt.Contains(t, fmt.Sprint(now.Items), session, "Be api", "turn 1")
 	kt.Equal(t, "the task", kt.Call[tools.RequirementOut](api, "move_requirement", moving(id, requirement.MakeTask, "")).Task, "90-requirements/01-page-the-list")

@@ -182,3 +182,91 @@ func TestFiveHundredWordyTasksArePaged(t *testing.T) {
 	kt.Contains(t, c.Read("keel://projects/big/roadmap/01-g/599%20tarea%20%C3%B1"), "word 400 end-of-599")
 	kt.Equal(t, "problems listed", strings.Count(c.Read("keel://projects/big/roadmap/problems"), "names no task"), 500)
 }
+
+// taskAgent runs script with its task's name in $t, and logs each turn in the world's file turns.
+func taskAgent(w *kt.World, script string) string {
+	return w.Agent(`t=$(sed -n 's|.*Read the file "TASKS/01-g/\(.*\)\.md".*|\1|p' "$PROMPT" | head -1); echo $t >>"$W/turns"; ` + script)
+}
+
+const doTask = `ls *.out >"$t.out" 2>&1; finish "Did $t"`
+
+func throughRoadmap(agent string) tools.OpenIn {
+	return tools.OpenIn{Roadmap: true, Command: agent, Checks: []string{"test ! -e broken"}}
+}
+
+func TestASessionWorksThroughTheRoadmap(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, withTasks+`task 01-a media; task 02-b baja; task 03-c alta 02-b; task 04-held alta; task 05-e alta 04-held`)
+	w.Env = append(w.Env, "KEEL_LIMITS_PARALLEL_PER_SESSION=1")
+	run := []string{"run", "--roadmap", "--command", taskAgent(w, doTask)}
+	exits(w, 1, run, "no check could judge")
+	run = append(run, "--check", "test ! -e broken")
+	exits(w, 0, strings.Fields("roadmap claim 04-held --as me"))
+	r := kt.JSON[resources.Report](w, 0, run...)
+	kt.Equal(t, "the first task", w.Sh("head -1 "+w.Dir+"/turns"), "02-b")
+	kt.Equal(t, "the turns", r.Turns, 3)
+	kt.Contains(t, w.Sh("git show "+r.Branch+":03-c.out"), "02-b.out")
+	for _, name := range []string{"01-a", "02-b", "03-c"} {
+		kt.Equal(t, "the commit of "+name, w.Sh("git log --format=%s --name-only --full-diff "+r.Branch+" -- "+name+".out"), "Make "+name+"\n\n"+name+".out\nTASKS/01-g/"+name+".md")
+	}
+	kt.Equal(t, "before the merge", taskStates(w), "01-a:claimed 02-b:claimed 03-c:claimed 04-held:claimed 05-e:waiting")
+	exits(w, 1, run, "no task that is free to do", "session "+r.Session)
+
+	before := w.Sh("cat TASKS/01-g/03-c.md")
+	w.Sh("git merge -q " + r.Branch)
+	kt.Equal(t, "the task's file", w.Sh("cat TASKS/01-g/03-c.md"), strings.Replace(before, "libre", "hecho", 1))
+	kt.Equal(t, "after the merge", taskStates(w), "01-a:done 02-b:done 03-c:done 04-held:claimed 05-e:waiting")
+}
+
+func TestTwoSessionsDoEachTaskOnce(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, withTasks+`task 01-a alta; task 02-b media; task 03-c media 02-b; task 04-d baja; task 05-e baja`)
+	w.Env = append(w.Env, "KEEL_LIMITS_PARALLEL_PER_SESSION=1")
+	c, first, second := w.Connect(), w.Gate("01-a"), w.Gate("02-b")
+	in := throughRoadmap(taskAgent(w, `case $t in 01-a|02-b) hold $t;; esac; `+doTask))
+	one := c.Open(in)
+	first.Reached()
+	two := c.Open(in)
+	second.Reached()
+	first.Open()
+	kt.Contains(t, c.Await(one, policy.Done).Reason, "Left out: TASKS/01-g/02-b.md, TASKS/01-g/03-c.md")
+	kt.Contains(t, c.Thread(one), "session "+two+" (node 01-g-02-b) holds it")
+	second.Open()
+	w.Sh("git merge -q " + c.Status(one).Branch + "; git merge -q --no-edit " + c.Await(two, policy.Done).Branch)
+	kt.Equal(t, "the turns", w.Sh("sort "+w.Dir+"/turns | xargs"), "01-a 02-b 03-c 04-d 05-e")
+	kt.Equal(t, "the tasks", taskStates(w), "01-a:done 02-b:done 03-c:done 04-d:done 05-e:done")
+}
+
+func TestATaskThatIsNotDoneIsNotMarkedDone(t *testing.T) {
+	w, c := start(t, withTasks+`task 01-idle alta; task 02-b alta 01-idle; task 03-broken media; task 04-d baja`)
+	id := c.Open(throughRoadmap(taskAgent(w, `case $t in 01-idle) finish;; 03-broken) touch broken; finish;; *) `+doTask+`;; esac`)))
+	for range 2 {
+		r := c.Await(id, policy.Waiting)
+		kt.Contains(t, r.Question.Question, "is stuck")
+		c.Answer(r, policy.Skip)
+	}
+	branch := c.Await(id, policy.Done).Branch
+	kt.Contains(t, c.Thread(id), "nothing has changed beside the task's own file")
+	kt.Equal(t, "the change", w.Sh("git diff --name-only main "+branch+" | xargs"), "04-d.out TASKS/01-g/04-d.md")
+	kt.Equal(t, "the tasks", taskStates(w), "01-idle:ready 02-b:waiting 03-broken:ready 04-d:claimed")
+}
+
+func TestARoadmapSessionKeepsToItsLimitAndToWhatItLanded(t *testing.T) {
+	w, c := start(t, withTasks+`task 01-a alta; task 02-b alta 01-a`)
+	in := throughRoadmap(taskAgent(w, doTask))
+	in.Turns = new(1)
+	id := c.Open(in)
+	c.Answer(c.Await(id, policy.Waiting), policy.Stop)
+	kt.Equal(t, "the turns", c.Await(id, policy.GaveUp).Turns, 1)
+	kt.Equal(t, "the tasks", taskStates(w), "01-a:claimed 02-b:waiting")
+}
+
+func TestASessionWhoseTasksWereAllTakenIsNotDone(t *testing.T) {
+	w, c := start(t, withTasks+`task 01-a alta`)
+	in := throughRoadmap(taskAgent(w, doTask))
+	in.Hold = true
+	id := c.Open(in)
+	exits(w, 0, strings.Fields("roadmap claim"))
+	c.Answer(c.Await(id, policy.Waiting), policy.Approve)
+	kt.Equal(t, "the turns", c.Await(id, policy.Cancelled).Turns, 0)
+}
