@@ -148,6 +148,8 @@ func (p Party) makeTask(ctx context.Context, reader store.Reader, r requirement.
 		target, err := Get[policy.Project](ctx, reader, r.Target)
 		if dir = target.Path; err != nil {
 			return "", err
+		} else if target.ReadOnly {
+			return "", fmt.Errorf("project %s is read-only, so keel adds no task to it: write the task there yourself", r.Target)
 		}
 	}
 	existing, err := readRoadmap(dir)

@@ -111,19 +111,42 @@ func (e *Engine) holdTask(ctx context.Context, c *change, node *policy.Node) err
 	return c.PutClaim(ctx, repo.CommonDir, claim)
 }
 
-// markDone sets a task's status in a node's worktree, so that the tree that is proved is the one that lands.
-// A file that the agent has moved away has left the roadmap.
-func markDone(dir, file string) error {
+// markDone sets a task's status in its node's worktree, so that the tree that is proved is the one that lands.
+// Any other task that the agent called done is set back, since nothing has judged it.
+func (e *Engine) markDone(ctx context.Context, s policy.Session, node *policy.Node, dir string) error {
+	repo, err := e.repoOf(ctx, s)
+	if err != nil {
+		return err
+	}
+	before, err := roadmapAt(ctx, repo, node.Start.ID)
+	if errors.Is(err, roadmap.ErrNone) {
+		return nil
+	} else if err != nil {
+		return err
+	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
+	for _, t := range before.Tasks {
+		if t.File == node.Task() {
+			err = setStatus(root, t.File, roadmap.Done)
+		} else if t.Status != roadmap.Done && t.Status != "" && roadmap.ReadTask(root.FS(), t.File).Status == roadmap.Done {
+			err = setStatus(root, t.File, t.Status)
+		}
+		// A file that the agent has moved away has left the roadmap.
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("set the status in %s: %w", t.File, err)
+		}
+	}
+	return nil
+}
+
+func setStatus(root *os.Root, file string, status roadmap.Status) error {
 	data, err := root.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err == nil {
-		data, err = roadmap.SetStatus(data, roadmap.Done)
+	if err == nil {
+		data, err = roadmap.SetStatus(data, status)
 	}
 	if err != nil {
 		return err

@@ -50,8 +50,8 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 	if place.worktree != nil {
 		outcome := cmp.Or(declared, event.Result.Outcome, &policy.Outcome{})
 		if node.Task() != "" && outcome.Status == policy.OutcomeDone {
-			if err := markDone(place.dir, node.Task()); err != nil {
-				event = failed(policy.Crashed, fmt.Errorf("set the status in %s: %w", node.Task(), err))
+			if err := e.markDone(context.WithoutCancel(ctx), s, node, place.dir); err != nil {
+				event = failed(policy.Crashed, err)
 			}
 		}
 		if event.Head, err = place.worktree.Checkpoint(context.WithoutCancel(ctx), commitMessage(s, outcome.Summary)); err != nil {

@@ -239,7 +239,7 @@ func TestTwoSessionsDoEachTaskOnce(t *testing.T) {
 
 func TestATaskThatIsNotDoneIsNotMarkedDone(t *testing.T) {
 	w, c := start(t, withTasks+`task 01-idle alta; task 02-b alta 01-idle; task 03-broken media; task 04-d baja`)
-	id := c.Open(throughRoadmap(taskAgent(w, `case $t in 01-idle) finish;; 03-broken) touch broken; finish;; *) `+doTask+`;; esac`)))
+	id := c.Open(throughRoadmap(taskAgent(w, `case $t in 01-idle) finish;; 03-broken) touch broken; finish;; *) sed s/libre/hecho/ TASKS/01-g/02-b.md >x; mv x TASKS/01-g/02-b.md; `+doTask+`;; esac`)))
 	for range 2 {
 		r := c.Await(id, policy.Waiting)
 		kt.Contains(t, r.Question.Question, "is stuck")
