@@ -1,0 +1,50 @@
+package policy
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"keel/policy/plan"
+)
+
+func TestParallelTurnsShareTheBudget(t *testing.T) {
+	allowance := Allowance{BudgetUSD: 6, Turns: 50, Tokens: 6000}
+	c := Case{Roster: []Seat{{Handle: "coder"}}, Rules: Rules{Gates: []Gate{GatePlan}, SkipGate: "test"}, Limits: Limits{Allowance: allowance, Ceiling: allowance, Parallel: 16}}
+	c.Nodes, _ = c.Rules.Graph(Code, "coder", "Do it")
+	p := plan.Plan{Objective: "Do it"}
+	for _, id := range []string{"a", "b", "c"} {
+		p.Nodes = append(p.Nodes, plan.Node{ID: id, Title: id, Verify: []string{"true"}, Contract: &plan.Contract{Shape: "any"}})
+	}
+	send := func(e Event) {
+		t.Helper()
+		var err error
+		e.At = time.Unix(1, 0)
+		if c, _, err = Step(c, e); err != nil {
+			t.Fatal(err)
+		}
+	}
+	shares := func() (text string) {
+		for _, n := range c.Nodes {
+			if n.Run != nil {
+				text = fmt.Sprintf("%s %s:%g/%d", text, n.ID, n.Run.BudgetUSD, n.Run.Tokens)
+			}
+		}
+		return text
+	}
+	send(Event{Kind: Said, Input: &Input{Kind: InputGoal}, Plan: &p})
+	for run := range 3 {
+		send(Event{Kind: Claimed, Run: run + 1})
+	}
+	if got := shares(); got != " a:2/2000 b:2/2000 c:2/2000" {
+		t.Errorf("the shares are%s", got)
+	}
+
+	// One that ends cheaply leaves more for one that ran out, and nobody is asked.
+	send(Event{Kind: TurnEnded, Run: 1, Result: &TurnResult{Ending: Completed, Usage: Usage{CostUSD: 0.5}, Outcome: &Outcome{Status: OutcomeNeedsUser}}})
+	send(Event{Kind: TurnEnded, Run: 2, Result: &TurnResult{Ending: OverBudget, Usage: Usage{CostUSD: 2}}})
+	send(Event{Kind: Claimed, Run: 4})
+	if got := shares(); got != " b:0.75/2000 c:2/2000" || len(c.Pending()) != 1 {
+		t.Errorf("the shares are%s, with %d decisions", got, len(c.Pending()))
+	}
+}
