@@ -145,16 +145,18 @@ func (d Desk) Release(ctx context.Context, task string, by roadmap.Holder) (id s
 			return err
 		}
 		id = t.ID
-		if held, err := b.Held(ctx, t); err != nil {
+		switch held, err := b.Held(ctx, t); {
+		case err != nil:
 			return err
-		} else if held != nil && held.Session != "" && held.Holder != by {
-			return fmt.Errorf("%s holds task %s until its work is merged or given up: cancel the session if it runs, and else delete its branch", held.Holder, id)
-		} else if held != nil && held.Holder != by {
-			return fmt.Errorf("%s holds task %s until %s, and only its holder releases it", held.Holder, id, held.Expires.Format(time.RFC3339))
-		} else if b.rows[id].Holder != by {
+		case b.rows[id].Holder == by:
+			return tx.DeleteClaim(ctx, d.repo.CommonDir, id)
+		case held == nil:
 			return nil
+		case held.Session != "":
+			return fmt.Errorf("%s holds task %s until its work is merged or given up: cancel the session if it runs, and else delete its branch", held.Holder, id)
+		default:
+			return fmt.Errorf("%s holds task %s until %s, and only its holder releases it", held.Holder, id, held.Expires.Format(time.RFC3339))
 		}
-		return tx.DeleteClaim(ctx, d.repo.CommonDir, id)
 	})
 	return id, err
 }

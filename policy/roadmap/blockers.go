@@ -2,7 +2,6 @@ package roadmap
 
 import (
 	"cmp"
-	"net/url"
 	"strings"
 
 	"keel/policy"
@@ -126,8 +125,7 @@ func (t *Task) addBlocker(number int, item string) {
 	}
 	if _, target, isLink := strings.Cut(names, "]("); isLink {
 		target, names, _ = strings.Cut(target, ")")
-		plain, _ := url.PathUnescape(target)
-		names = cmp.Or(plain, target) + names
+		names = strings.ReplaceAll(target, "%20", " ") + names
 	}
 	if saysNone(names) {
 		return

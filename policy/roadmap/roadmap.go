@@ -20,8 +20,9 @@ import (
 const (
 	// Folder holds the roadmap, at the top of a repository.
 	Folder = "TASKS"
-	// MaxTasks and MaxFileBytes bound a roadmap.
-	MaxTasks     = 10_000
+	// MaxTasks bounds a roadmap.
+	MaxTasks = 10_000
+	// MaxFileBytes bounds a task.
 	MaxFileBytes = 256 << 10
 )
 

@@ -151,11 +151,11 @@ func TestReadyTasksRespectTheirBlockers(t *testing.T) {
 		needs := rapid.SliceOfN(rapid.SliceOfN(rapid.IntRange(0, 7), 0, 2), 8, 8).Draw(t, "needs")
 		var pairs []string
 		for i, blockers := range needs {
-			text := free + "## Blockers\n"
+			text := []byte(free + "## Blockers\n")
 			for _, blocker := range blockers {
-				text += fmt.Sprintf("- [ ] %02d-task.md\n", blocker)
+				text = fmt.Appendf(text, "- [ ] %02d-task.md\n", blocker)
 			}
-			pairs = append(pairs, fmt.Sprintf("01-a/%02d-task.md", i), text)
+			pairs = append(pairs, fmt.Sprintf("01-a/%02d-task.md", i), string(text))
 		}
 		first := read(t, pairs...)
 		p, left := first.Plan(nil)

@@ -52,7 +52,7 @@ func keys() vocabulary {
 		{"status", "estado", "state"},
 		{"title", "titulo"},
 		{"priority", "prioridad"},
-		{"blockers", "bloqueantes", "blocker", "bloqueante", "blocked-by", "bloqueado-por", "bloqueada-por", "depends-on", "depende-de", "dependencies", "dependencias"},
+		{"blockers", "bloqueantes", "blocker", "bloqueante", "blocked-by", "bloqueado-por", "bloqueada-por", "depends-on", "depende-de", "dependencies", "dependencias"}, //nolint:misspell // It is Spanish.
 	}
 }
 

@@ -34,7 +34,7 @@ func moving(id string, action requirement.Action, note string) tools.MoveIn {
 func TestTwoProjectsTurnsSettleARequirement(t *testing.T) {
 	w, c := start(t, wrongFile)
 	withProjects(w, c, "web", "docs")
-	_, web, _ := asTurn(w, c, jobIn("web"), "web", putRight)
+	_, web, _ := asTurn(w, c, jobIn("web"), "web")
 	kt.Equal(t, "the tools", offers(web, "task", "requirement"), "list_requirements move_requirement")
 	kt.Contains(t, web.Do("list_requirements", `{}`), `"other_projects":["api","docs"]`)
 	ask := tools.MoveIn{Action: requirement.Open, Asking: tools.Asking{Target: "api", Title: "Page the ``` list", Details: "```\n## Blockers\n- [ ] none-such"}}
@@ -43,11 +43,11 @@ func TestTwoProjectsTurnsSettleARequirement(t *testing.T) {
 	web.Refused("move_requirement", moving(id, "viable", "Easy"), "only the target")
 	web.Refused("move_requirement", `{"action": "take", "side": "target", "requirement": "`+id+`"}`, "side")
 
-	_, docs, _ := asTurn(w, c, jobIn("docs"), "docs", putRight)
+	_, docs, _ := asTurn(w, c, jobIn("docs"), "docs")
 	docs.Refused("move_requirement", moving(id, requirement.Cancel, ""), "not found")
 	docs.Refused("list_requirements", tools.ListRequirementsIn{Requirement: id}, "not found")
 
-	session, api, end := asTurn(w, c, jobIn("api"), "api", putRight)
+	session, api, end := asTurn(w, c, jobIn("api"), "api")
 	sent := c.Turn(session, 1)
 	kt.Contains(t, sent.Prompt, id+", from web to api, is open", "````text\nPage the ``` list\n````")
 	kt.Equal(t, "a requirement in the system prompt", strings.Contains(sent.System, id), false)

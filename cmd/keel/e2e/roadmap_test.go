@@ -27,11 +27,11 @@ const withTasks = `mkdir -p TASKS/01-g; touch TASKS/README.md TASKS/01-g/README.
 task() { printf -- '---\r\nestado: libre\r\ntitulo: Make %s\r\nprioridad: %s\r\n---\r\n## Bloqueantes\r\n- [ ] %s\r\n' "$1" "$2" "$3" >"TASKS/01-g/$1.md"; }
 `
 
-// asTurn opens a session, and connects to its first turn's own tools. end lets the turn run its script.
-func asTurn(w *kt.World, c *kt.Client, in tools.OpenIn, name, script string) (session string, turn *kt.Client, end func()) {
+// asTurn opens a session, and connects to its first turn's own tools. end lets the turn put the answer right.
+func asTurn(w *kt.World, c *kt.Client, in tools.OpenIn, name string) (session string, turn *kt.Client, end func()) {
 	w.T.Helper()
 	gate := w.Gate(name)
-	in.Goal, in.Command = "Be "+name, w.Agent(`cp "$KEEL_MCP_CONFIG" "$W/`+name+`.json"; hold `+name+"; "+script, script)
+	in.Goal, in.Command = "Be "+name, w.Agent(`cp "$KEEL_MCP_CONFIG" "$W/`+name+`.json"; hold `+name+"; "+putRight, putRight)
 	session = c.Open(in)
 	gate.Reached()
 	text, _ := os.ReadFile(filepath.Join(w.Dir, name+".json"))
@@ -135,10 +135,10 @@ func TestClaimsFromTheCommandLine(t *testing.T) {
 
 func TestASessionsClaimLivesAsLongAsItsWork(t *testing.T) {
 	w, c := start(t, withTasks+wrongFile+`; task 01-a media; task 02-b media; task 03-c media`)
-	first, turn, end := asTurn(w, c, job(""), "first", putRight)
+	first, turn, end := asTurn(w, c, job(""), "first")
 	kt.Equal(t, "the tools", offers(turn, "task", "requirement"), "claim_task list_tasks release_task")
 	turn.Do("claim_task", tools.ClaimIn{})
-	second, other, _ := asTurn(w, c, job(""), "second", putRight)
+	second, other, _ := asTurn(w, c, job(""), "second")
 	other.Refused("claim_task", tools.ClaimIn{Task: "01-a"}, "session "+first)
 	other.Refused("release_task", tools.TaskIn{Task: "01-a"}, "session "+first)
 	other.Do("claim_task", tools.ClaimIn{Task: "02-b"})
