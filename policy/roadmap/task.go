@@ -146,11 +146,12 @@ func (t *Task) readFront(front []line) map[string]int {
 		name, value, isPair := strings.Cut(text, ":")
 		// What is nested under a key belongs to it, but a line that is merely out of step does not.
 		if nested := len(indentOf(l.text)) > len(indent); isItem || nested && (key == "" || keys().meaning(name) == "" || !isPair) {
-			if key == "blockers" {
+			switch key {
+			case "blockers":
 				t.addBlocker(l.number, item)
-			} else if key == "title" {
+			case "title":
 				t.Title = trim(strings.Trim(t.Title, ">|-") + " " + text)
-			} else if key != "" {
+			case "status", "priority":
 				t.fault(l.number, "%s takes one word, on its own line", key)
 			}
 			continue
