@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -24,11 +25,12 @@ func (s samples) at(share float64) float64 {
 
 func (s samples) report(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(s.at(0.1), "p10-ms")
 	b.ReportMetric(s.at(0.5), "p50-ms")
 	b.ReportMetric(s.at(0.9), "p90-ms")
 }
 
-type footprint struct{ start, memory samples }
+type footprint struct{ start, memory, private samples }
 
 func (f *footprint) measure(b *testing.B, server *exec.Cmd) {
 	started := time.Now()
@@ -39,6 +41,7 @@ func (f *footprint) measure(b *testing.B, server *exec.Cmd) {
 		b.Fatalf("no tools in %+v", list)
 	}
 	f.memory = append(f.memory, residentMB(b, server.Process.Pid))
+	f.private = append(f.private, privateMB(server.Process.Pid))
 	_ = server.Process.Kill()
 	_ = p.Close()
 }
@@ -49,6 +52,14 @@ func residentMB(b *testing.B, pid int) float64 {
 	if err != nil {
 		b.Fatal(err)
 	}
+	return kb / 1024
+}
+
+// privateMB leaves out the program's own file, which all its processes share. It is 0 where there is no /proc.
+func privateMB(pid int) (kb float64) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "RssAnon:")
+	_, _ = fmt.Sscan(rest, &kb)
 	return kb / 1024
 }
 
@@ -67,9 +78,11 @@ func BenchmarkStart(b *testing.B) {
 	}
 	keel.start.report(b)
 	b.ReportMetric(keel.memory.at(0.5), "MB")
+	b.ReportMetric(keel.private.at(0.5), "private-MB")
 	if len(peerArgs) > 0 {
 		b.ReportMetric(peer.start.at(0.5), "peer-p50-ms")
 		b.ReportMetric(peer.memory.at(0.5), "peer-MB")
+		b.ReportMetric(peer.private.at(0.5), "peer-private-MB")
 		b.ReportMetric(peer.start.at(0.5)/keel.start.at(0.5), "x-faster")
 	}
 }

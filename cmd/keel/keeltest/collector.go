@@ -1,16 +1,12 @@
 package keeltest
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
 	"slices"
-	"strconv"
 	"sync"
-	"time"
 
 	collectmetrics "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
 	collecttrace "go.opentelemetry.io/proto/otlp/collector/trace/v1"
@@ -88,22 +84,8 @@ func overHTTP[In, Out any](export func(context.Context, *In) (Out, error)) http.
 
 // Received stops the world's workers, which makes them flush, and returns all that has come.
 func (c *Collector) Received() ([]*trace.ResourceSpans, []*metrics.ResourceMetrics) {
-	workers := c.w.Workers()
-	c.w.stopWorkers()
-	awaitExit(workers)
+	c.w.StopWorkers()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Clone(c.spans), slices.Clone(c.metrics)
-}
-
-// awaitExit is for processes that are not the test's children. A worker flushes after it has let go of its lock.
-func awaitExit(pids []int) {
-	for _, pid := range pids {
-		for tick := time.Tick(10 * time.Millisecond); ; <-tick {
-			state, _ := exec.Command("ps", "-o", "stat=", "-p", strconv.Itoa(pid)).Output()
-			if len(state) == 0 || bytes.Contains(state, []byte("Z")) {
-				break
-			}
-		}
-	}
 }

@@ -1,11 +1,14 @@
 package keeltest
 
 import (
+	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"keel/policy"
 	"keel/turn/modeltest"
@@ -48,4 +51,19 @@ func NPM(t testing.TB, name string) string {
 		t.Skipf("needs %s: set KEEL_TEST_NPM to an npm prefix that holds it", name)
 	}
 	return path
+}
+
+// StopWorkers ends the world's workers, and returns when they have exited.
+func (w *World) StopWorkers() {
+	pids := w.Workers()
+	w.stopWorkers()
+	// A worker flushes its telemetry after it has let go of its lock, and it is no child of the test's.
+	for _, pid := range pids {
+		for tick := time.Tick(10 * time.Millisecond); ; <-tick {
+			state, _ := exec.Command("ps", "-o", "stat=", "-p", strconv.Itoa(pid)).Output()
+			if len(state) == 0 || bytes.Contains(state, []byte("Z")) {
+				break
+			}
+		}
+	}
 }

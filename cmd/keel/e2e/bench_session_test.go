@@ -1,0 +1,240 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	kt "keel/cmd/keel/keeltest"
+	"keel/policy"
+	"keel/resources"
+	"keel/tools"
+)
+
+// size is how much a world holds: files in its repository, past sessions, and turns in the longest of them.
+type size struct{ files, sessions, turns int }
+
+func eachSize(b *testing.B, run func(b *testing.B, w *kt.World, s size)) {
+	for _, times := range []int{1, 10} {
+		b.Run(fmt.Sprintf("x%d", times), func(b *testing.B) {
+			s := size{1000 * times, 50 * times, 10 * times}
+			w := kt.New(b, fmt.Sprintf(`for d in $(seq %d); do mkdir d$d; for f in $(seq 50); do echo $d $f >d$d/f$f.txt; done; done`, s.files/50))
+			w.Env = append(w.Env, "KEEL_LIMITS_TURNS=1000000")
+			run(b, w, s)
+		})
+	}
+}
+
+// declaring is an agent that does next to nothing.
+func declaring(status string) string {
+	return "echo $$ >pid; printf '```keel-outcome\\nstatus: " + status + "\\nquestion: Why?\\n```\\n'"
+}
+
+func chat() tools.OpenIn {
+	return tools.OpenIn{Goal: "Say hello", Workflow: "chat", Command: "echo hello"}
+}
+
+// gitLog has git record when each of its processes ends, and how long it ran.
+type gitLog string
+
+func logGit(w *kt.World) gitLog {
+	path := filepath.Join(w.Dir, "git-trace")
+	w.Env = append(w.Env, "GIT_CONFIG_GLOBAL="+w.Write("gitconfig", "[trace2]\neventTarget = "+path+"\neventNesting = 1"))
+	return gitLog(path)
+}
+
+// within returns the time that git ran between two moments. It misses the start of each process, up to git's main.
+func (path gitLog) within(b *testing.B) func(from, to time.Time) (time.Duration, int) {
+	type event struct {
+		Event, SID string
+		Time       time.Time
+		Seconds    float64 `json:"t_abs"`
+	}
+	var exits []event
+	data, err := os.ReadFile(string(path))
+	must(b, err)
+	for line := range strings.Lines(string(data)) {
+		var e event
+		if json.Unmarshal([]byte(line), &e) == nil && e.Event == "atexit" && !strings.Contains(e.SID, "/") {
+			exits = append(exits, e)
+		}
+	}
+	return func(from, to time.Time) (total time.Duration, processes int) {
+		for _, e := range exits {
+			if e.Time.After(from) && e.Time.Before(to) {
+				total, from, processes = total+min(time.Duration(e.Seconds*float64(time.Second)), e.Time.Sub(from)), e.Time, processes+1
+			}
+		}
+		return total, processes
+	}
+}
+
+// cpuTime is what a process has used itself, without its children. It is 0 where there is no /proc.
+func cpuTime(pid int) (total time.Duration) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+	for _, path := range threads {
+		var used time.Duration
+		stat, _ := os.ReadFile(path)
+		_, _ = fmt.Sscan(string(stat), &used)
+		total += used
+	}
+	return total
+}
+
+// runTurns has a session take that many turns, each of which edits a file, and end as done.
+func runTurns(c *kt.Client, turns int) string {
+	id := c.Open(tools.OpenIn{Checks: []string{"true"}, Command: fmt.Sprintf(
+		"echo >>turns; if [ $(wc -l <turns) -lt %d ]; then %s; else %s; fi", turns, declaring("in_progress"), declaring("done"))})
+	c.Await(id, policy.Done)
+	return id
+}
+
+// BenchmarkTurn runs from one turn's exit to the next one's spawn, and reports that less git's time.
+func BenchmarkTurn(b *testing.B) {
+	eachSize(b, func(b *testing.B, w *kt.World, s size) {
+		git, c := logGit(w), w.Connect()
+		c.Await(c.Open(chat()), policy.Done)
+		worker := w.Workers()[0]
+		var own, inGit, cpu samples
+		for b.Loop() {
+			before := cpuTime(worker)
+			id := runTurns(c, s.turns)
+			cpu.add((cpuTime(worker) - before) / time.Duration(s.turns))
+			within := git.within(b)
+			for turn := 1; turn < s.turns; turn++ {
+				last, next := c.Turn(id, turn).Result, c.Turn(id, turn+1).Result
+				exit := last.Spawned.Add(last.Duration)
+				spent, processes := within(exit, next.Spawned)
+				own.add(next.Spawned.Sub(exit) - spent)
+				inGit.add(spent)
+				b.ReportMetric(float64(processes), "gits")
+			}
+		}
+		own.report(b)
+		b.ReportMetric(inGit.at(0.5), "git-ms")
+		b.ReportMetric(cpu.at(0.5), "worker-cpu-ms")
+	})
+}
+
+// BenchmarkAnswer runs from the client's call of answer_decision to the agent's spawn.
+func BenchmarkAnswer(b *testing.B) {
+	eachSize(b, func(b *testing.B, w *kt.World, _ size) {
+		for _, worker := range []string{"live", "exited"} {
+			b.Run(worker, func(b *testing.B) {
+				var times samples
+				c := w.Connect()
+				r := c.Await(c.Open(tools.OpenIn{Command: declaring("needs_user")}), policy.Waiting)
+				for b.Loop() {
+					if worker == "exited" {
+						w.StopWorkers()
+						must(b, c.Close())
+						c = w.Connect() // The old one would take the worker that it has just started to be on its way.
+						c.Status(r.Session)
+					}
+					answered := time.Now()
+					c.Answer(r, "Go on")
+					r = c.Await(r.Session, policy.Waiting)
+					times.add(c.Turn(r.Session, r.Turns).Result.Spawned.Sub(answered))
+				}
+				times.report(b)
+			})
+		}
+	})
+}
+
+// BenchmarkWake runs from an event's time in the worker to the answer to wait in another process's client.
+func BenchmarkWake(b *testing.B) {
+	eachSize(b, func(b *testing.B, w *kt.World, s size) {
+		c, p := w.Connect(), kt.StartPipe(b, w.Command("serve"))
+		defer p.Close()
+		fill(c, s.sessions)
+		r := c.Await(c.Open(tools.OpenIn{Command: "sleep 0.03; " + declaring("needs_user")}), policy.Waiting)
+		var woken []time.Time
+		for b.Loop() {
+			c.Answer(r, "Go on")
+			p.Call("tools/call", `{"name": "wait", "arguments": {"session": "`+r.Session+`"}}`)
+			woken, r = append(woken, time.Now()), c.Status(r.Session)
+		}
+		var asked []time.Time
+		for pages := json.NewDecoder(strings.NewReader(c.Read("keel://sessions/" + r.Session + "/thread"))); pages.More(); {
+			var page resources.List[resources.ThreadLine]
+			must(b, pages.Decode(&page))
+			for _, line := range page.Items {
+				if line.Kind == policy.Asked {
+					asked = append(asked, line.At)
+				}
+			}
+		}
+		var times samples
+		for i, at := range woken {
+			times.add(at.Sub(asked[i+1]))
+		}
+		times.report(b)
+	})
+}
+
+// fill adds ended sessions to the store.
+func fill(c *kt.Client, sessions int) {
+	for range sessions {
+		c.Await(c.Open(chat()), policy.Done)
+	}
+}
+
+// BenchmarkTool times each main tool, from the call to its answer, in each of the ways to call it.
+func BenchmarkTool(b *testing.B) {
+	eachSize(b, func(b *testing.B, w *kt.World, s size) {
+		c := w.Connect()
+		fill(c, s.sessions)
+		long, talk := runTurns(c, s.turns), c.Open(chat())
+		c.Await(talk, policy.Done)
+		over := func(c *kt.Client) func(tool, arguments string) string {
+			return func(tool, arguments string) string { // Without the harness's own checks, which take longer.
+				result, err := c.CallTool(b.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)})
+				must(b, err)
+				kt.Equal(b, tool+" failed", result.IsError, false)
+				return result.Content[0].(*mcp.TextContent).Text
+			}
+		}
+		ways := map[string]func(tool, arguments string) string{
+			"stdio": over(w.Connect()), "http": over(w.ConnectWith(kt.Options{HTTP: true})),
+			"command": func(tool, arguments string) string { return w.Run(kt.Binary(b), "call", tool, arguments) },
+		}
+		for _, call := range []struct{ name, arguments string }{
+			{"status-list", `{}`},
+			{"status", `{"session": "` + long + `"}`},
+			{"wait", `{"session": "` + long + `"}`},
+			{"read-thread", `{"uri": "keel://sessions/` + long + `/thread"}`},
+			{"read-costs", `{"uri": "keel://costs"}`},
+			{"deliver", `{"session": "` + long + `"}`},
+			{"put_agent", `{"handle": "helper", "prompt": "Be brief."}`},
+			{"send_message", `{"session": "` + talk + `", "text": "Again"}`},
+			{"open_session", fmt.Sprintf(`{"goal": "Edit", "project": %q, "checks": ["true"], "command": %q}`, w.Repo, declaring("needs_user"))},
+		} {
+			b.Run(call.name, func(b *testing.B) {
+				tool, _, _ := strings.Cut(call.name, "-")
+				times := map[string]samples{}
+				for b.Loop() {
+					for way, do := range ways {
+						started, taken := time.Now(), times[way]
+						answer := do(tool, call.arguments)
+						taken.add(time.Since(started))
+						if times[way] = taken; slices.Contains([]string{"send_message", "open_session"}, tool) {
+							c.Do("wait", tools.WaitIn{Session: fieldOf(answer, "session")}) // Its turn is not to slow the next call.
+						}
+					}
+				}
+				b.ReportMetric(0, "ns/op")
+				for way, taken := range times {
+					b.ReportMetric(taken.at(0.5), way+"-ms")
+				}
+			})
+		}
+	})
+}
