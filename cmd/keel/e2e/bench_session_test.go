@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	kt "keel/cmd/keel/keeltest"
+	"keel/engine/workspace/gittest"
 	"keel/policy"
 	"keel/resources"
 	"keel/tools"
@@ -100,7 +101,7 @@ func runTurns(c *kt.Client, turns int) string {
 func BenchmarkTurn(b *testing.B) {
 	eachSize(b, func(b *testing.B, w *kt.World, s size) {
 		git, c := logGit(w), w.Connect()
-		c.Await(c.Open(chat()), policy.Done)
+		fill(c, 1)
 		worker := w.Workers()[0]
 		var own, inGit, cpu samples
 		for b.Loop() {
@@ -180,10 +181,12 @@ func BenchmarkWake(b *testing.B) {
 	})
 }
 
-// fill adds ended sessions to the store.
+// fill adds ended sessions to the store, in a repository that is quick to check out.
 func fill(c *kt.Client, sessions int) {
+	in := chat()
+	in.Project = gittest.New(c.T, "touch file")
 	for range sessions {
-		c.Await(c.Open(chat()), policy.Done)
+		c.Await(c.Open(in), policy.Done)
 	}
 }
 

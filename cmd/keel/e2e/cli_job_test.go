@@ -191,7 +191,8 @@ func TestRealCLIsStopAtTheBudgetWithinATurn(t *testing.T) {
 		in := cliJob()
 		pricedModel(w, &in)
 		in.BudgetUSD = new(5.0)
-		model.Then(modeltest.Shell("sleep 600").Using(policy.Usage{InputTokens: 600}))
+		// Output is counted last, so the request is whole when it passes the budget.
+		model.Then(modeltest.Shell("sleep 600").Using(policy.Usage{OutputTokens: 300}))
 		c := w.Connect()
 		id := c.Open(in)
 		r := c.Await(id, policy.Waiting)
