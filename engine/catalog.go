@@ -65,7 +65,7 @@ func Put[T policy.Item](ctx context.Context, e *Engine, name string, patch func(
 			return err
 		}
 		patch(&item)
-		if err := item.Validate(); err != nil {
+		if err := cmp.Or(policy.Changeable(item.Ref()), item.Validate()); err != nil {
 			return err
 		}
 		for _, used := range item.Uses() {
@@ -80,6 +80,9 @@ func Put[T policy.Item](ctx context.Context, e *Engine, name string, patch func(
 
 // Delete removes an item that no other uses. A built-in one goes back to how it came.
 func (e *Engine) Delete(ctx context.Context, by policy.Actor, ref policy.Ref) error {
+	if err := policy.Changeable(ref); err != nil {
+		return err
+	}
 	builtin := slices.ContainsFunc(policy.Builtins(), func(item policy.Item) bool { return item.Ref() == ref })
 	return e.Store.Update(ctx, func(tx store.Tx) error {
 		if w, _ := Get[policy.Workflow](ctx, tx.Reader, ref.Name); ref.Shelf == policy.Workflows && w.Reserved(by) != nil {

@@ -23,24 +23,33 @@ const (
 	AsPullRequest = "pr"
 	AsPatch       = "patch"
 	AsFastForward = "fast_forward"
+	AsUnify       = "unify"
 )
 
 // Handover asks for a session's work.
 type Handover struct {
 	Session string
 	As      string
-	// Target is the branch to open the pull request against, or to fast-forward.
+	// Target is the branch to open the pull request against, to fast-forward, or to unify with.
 	Target string
 	Title  string
 	// Unproven lets work that is not done be pushed or merged, labelled as it is.
 	Unproven bool
+	// Confirm is the token of a [Unification].
+	Confirm string
 }
 
-// Delivered is what a hand-over came to. With no Delivery, the session is being proved again.
+// targeted reports whether the form takes the work to a branch or a checkout of the user's.
+func (h Handover) targeted() bool {
+	return h.As == AsPullRequest || h.As == AsFastForward || h.As == AsUnify
+}
+
+// Delivered is what a hand-over came to. With no Delivery and no Unification, the session is being proved again.
 type Delivered struct {
-	Session  policy.Session
-	Delivery *policy.Delivery
-	Changes  []workspace.Change
+	Session     policy.Session
+	Delivery    *policy.Delivery
+	Changes     []workspace.Change
+	Unification *Unification
 }
 
 // Deliver hands over exactly the commit that the session's evidence is about.
@@ -65,18 +74,28 @@ func (e *Engine) Deliver(ctx context.Context, by policy.Actor, h Handover) (d De
 	if s.Head.Tree == s.Base.Tree {
 		return d, fmt.Errorf("session %s is %s and changed nothing, so there is nothing to deliver. %s", s.ID, s.State(), s.Reason)
 	}
-	if (h.As == AsPullRequest || h.As == AsFastForward) && s.State() != policy.Done && !h.Unproven {
+	if h.targeted() && s.State() != policy.Done && !h.Unproven {
 		return d, fmt.Errorf("session %s is %s, not done. %s Use send_message to have it finished, or pass allow_unproven to deliver it as it is", s.ID, s.State(), s.Reason)
+	}
+	if h.Target = cmp.Or(h.Target, s.Target); h.Target == "" && h.targeted() {
+		return d, errors.New("the session did not start from a local branch: pass target, the branch to deliver to")
 	}
 	if d.Changes, err = repo.Changes(ctx, s.Base.ID, s.Head.ID); err != nil {
 		return d, err
+	}
+	if h.As == AsUnify {
+		return e.unify(ctx, by, repo, d, h)
 	}
 	delivery := policy.Delivery{As: cmp.Or(h.As, AsBranch), Commit: s.Head.ID}
 	if delivery.Where, err = e.handOver(ctx, repo, s, h); err != nil {
 		return d, err
 	}
+	return e.delivered(ctx, by, d, delivery)
+}
+
+func (e *Engine) delivered(ctx context.Context, by policy.Actor, d Delivered, delivery policy.Delivery) (_ Delivered, err error) {
 	d.Delivery = &delivery
-	d.Session, err = e.apply(context.WithoutCancel(ctx), s.ID, policy.Event{Kind: policy.Delivered, By: by, Delivery: &delivery})
+	d.Session, err = e.apply(context.WithoutCancel(ctx), d.Session.ID, policy.Event{Kind: policy.Delivered, By: by, Delivery: &delivery})
 	return d, err
 }
 
@@ -99,10 +118,6 @@ func (e *Engine) followBranch(ctx context.Context, repo *workspace.Repo, s polic
 }
 
 func (e *Engine) handOver(ctx context.Context, repo *workspace.Repo, s policy.Session, h Handover) (where string, err error) {
-	target := cmp.Or(h.Target, s.Target)
-	if target == "" && (h.As == AsPullRequest || h.As == AsFastForward) {
-		return "", errors.New("the session did not start from a local branch: pass target, the branch to deliver to")
-	}
 	switch h.As {
 	case AsPatch:
 		var patch bytes.Buffer
@@ -112,12 +127,12 @@ func (e *Engine) handOver(ctx context.Context, repo *workspace.Repo, s policy.Se
 		}
 		return path, renameio.WriteFile(path, patch.Bytes(), 0o600)
 	case AsFastForward:
-		if err = repo.FastForward(ctx, target, s.Head.ID); errors.Is(err, workspace.ErrMoved) {
-			err = fmt.Errorf("%w. Merge %s into %s and call deliver again, and keel proves the merged tree first", err, target, s.Branch)
+		if err = repo.FastForward(ctx, h.Target, s.Head.ID); errors.Is(err, workspace.ErrMoved) {
+			err = fmt.Errorf("%w. Deliver as unify first, which merges them into %s and proves the result", err, s.Branch)
 		}
-		return target, err
+		return h.Target, err
 	case AsPullRequest:
-		return e.openPullRequest(ctx, repo, s, target, cmp.Or(h.Title, s.Goal))
+		return e.openPullRequest(ctx, repo, s, h.Target, cmp.Or(h.Title, s.Goal))
 	}
 	return s.Branch, nil
 }
@@ -137,7 +152,7 @@ func (e *Engine) openPullRequest(ctx context.Context, repo *workspace.Repo, s po
 	if err != nil {
 		return "", err
 	}
-	env := append(os.Environ(), e.env()...)
+	env := append(e.environ(), e.env()...)
 	client, err := github.Connect(ctx, address, github.Options{APIURL: e.Config.GitHub.APIURL, Env: env})
 	if err != nil {
 		return "", err

@@ -24,6 +24,8 @@ import (
 type Endpoint interface {
 	// Open serves the turn's tools until the returned function is called.
 	Open(turn Turn) (url, token string, closeTurn func(), err error)
+	// SystemMap describes the supervisor's tools that the engine offers, for keelai's prompt.
+	SystemMap(*Engine) (string, error)
 }
 
 // Observer sees each event once, after it is committed, with the session as it then stands.
@@ -37,13 +39,21 @@ type Engine struct {
 
 	endpoint Endpoint
 	observe  Observer
-	// env is the part of this process's environment that sessions record.
-	env func() []string
+	// environ is the caller's whole environment, and env the part of it that sessions record.
+	environ, env func() []string
+	// named is the repository of a call that names none.
+	named string
+	// funder is the keelai session whose [Engine.Deputy] this is.
+	funder *policy.Session
 	// indexes holds the import graphs, for the code tools and for sessions alike.
 	indexes *code.Indexes
-	repos   workspace.Finder
 	serving bool
+	*shared
+}
 
+// shared is what an engine has in common with its deputies.
+type shared struct {
+	repos workspace.Finder
 	// releasing keeps two jobs from removing one worktree at once.
 	releasing sync.Mutex
 
@@ -56,7 +66,8 @@ type Engine struct {
 // New returns an engine. It touches no file, so that a server answers its first request at once.
 func New(cfg config.Config, endpoint Endpoint, observe Observer) *Engine {
 	e := &Engine{
-		Config: cfg, endpoint: endpoint, observe: observe, spawned: map[string]time.Time{},
+		Config: cfg, endpoint: endpoint, observe: observe, shared: &shared{spawned: map[string]time.Time{}},
+		environ: os.Environ, named: NamedRepository(),
 		env: sync.OnceValue(func() []string { return process.Environment(context.Background(), os.Environ()) }),
 	}
 	e.indexes = e.newIndexes(false)

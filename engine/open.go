@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -79,7 +78,10 @@ func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Requ
 		if err := c.Create(ctx, c.session); err != nil {
 			return err
 		}
-		return c.begin(ctx, by, req)
+		if err := c.begin(ctx, by, req); err != nil {
+			return err
+		}
+		return e.fund(ctx, c.Tx, s)
 	})
 	if err != nil || opened.ID != s.ID {
 		discard()
@@ -132,7 +134,7 @@ func rules(by policy.Actor, req Request, s policy.Session) (policy.Rules, error)
 func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Request) (s policy.Session, err error) {
 	s.ID, s.Goal, s.Env, s.Created = id, strings.TrimSpace(req.Goal), e.env(), time.Now().UTC()
 	s.TraceID, s.TraceParent = traceOf(ctx)
-	s.Withheld = process.Withheld(os.Environ())
+	s.Withheld = process.Withheld(e.environ())
 	if s.Goal == "" {
 		return s, errors.New("the goal is empty: say what the agent should do")
 	}
@@ -140,7 +142,9 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 		return s, err
 	}
 	project, repo, placeErr := e.Project(ctx, req.Place)
-	s.Project = project
+	if s.Project = project; policy.Name(req.Agent) == policy.Keelai {
+		req.Workflow = cmp.Or(req.Workflow, policy.ChatWorkflow)
+	}
 	if s.Workflow, err = Get[policy.Workflow](ctx, e.Store.Reader, cmp.Or(req.Workflow, project.Workflow, policy.DefaultWorkflow)); err != nil {
 		return s, err
 	}
@@ -150,6 +154,9 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 	}
 	if s.Rules, err = rules(by, req, s); err != nil {
 		return s, err
+	}
+	if e.funder != nil {
+		req.BudgetUSD = e.fundedBudget(req.BudgetUSD, s.Workflow)
 	}
 	if s.Limits, err = e.limits(by, req, s.Workflow); err != nil {
 		return s, err
@@ -173,6 +180,11 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 	}
 	for _, member := range team {
 		s.Roster, s.Secrets = append(s.Roster, policy.Seat{Handle: member.Agent.Handle, Role: member.Agent.Role}), append(s.Secrets, member.Access.Secrets...)
+	}
+	if s.Supervises() {
+		if err := e.deputize(&s); err != nil {
+			return s, err
+		}
 	}
 	s.Secrets = slices.Compact(slices.Sorted(slices.Values(s.Secrets)))
 	held, _ := secretValues(s.Secrets)

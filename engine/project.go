@@ -32,7 +32,7 @@ func (e *Engine) Repository(ctx context.Context, place Place) (*workspace.Repo, 
 }
 
 func (e *Engine) repository(ctx context.Context, place Place, env []string) (*workspace.Repo, error) {
-	if place.Project = cmp.Or(place.Project, NamedRepository()); filepath.IsAbs(place.Project) {
+	if place.Project = cmp.Or(place.Project, e.named); filepath.IsAbs(place.Project) {
 		return e.repos.Open(ctx, place.Project, env)
 	}
 	if strings.ContainsAny(place.Project, "/~.") {

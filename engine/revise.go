@@ -69,6 +69,8 @@ func (e *Engine) Swap(ctx context.Context, by policy.Actor, id, workflow string)
 	s, err := e.draft(ctx, by, old.ID, req)
 	if err != nil {
 		return old, err
+	} else if by == policy.Keelai && s.Limits.BudgetUSD > old.Limits.BudgetUSD {
+		return old, policy.ErrKeelaiRaises
 	}
 	return e.command(ctx, store.Call{}, func(c *change) error {
 		if err := c.load(ctx, id); err != nil {

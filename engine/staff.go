@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 
 	"keel/policy"
@@ -19,8 +18,8 @@ func candidates(ctx context.Context, r store.Reader, project policy.Project, w p
 	order := slices.Clone(project.Agents)
 	var builtin []string
 	for _, item := range policy.Builtins() {
-		if item.Ref().Shelf == policy.Agents {
-			builtin = append(builtin, item.Ref().Name)
+		if ref := item.Ref(); ref.Shelf == policy.Agents {
+			builtin = append(builtin, ref.Name)
 		}
 	}
 	if len(order) == 0 {
@@ -34,7 +33,7 @@ func candidates(ctx context.Context, r store.Reader, project policy.Project, w p
 		}
 	}
 	order = append(order, builtin...)
-	all = slices.DeleteFunc(all, func(a policy.Agent) bool { return !slices.Contains(order, a.Handle) })
+	all = slices.DeleteFunc(all, func(a policy.Agent) bool { return !slices.Contains(order, a.Handle) || a.Handle == policy.Keelai })
 	slices.SortFunc(all, func(a, b policy.Agent) int { return slices.Index(order, a.Handle) - slices.Index(order, b.Handle) })
 	return all, err
 }
@@ -76,6 +75,9 @@ func (e *Engine) staff(ctx context.Context, req Request, project policy.Project,
 		if named = &agent; err != nil {
 			return nil, err
 		}
+	}
+	if named != nil && named.Handle == policy.Keelai {
+		agents, rules = nil, policy.Rules{} // It works alone: to name an agent in a reply must start no turn.
 	}
 	owner, reviewer, err := w.Staff(rules, agents, named)
 	if err != nil {
@@ -132,6 +134,6 @@ func (e *Engine) reach(ctx context.Context, agent policy.Agent, found []policy.M
 		}
 	}
 	paths := map[policy.Provider]string{policy.Claude: e.Config.Providers.Claude.Path, policy.Codex: e.Config.Providers.Codex.Path}
-	member.Agent, member.Access, err = turn.Find(ctx, agent, paths, os.Environ(), e.env())
+	member.Agent, member.Access, err = turn.Find(ctx, agent, paths, e.environ(), e.env())
 	return member, err
 }

@@ -114,6 +114,11 @@ func (e *Engine) prompt(ctx context.Context, s policy.Session, node *policy.Node
 	if t.Requirements, err = e.awaiting(ctx, s, node); err != nil {
 		return sent, err
 	}
+	if s.Supervises() {
+		if t.SystemMap, err = e.systemMap(s); err != nil {
+			return sent, err
+		}
+	}
 	t.Fresh = node.Conversation.ID == "" || agent.Provider == policy.Manual || !turn.Resumes(agent.Provider)
 	if t.Fresh && node.Turns > 1 && node.Run.Duty == policy.Work {
 		kinds := []policy.EventKind{policy.Said, policy.Asked, policy.Answered, policy.Found, policy.TurnEnded}

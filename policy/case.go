@@ -31,6 +31,7 @@ type Case struct {
 	Nodes  []*Node `json:"nodes"`
 	Checks []Check `json:"checks,omitempty"`
 	Limits Limits  `json:"limits"`
+	Fund   Fund    `json:"fund,omitzero"`
 	Rules  Rules   `json:"rules,omitzero"`
 	// Roster is the closed list of who may work on the case, the owner first. Hired came to it by a decision.
 	Roster []Seat  `json:"roster"`

@@ -153,6 +153,8 @@ func (p Project) Uses() []Ref {
 func (p Project) Validate() error {
 	if p.Path == "" {
 		return errors.New("a new project needs path, the absolute path of its git repository")
+	} else if slices.Contains(p.Agents, Keelai) {
+		return errReserved
 	}
 	return errors.Join(validName(p.Name), ValidChecks(p.Checks))
 }

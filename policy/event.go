@@ -24,7 +24,7 @@ const (
 	// Lost is a run, or the tidying, whose worker is gone.
 	Lost   EventKind = "lost"
 	Tidied EventKind = "tidied"
-	// Moved is the branch changed from outside keel.
+	// Moved is the branch changed from outside keel or, with a Merge, by unifying.
 	Moved     EventKind = "moved"
 	Delivered EventKind = "delivered"
 	Noted     EventKind = "note"

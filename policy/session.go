@@ -21,6 +21,8 @@ type Brief struct {
 	// Request is what opened the session, for a change of workflow.
 	Request     json.RawMessage `json:"request,omitempty"`
 	Attachments []string        `json:"attachments,omitempty"`
+	// Settings are the opener's, which keelai acts with.
+	Settings json.RawMessage `json:"settings,omitempty"`
 	// Account is a digest of the secrets that Access names, to tell one key from another.
 	Account string           `json:"account"`
 	Prices  map[string]Price `json:"prices,omitempty"`
@@ -89,6 +91,10 @@ func (s Session) Notices() (notices []string) {
 	}
 	if s.Unplanned != "" {
 		notices = append(notices, s.Unplanned)
+	}
+	if s.Supervises() {
+		notices = append(notices, fmt.Sprintf("keelai's own turns may spend %.4g USD. Of the %.4g USD for the sessions that it opens, it has given %.4g.",
+			s.Limits.BudgetUSD, s.Fund.USD, s.Fund.Given))
 	}
 	if s.LeftOut > 0 {
 		notices = append(notices, fmt.Sprintf("The session starts from commit %.12s, without the checkout's uncommitted changes to %d files: %s.",

@@ -17,6 +17,9 @@ func Step(c Case, e Event) (Case, Effects, error) {
 	for _, n := range s.Nodes {
 		s.byID[n.ID] = n
 	}
+	if err := c.admit(e.By); err != nil {
+		return c, Effects{}, err
+	}
 	if err := s.apply(); err != nil {
 		return c, Effects{}, err
 	}

@@ -83,6 +83,8 @@ func (s *step) answer() error {
 		return fmt.Errorf("answer %s with one of %s; put any words for the agent in note", d.ID, strings.Join(d.Options, ", "))
 	case d.NeedsPerson && a.Text == d.Options[0] && a.By != Person:
 		return fmt.Errorf("only a person may answer %s here: ask them to run `keel answer %s %[1]s` on a terminal, or answer stop", a.Text, d.ID)
+	case d.Raise != nil && a.Text == Continue && a.By == Keelai:
+		return ErrKeelaiRaises
 	case d.Kind == DecidePlan && a.Text == Revise && blank(a.Note):
 		return errors.New("say in note what should change in the plan")
 	case d.Kind == DecidePlan && a.Text == Approve && (s.Draft == nil || s.Draft.Hash() != d.Subjects[0]):

@@ -42,7 +42,7 @@ func (c Case) ChecksOf(n *Node) (checks []Check) {
 		unjudged := len(n.Spec.Verify)+len(n.Spec.Rubric) == 0
 		checks = slices.DeleteFunc(slices.Clone(c.Checks), func(check Check) bool { return !n.Writes() || !check.Detected && !unjudged })
 		if checks = append(checks, n.ownChecks()...); len(n.Conflicts) > 0 {
-			checks = append(checks, named("! git --literal-pathspecs grep -nIE '^(<<<<<<<|>>>>>>>) ' --"+quoted(n.Conflicts)))
+			checks = append(checks, noMarkers(n.Conflicts))
 		}
 	}
 	// Of two checks with one command, the named one holds, since nothing excuses its failure.
@@ -234,13 +234,21 @@ func sum(row []int) (total int) {
 	return total
 }
 
+func conflict(files []string) finding {
+	return finding{"The work conflicts with what was merged meanwhile. The markers are in: " + List(files, 50) + ". Resolve them so that both changes hold.", []string{"conflict"}, GaveUp}
+}
+
+func noMarkers(files []string) Check {
+	return named("! git --literal-pathspecs grep -nIE '^(<<<<<<<|>>>>>>>) ' --" + quoted(files))
+}
+
 // land takes the merge queue's result. Only a merged tree that passes moves the session's head.
 func (s *step) land(n *Node) {
 	e := s.event
 	if e.Merge.Onto != s.Head {
 		return
 	}
-	f := finding{"The node's work conflicts with what was merged meanwhile. The markers are in: " + List(e.Merge.Conflicts, 50) + ". Resolve them so that both changes hold.", []string{"conflict"}, GaveUp}
+	f := conflict(e.Merge.Conflicts)
 	if len(e.Merge.Conflicts) == 0 {
 		n.keep(*e.Proof)
 		if f = s.objections(n, *n.Proof, e.Head.Tree); f.text != "" {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -112,7 +113,7 @@ func (s *step) unsettle() {
 	}
 }
 
-// move takes a commit that was made on the branch from outside, and has it proved.
+// move takes a commit that was made on the branch from outside or by unifying, and has it proved.
 func (s *step) move() error {
 	if !s.State().Ended() {
 		return ErrStale
@@ -129,7 +130,23 @@ func (s *step) move() error {
 	} else if changed {
 		s.unsettle()
 	}
+	if s.event.Merge != nil {
+		s.unify(*s.event.Merge)
+	}
 	return nil
+}
+
+// unify makes the target that was merged in the base, so that its commits do not count as the session's change.
+func (s *step) unify(m Merger) {
+	if s.Base = m.Onto; len(m.Conflicts) == 0 {
+		return
+	}
+	s.reopen()
+	// No suite need read a file that holds markers, so the proof has to look for itself.
+	s.Checks = append(slices.Clip(s.Checks), noMarkers(m.Conflicts))
+	n := cmp.Or(s.answersFor(nil), s.owner())
+	n.Repairs, n.LastFailure = 0, ""
+	s.repair(n, conflict(m.Conflicts))
 }
 
 // followBranch takes the tip of the session's branch from the event. If the tree is

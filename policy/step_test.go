@@ -279,7 +279,15 @@ func (w *world) steer() {
 		{Kind: Said, Node: node, Input: &Input{Kind: InputMessage, Text: "More"}, Interrupt: w.chance(50)},
 		{Kind: Retried, Node: node},
 		{Kind: Revised, Plan: w.plan()},
+		w.unify(),
 	}))
+}
+
+func (w *world) unify() Event {
+	if w.c.Head == w.c.Base || w.c.State() != Done {
+		return Event{Kind: Noted}
+	}
+	return Event{Kind: Moved, Head: w.commit(), Files: []string{"shared"}, Merge: &Merger{Onto: w.commit(), Conflicts: pick(w, [][]string{nil, {"shared"}})}}
 }
 
 func TestEveryCaseEndsOrWaitsAndClosesOnlyOnEvidence(t *testing.T) {

@@ -45,6 +45,9 @@ func Gates() []Gate { return []Gate{GatePlan, GatePremortem, GateReview, GateReg
 // DefaultWorkflow applies where neither the caller nor the project names one.
 const DefaultWorkflow = "quick"
 
+// ChatWorkflow is the built-in talk, and keelai's default.
+const ChatWorkflow = "chat"
+
 // DefaultReviewer is the role that gives second opinions, unless the workflow names another.
 const DefaultReviewer = "auditor"
 
@@ -90,8 +93,9 @@ func Builtins() []Item {
 		Agent{Handle: "auditor", Role: DefaultReviewer},
 		Agent{Handle: "analyst", Role: "data"},
 		Agent{Handle: "researcher", Role: "research"},
+		Agent{Handle: Keelai, Role: string(Supervisor)},
 		Workflow{Name: DefaultWorkflow, Kind: Code, Description: "One agent implements; keel runs the checks and sends failures back."},
-		Workflow{Name: "chat", Kind: Talk, Description: "A talk with one agent, who changes nothing. Needs no repository."},
+		Workflow{Name: ChatWorkflow, Kind: Talk, Description: "A talk with one agent, who changes nothing. Needs no repository."},
 		Workflow{Name: "bug", Kind: Bug, Gates: []Gate{GatePlan, GateReview, GateRegression}, Description: "Find a bug's cause, and fix it with a test that fails without the fix."},
 		Workflow{Name: "feature", Kind: Code, Gates: []Gate{GatePlan, GateReview}, Description: "Plan a feature, build its parts in parallel, and have each reviewed."},
 		Workflow{Name: "migration", Kind: Migration, Gates: []Gate{GatePlan, GatePremortem, GateReview, GateImpact}, Description: "Change a model, a format or an interface, and account for all that it reaches."},

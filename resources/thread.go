@@ -69,7 +69,7 @@ func tell(e policy.Event) string {
 	case policy.Asked:
 		return e.Decision.ID + ": " + e.Decision.Question
 	case policy.Moved:
-		return fmt.Sprintf("The branch was moved to %.12s from outside keel.", e.Head.ID)
+		return cmp.Or(e.Text, fmt.Sprintf("The branch was moved to %.12s from outside keel.", e.Head.ID))
 	case policy.Delivered:
 		return fmt.Sprintf("Delivered %.12s as %s: %s", e.Delivery.Commit, e.Delivery.As, e.Delivery.Where)
 	case policy.Ended:

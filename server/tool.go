@@ -30,7 +30,8 @@ func addTools(server *mcp.Server, offered []tools.Tool, callOf func(*mcp.CallToo
 	})
 }
 
-func declare(offered []tools.Tool) (declared []*mcp.Tool, _ error) {
+func declare(offered []tools.Tool) ([]*mcp.Tool, error) {
+	declared := []*mcp.Tool{} // codex takes a null list for a broken server.
 	for _, tool := range offered {
 		input, output, err := tool.Schemas()
 		if err != nil {

@@ -36,11 +36,15 @@ func (t *turnEndpoint) Open(turn engine.Turn) (url, token string, closeTurn func
 	if err := t.listen(); err != nil {
 		return "", "", nil, err
 	}
+	offered, call, err := tools.Served(t.server.Engine, turn)
+	if err != nil {
+		return "", "", nil, err
+	}
 	var server *mcp.Server
 	var once sync.Once
 	path, opened := "/turns/"+strings.ToLower(rand.Text()), &openTurn{token: rand.Text()}
 	opened.mcp = func() *mcp.Server {
-		once.Do(func() { server = t.serverFor(turn) })
+		once.Do(func() { server = turnServer(offered, call) })
 		return server
 	}
 	t.open[path] = opened
@@ -56,9 +60,15 @@ func (t *turnEndpoint) Open(turn engine.Turn) (url, token string, closeTurn func
 	}, nil
 }
 
-func (t *turnEndpoint) serverFor(turn engine.Turn) *mcp.Server {
+// SystemMap implements [engine.Endpoint].
+func (*turnEndpoint) SystemMap(e *engine.Engine) (string, error) {
+	offered, err := tools.Offered(e.Config.Toolsets, false)
+	return tools.SystemMap(offered), err
+}
+
+func turnServer(offered []tools.Tool, call tools.Call) *mcp.Server {
 	server := mcp.NewServer(implementation(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}, SetCacheable: keepPrivate})
-	addTools(server, tools.ForTurn(turn), func(*mcp.CallToolRequest) tools.Call { return tools.Call{Engine: t.server.Engine, Turn: turn} })
+	addTools(server, offered, func(*mcp.CallToolRequest) tools.Call { return call })
 	return server
 }
 

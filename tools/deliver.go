@@ -11,33 +11,62 @@ import (
 // DeliverIn is the input of deliver.
 type DeliverIn struct {
 	OfSession
-	As       string `json:"as,omitempty" jsonschema:"enum=branch,enum=pr,enum=patch,enum=fast_forward" jsonschema_description:"branch (default) changes nothing. pr pushes and opens a draft on GitHub. patch writes a file. fast_forward moves the target branch and its checkout."`
+	As       string `json:"as,omitempty" jsonschema:"enum=branch,enum=pr,enum=patch,enum=fast_forward,enum=unify" jsonschema_description:"branch (default) changes nothing. pr pushes and opens a draft on GitHub. patch writes a file. fast_forward moves the target branch and its checkout. unify merges the target in, proves that, and switches the checkout to the branch; its first call only lists."`
 	Target   string `json:"target,omitempty" jsonschema_description:"The branch to deliver to. Default: the one that the session started from."`
 	Title    string `json:"title,omitempty" jsonschema_description:"The pull request's title. Default: the goal."`
 	Unproven bool   `json:"allow_unproven,omitempty" jsonschema_description:"Push or merge work that is not done. Only if the user asked for that."`
+	Confirm  string `json:"confirm,omitempty" jsonschema_description:"For unify: the token from its listing."`
 }
 
 // DeliverOut is the result of deliver.
 type DeliverOut struct {
-	Delivered    bool               `json:"delivered" jsonschema_description:"False if the branch had changed, and is being proved again."`
+	Delivered    bool               `json:"delivered" jsonschema_description:"False if unify only listed, or the branch changed and is being proved again."`
 	PullRequest  string             `json:"pull_request,omitempty"`
 	Patch        string             `json:"patch,omitempty" jsonschema_description:"The path of a file for git apply."`
 	MergedInto   string             `json:"merged_into,omitempty"`
+	Checkout     string             `json:"checkout,omitempty" jsonschema_description:"The folder that unify switches to the branch."`
+	Unify        *UnifyListing      `json:"unify,omitempty"`
 	FilesChanged int                `json:"files_changed,omitempty"`
 	Files        []workspace.Change `json:"files,omitempty"`
 	resources.Report
 }
 
+// UnifyListing is what a confirmed unify would do. Each list may be cut short of its total.
+type UnifyListing struct {
+	Confirm        string   `json:"confirm"`
+	Target         string   `json:"target"`
+	IncomingTotal  int      `json:"incoming_total"`
+	Incoming       []string `json:"incoming,omitempty" jsonschema_description:"The target's commits that would be merged in."`
+	ConflictsTotal int      `json:"conflicts_total"`
+	Conflicts      []string `json:"conflicts,omitempty" jsonschema_description:"Files that the session's agent would resolve, at a turn's cost."`
+	DeletesTotal   int      `json:"deletes_total"`
+	Deletes        []string `json:"deletes,omitempty" jsonschema_description:"The session's worktrees, and the ignored files in them."`
+}
+
+func listing(u engine.Unification) *UnifyListing {
+	return &UnifyListing{
+		u.Token(), u.Target, len(u.Incoming), resources.Fit(u.Incoming, 1500),
+		len(u.Conflicts), resources.Fit(u.Conflicts, 1500), len(u.Deletes), resources.Fit(u.Deletes, 6000),
+	}
+}
+
 func deliver() Tool {
-	return define("deliver", Writes|Repeatable|ReachesOut|Slow,
-		"Take the work of a session that has ended, with its evidence and cost. Use pr or fast_forward only when the user asked for it.",
+	return define("deliver", Writes|Destroys|Repeatable|ReachesOut|Slow,
+		"Take the work of a session that has ended, with its evidence and cost. Use pr, fast_forward or unify only when the user asked for it.",
 		func(ctx context.Context, c Call, in DeliverIn) (out DeliverOut, err error) {
-			d, err := c.Engine.Deliver(ctx, c.By, engine.Handover{Session: in.Session, As: in.As, Target: in.Target, Title: in.Title, Unproven: in.Unproven})
+			d, err := c.Engine.Deliver(ctx, c.By, engine.Handover{Session: in.Session, As: in.As, Target: in.Target, Title: in.Title, Unproven: in.Unproven, Confirm: in.Confirm})
 			if out.Report, err = c.report(ctx)(d.Session, err); err != nil {
 				return out, err
 			}
+			if in.As == engine.AsUnify {
+				out.Checkout = d.Session.Project.Path
+			}
+			if d.Unification != nil {
+				out.Unify, out.Next = listing(*d.Unification), "Nothing has changed. Show the user this listing, then call deliver again with its confirm."
+				return out, nil
+			}
 			if out.Delivered = d.Delivery != nil; !out.Delivered {
-				out.Next = "The branch changed after it was proved, so keel is proving it again. Call wait, then deliver."
+				out.Next = "The branch changed after it was proved, so keel is proving it again. Call wait, then make this call again."
 				return out, nil
 			}
 			out.FilesChanged, out.Files = len(d.Changes), resources.Fit(d.Changes, 2500)

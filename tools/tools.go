@@ -76,6 +76,9 @@ func define[In, Out any](name string, effect Effect, description string, run fun
 				if err := c.Engine.Ready(ctx); err != nil {
 					return nil, err
 				}
+				if err := c.Engine.Outside(ctx); err != nil && effect&Writes != 0 {
+					return nil, err
+				}
 			}
 			return run(ctx, c, in)
 		},

@@ -54,7 +54,7 @@ func wait() Tool {
 			}
 			for deadline := time.Now().Add(timeout); ; {
 				out, s, err := waitOnce(ctx, c, ids, in.Idle, time.Until(deadline))
-				if err != nil || out.Question == nil || c.Engine.Config.ReadOnly {
+				if err != nil || out.Question == nil || c.Engine.Config.ReadOnly || c.Engine.Outside(ctx) != nil {
 					return out, err
 				}
 				answer, err := c.Client.Ask(ctx, s.Pending()[0])
@@ -87,9 +87,11 @@ func (in WaitIn) sessions(ctx context.Context, c Call) ([]string, error) {
 		return ids, nil
 	}
 	live, err := c.Engine.Store.Headings(ctx, store.Filter{States: []policy.State{policy.Running, policy.Waiting}})
-	if len(live) == 0 && err == nil {
+	own := func(h store.Heading) bool { return c.By == policy.Keelai && h.Agent == policy.Keelai }
+	if live = slices.DeleteFunc(live, own); len(live) == 0 && err == nil {
 		// One that ended just before this call is what the caller is waiting for.
 		live, err = c.Engine.Store.Headings(ctx, store.Filter{Limit: 1})
+		live = slices.DeleteFunc(live, own)
 	}
 	for _, h := range live {
 		ids = append(ids, h.ID)

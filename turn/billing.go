@@ -44,6 +44,16 @@ func clis() map[policy.Provider]cli {
 	}
 }
 
+// Secrets names the variables of environ that [Find] might choose for either CLI.
+func Secrets(environ, env []string) []string {
+	names := process.Withheld(environ)
+	for _, program := range clis() {
+		_, ofService, _ := program.service(env) // Find reports settings that cannot be read.
+		names = slices.Concat(names, program.keys, program.companions, ofService)
+	}
+	return present(environ, names)
+}
+
 // settleBilling passes an API key only where the user chose that or the CLI has no login.
 func settleBilling(ctx context.Context, agent policy.Agent, path string, environ, env []string) (policy.Access, error) {
 	name, program := agent.Provider, clis()[agent.Provider]

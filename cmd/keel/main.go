@@ -66,7 +66,7 @@ func root() *cobra.Command {
 	flags.String("log-level", "", "debug, info, warn or error; the log goes to stderr")
 	flags.Bool("ephemeral", false, "run jobs inside this process (the default when CI is set)")
 	flags.Bool("json", false, "print the result as JSON")
-	cmd.AddCommand(serve, workerCommand(), callCommand(), runCommand(), statusCommand(), answerCommand(), initCommand(), demoCommand(), versionCommand())
+	cmd.AddCommand(serve, workerCommand(), callCommand(), runCommand(), statusCommand(), answerCommand(), unifyCommand(), initCommand(), demoCommand(), versionCommand())
 	cmd.AddCommand(codeCommands()...)
 	cmd.AddCommand(roadmapCommand())
 	cmd.AddCommand(planCommands()...)

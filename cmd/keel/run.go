@@ -29,7 +29,7 @@ func runCommand() *cobra.Command {
 			if in.Goal = strings.Join(args, " "); a.cmd.Flags().Changed("budget") {
 				in.BudgetUSD = &budget
 			}
-			if in.Project, err = here(in.Project, in.Workflow == "chat"); err != nil {
+			if in.Project, err = here(in.Project, in.Workflow == policy.ChatWorkflow || policy.Name(in.Agent) == policy.Keelai); err != nil {
 				return err
 			}
 			if in.PlanFile != "" {
@@ -82,21 +82,30 @@ func here(project string, optional bool) (string, error) {
 
 // follow waits for a session to end or to need a decision, prints its report and picks the exit code.
 func (a app) follow(ctx context.Context, session string) error {
-	var report resources.Report
+	report, err := a.await(ctx, session)
+	if err != nil {
+		return err
+	}
+	return a.exitWith(report)
+}
+
+// await cancels the session if the command is interrupted.
+func (a app) await(ctx context.Context, session string) (report resources.Report, _ error) {
 	for report.Busy = true; report.Busy; {
 		// A decision that nobody here answered must not cut short the nodes that still run.
 		out, err := tools.Invoke[tools.WaitOut](ctx, a.call, "wait", tools.WaitIn{Session: session, Idle: report.Question != nil, Timeout: new(3600.0)})
 		if ctx.Err() != nil {
 			cancel := tools.CancelIn{OfSession: tools.OfSession{Session: session}, Reason: "The command was interrupted."}
-			if report, err = tools.Invoke[resources.Report](context.WithoutCancel(ctx), a.call, "cancel", cancel); err != nil {
-				return err
-			}
-			break
+			return tools.Invoke[resources.Report](context.WithoutCancel(ctx), a.call, "cancel", cancel)
 		} else if err != nil {
-			return err
+			return report, err
 		}
 		report = *out.Report
 	}
+	return report, nil
+}
+
+func (a app) exitWith(report resources.Report) error {
 	if err := a.show(report, func() { printReport(report) }); err != nil || report.State == policy.Done {
 		return err
 	} else if report.State == policy.Waiting {

@@ -39,6 +39,9 @@ func (r *Repo) Incoming(ctx context.Context, commit, from string) ([]string, err
 	return r.git().log(ctx, "--end-of-options", commit+".."+from)
 }
 
+// Is reports whether path names the worktree's folder.
+func (w *Worktree) Is(path string) bool { return path != "" && canonical(path) == w.realPath }
+
 // Untracked lists what the worktree holds beside its branch's files, ignored files included.
 // A folder that holds nothing else is named alone, with a final slash.
 func (w *Worktree) Untracked(ctx context.Context) ([]string, error) {

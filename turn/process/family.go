@@ -24,6 +24,14 @@ func marksEntry(marks []string) string {
 	return marksVariable + "=" + strings.Join(strings.Fields(all), " ")
 }
 
+// Marked reports whether this process descends from any run of any keel.
+func Marked() bool { return os.Getenv(marksVariable) != "" }
+
+// Under reports whether this process descends from the run with that tag.
+func Under(tag string) bool {
+	return tag != "" && strings.Contains(os.Getenv(marksVariable), tagMark(tag))
+}
+
 // tagMark hashes a tag, so that none is part of another.
 func tagMark(tag string) string {
 	if tag == "" {

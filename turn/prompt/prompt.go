@@ -39,6 +39,8 @@ type Turn struct {
 	Agent   policy.Agent
 	// Diff is the change that a second opinion is about.
 	Diff string
+	// SystemMap describes keel to keelai.
+	SystemMap string
 	// Guidance may repeat; each name is sent once.
 	Guidance []policy.Guidance
 	// Fresh says that the agent remembers no earlier turn, and History is then the node's part of the log.
@@ -122,6 +124,8 @@ func (t Turn) Mode() string {
 	switch n := t.Node; {
 	case n.Run.Duty.Judges():
 		return "judge"
+	case t.Session.Supervises():
+		return policy.Keelai
 	case n.Kind == policy.Chat, n.Kind == policy.Consultation:
 		return "talk"
 	case n.Kind == policy.Triage:
