@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 
 	"keel/engine/workspace"
 	"keel/policy"
@@ -24,10 +25,11 @@ func (e *Engine) merge(ctx context.Context, s policy.Session, node *policy.Node,
 		if err != nil || len(merged.Conflicts) > 0 {
 			return err
 		}
-		if event.Files, err = changedFiles(ctx, repo, s.Head, event.Head); err != nil {
-			return err
-		}
-		if len(node.Seals) > 0 {
+		// Which files changed matters only to verdicts.
+		if slices.ContainsFunc(s.Nodes, func(n *policy.Node) bool { return len(n.Seals) > 0 || n.Landings > 0 && n.State != policy.NodeDone }) {
+			if event.Files, err = changedFiles(ctx, repo, s.Head, event.Head); err != nil {
+				return err
+			}
 			if event.Merge.Altered, err = changedFiles(ctx, repo, node.Head, event.Head); err != nil {
 				return err
 			}

@@ -38,7 +38,7 @@ func (e *Engine) runChecks(ctx context.Context, repo *workspace.Repo, s policy.S
 		return &policy.Proof{Tree: head.Tree}, nil
 	}
 	proof, err := e.checker(repo, s, task).Prove(ctx, check.Request{
-		Base: base, Head: head, Checks: checks, Reproduce: node.Kind == policy.Verification,
+		Base: base, Head: head, Checks: checks, Reproduce: node.Kind == policy.Verification, Interim: node.Kind != policy.Verification,
 		LogDir: e.path("sessions", s.ID, "logs", strconv.Itoa(task.Run)),
 	})
 	return &proof, err

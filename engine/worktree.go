@@ -22,7 +22,7 @@ func sessionEnv(s policy.Session) []string {
 }
 
 func (e *Engine) repoOf(ctx context.Context, s policy.Session) (*workspace.Repo, error) {
-	return workspace.Open(ctx, s.Project.Path, sessionEnv(s))
+	return e.repos.Open(ctx, s.Project.Path, sessionEnv(s))
 }
 
 // Worktree is the path of a slot's worktree, which exists only while it is needed.

@@ -210,9 +210,15 @@ func (s *step) pause(n *Node, r *TurnResult, o *Outcome) bool {
 
 // take acts on a sound outcome of a node's own work.
 func (s *step) take(n *Node, r *TurnResult, o *Outcome) {
-	words := cmp.Or(o.Summary, r.Answer)
-	if !n.Writes() && len(r.Answer) > len(o.Summary) {
-		words = r.Answer
+	prose, _, declared := strings.Cut(r.Answer, "keel-outcome\n")
+	if declared && r.Outcome != nil {
+		prose = strings.TrimSpace(strings.TrimRight(prose, "`~"))
+	} else {
+		prose = r.Answer
+	}
+	words := cmp.Or(o.Summary, prose)
+	if !n.Writes() && len(prose) > len(o.Summary) {
+		words = prose
 	}
 	if n.Spec != nil {
 		n.Output = Clip(words, 20_000)

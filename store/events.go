@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/uptrace/bun"
 
@@ -55,19 +57,28 @@ type Selection struct {
 
 // Events reads a session's log in order.
 func (r Reader) Events(ctx context.Context, session string, pick Selection) ([]Entry, error) {
+	// One query for each kind walks that kind's index in order. IN would walk the whole log.
 	var rows []eventRow
-	q := r.db.NewSelect().Model(&rows).Column("seq", "event").Where("session = ? AND seq > ?", session, pick.After).Order("seq").Limit(int64(pick.Limit))
-	if len(pick.Kinds) > 0 {
-		q.Where("kind IN (?)", bun.List(pick.Kinds))
+	kinds := slices.Compact(slices.Sorted(slices.Values(pick.Kinds)))
+	if len(kinds) == 0 {
+		kinds = append(kinds, "")
 	}
-	if pick.Node != "" {
-		q.Where("node = ?", pick.Node)
+	for _, kind := range kinds {
+		q := r.db.NewSelect().Model((*eventRow)(nil)).Column("seq", "event").Where("session = ? AND seq > ?", session, pick.After).Order("seq").Limit(int64(pick.Limit))
+		for column, value := range map[bun.Ident]string{"kind": string(kind), "node": pick.Node, "agent": pick.Agent} {
+			if value != "" {
+				q.Where("? = ?", column, value)
+			}
+		}
+		var found []eventRow
+		if err := q.Scan(ctx, &found); err != nil {
+			return nil, err
+		}
+		rows = append(rows, found...)
 	}
-	if pick.Agent != "" {
-		q.Where("agent = ?", pick.Agent)
-	}
-	if err := q.Scan(ctx); err != nil {
-		return nil, err
+	slices.SortFunc(rows, func(a, b eventRow) int { return cmp.Compare(a.Seq, b.Seq) })
+	if pick.Limit > 0 {
+		rows = rows[:min(len(rows), pick.Limit)]
 	}
 	entries := make([]Entry, len(rows))
 	for i, row := range rows {

@@ -19,6 +19,9 @@ type Request struct {
 	LogDir string
 	// Reproduce asks which of the change's tests fail on the base.
 	Reproduce bool
+	// Interim is for a tree that a full proof will cover later. Where the selected tests pass, they
+	// stand for their suite, and weakened checks are not looked for.
+	Interim bool
 }
 
 // Prove runs the checks on Head. A check that fails, or cannot run, is evidence like
@@ -28,7 +31,11 @@ type Request struct {
 // the proof early. So a proof that passes has always run every check in full.
 func (r *Runner) Prove(ctx context.Context, req Request) (policy.Proof, error) {
 	proof := policy.Proof{Tree: req.Head.Tree}
-	c, err := r.open(ctx, req.Base, req.Head, limits{logDir: req.LogDir, fresh: true, audit: true})
+	l := limits{logDir: req.LogDir, fresh: true, audit: true}
+	if req.Interim && !slices.ContainsFunc(req.Checks, func(c policy.Check) bool { return c.Detected }) {
+		return r.proveNamed(ctx, req, l)
+	}
+	c, err := r.open(ctx, req.Base, req.Head, l)
 	if err != nil {
 		return proof, err
 	}
@@ -47,7 +54,15 @@ func (r *Runner) Prove(ctx context.Context, req Request) (policy.Proof, error) {
 		return proof, nil
 	}
 	c.close()
-	outcomes, err := c.judge(ctx, jobs(req.Checks, nil))
+	whole := slices.Clone(req.Checks)
+	for _, o := range early {
+		if req.Interim && o.Result == policy.Passed {
+			o.Detail += " Only the tests that the change reaches have run."
+			proof.Evidence = append(proof.Evidence, o.sealed())
+			whole = slices.DeleteFunc(whole, func(c policy.Check) bool { return c == o.job.Check })
+		}
+	}
+	outcomes, err := c.judge(ctx, jobs(whole, nil))
 	if err != nil {
 		return proof, err
 	}
@@ -56,6 +71,9 @@ func (r *Runner) Prove(ctx context.Context, req Request) (policy.Proof, error) {
 			o.Flaky = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Flaky, early[i].Flaky))))
 		}
 		proof.Evidence = append(proof.Evidence, o.sealed())
+	}
+	if req.Interim {
+		return proof, nil
 	}
 	if proof.Weakened, err = c.weakened(ctx, req.Checks, outcomes); err != nil || !req.Reproduce {
 		return proof, err
@@ -142,4 +160,19 @@ func (o outcome) misnarrowed() bool {
 		slices.ContainsFunc(o.Report.Failures, func(f report.Failure) bool {
 			return f.Broken && strings.Contains(f.Trace, "build constraints exclude all Go files")
 		})
+}
+
+// proveNamed runs checks that nothing excuses or narrows, and so needs neither the base nor the graph.
+func (r *Runner) proveNamed(ctx context.Context, req Request, l limits) (policy.Proof, error) {
+	proof := policy.Proof{Tree: req.Head.Tree}
+	head, err := r.at(ctx, req.Head, l)
+	if err != nil {
+		return proof, err
+	}
+	defer head.release()
+	outcomes, err := head.runAll(ctx, jobs(req.Checks, nil))
+	for _, o := range outcomes {
+		proof.Evidence = append(proof.Evidence, o.sealed())
+	}
+	return proof, err
 }
