@@ -66,7 +66,7 @@ type Options struct {
 // to add to the agent's environment. Nothing that it places is ever committed.
 func Prepare(ctx context.Context, repo *workspace.Repo, wt *workspace.Worktree, setup policy.Setup, opts Options) ([]string, error) {
 	const state = ".keel-deps"
-	inside, err := workspace.Open(ctx, wt.Path, repo.Env)
+	inside, err := wt.Repo()
 	if err != nil {
 		return nil, err
 	}

@@ -67,6 +67,12 @@ func (r *Repo) Checkout(ctx context.Context, path, branch, baseCommit string) (*
 	return w, nil
 }
 
+// Repo returns the worktree as a checkout of its own, without the cost of asking git.
+func (w *Worktree) Repo() (*Repo, error) {
+	gitDir, err := w.gitDir()
+	return &Repo{Root: w.realPath, CommonDir: w.repo.CommonDir, GitDir: gitDir, Env: w.repo.Env}, err
+}
+
 // Exclude keeps paths that keel places in the worktree out of every checkpoint.
 // They are relative to its top, and are not patterns. Files that the branch already tracks stay tracked.
 func (w *Worktree) Exclude(ctx context.Context, paths ...string) error {
