@@ -111,6 +111,11 @@ func (e *Engine) command(ctx context.Context, call store.Call, edit func(*change
 // steer is a command on an existing session.
 func (e *Engine) steer(ctx context.Context, call store.Call, id string, event policy.Event) (policy.Session, error) {
 	e.Revive(ctx)
+	if event.Kind == policy.Said || event.Kind == policy.Revised || event.Kind == policy.Retried {
+		if err := e.catchUp(ctx, id); err != nil {
+			return policy.Session{}, err
+		}
+	}
 	return e.command(ctx, call, func(c *change) error {
 		if err := c.load(ctx, id); err != nil {
 			return err

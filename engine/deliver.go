@@ -23,7 +23,7 @@ const (
 	AsPullRequest = "pr"
 	AsPatch       = "patch"
 	AsFastForward = "fast_forward"
-	AsUnify       = "unify"
+	AsUnify       = policy.Unified
 )
 
 // Handover asks for a session's work.
@@ -101,6 +101,12 @@ func (e *Engine) delivered(ctx context.Context, by policy.Actor, d Delivered, de
 
 // followBranch notices commits that were made on the branch since it was proved.
 func (e *Engine) followBranch(ctx context.Context, repo *workspace.Repo, s policy.Session) (policy.Session, error) {
+	// Edits in a checkout of the branch may have kept it behind the landed work, which must not pass for a reset.
+	if s.Kept != "" && s.Rules.Judged() {
+		if err := repo.Advance(ctx, s.Branch, s.Head.ID); err != nil && !errors.Is(err, workspace.ErrMoved) {
+			return s, err
+		}
+	}
 	tip, err := repo.Resolve(ctx, "refs/heads/"+s.Branch)
 	switch {
 	case errors.Is(err, workspace.ErrUnknownRef) && s.Head == s.Base:
@@ -115,6 +121,20 @@ func (e *Engine) followBranch(ctx context.Context, repo *workspace.Repo, s polic
 		return s, err
 	}
 	return e.steer(ctx, store.Call{}, s.ID, policy.Event{Kind: policy.Moved, Head: tip, Files: files})
+}
+
+// catchUp has a planned session that is about to reopen build on the user's commits to its branch.
+// Its nodes start from the head that the case knows, where any other session works on the branch itself.
+func (e *Engine) catchUp(ctx context.Context, id string) error {
+	s, err := e.Session(ctx, id)
+	if err != nil || !s.State().Ended() || !s.Changes() || !s.Rules.Judged() {
+		return err
+	}
+	repo, err := e.repoOf(ctx, s)
+	if err == nil {
+		_, err = e.followBranch(ctx, repo, s)
+	}
+	return err
 }
 
 func (e *Engine) handOver(ctx context.Context, repo *workspace.Repo, s policy.Session, h Handover) (where string, err error) {

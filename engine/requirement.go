@@ -191,7 +191,7 @@ func (p Party) SideOf(r requirement.Requirement) requirement.Side { return r.Sid
 
 // awaiting lists the requirements that wait for a turn's project. A second opinion is told none.
 func (e *Engine) awaiting(ctx context.Context, s policy.Session, node *policy.Node) ([]requirement.Requirement, error) {
-	if s.Project.Name == "" || node.Run.Duty != policy.Work || node.Kind == policy.Consultation {
+	if s.Project.Name == "" || node.Run.Duty != policy.Work || node.Kind == policy.Consultation || s.Supervises() {
 		return nil, nil
 	}
 	live, err := e.Store.Requirements(ctx, s.Project.Name, true)

@@ -104,6 +104,9 @@ type Input struct {
 	From string `json:"from,omitempty"`
 }
 
+// Unified is the form of delivery that leaves the session no worktree.
+const Unified = "unify"
+
 // Delivery is a hand-over of the session's branch.
 type Delivery struct {
 	As     string `json:"as"`

@@ -74,7 +74,9 @@ func (s *step) apply() error {
 		s.Tidying, s.Tidied, s.Kept = false, s.End != "", e.Text
 		s.followBranch()
 	case Delivered:
-		s.Deliveries = append(s.Deliveries, *e.Delivery)
+		if s.Deliveries = append(s.Deliveries, *e.Delivery); e.Delivery.As == Unified {
+			s.Kept = ""
+		}
 	case Noted:
 	case Lost:
 		if e.Run != 0 {

@@ -118,13 +118,13 @@ func TestKeelaiIsReserved(t *testing.T) {
 func TestKeelaiActsOnItsOpenersTermsAndWithinItsFund(t *testing.T) {
 	t.Parallel()
 	w := kt.New(t, wrongFile)
-	clean := slices.Clip(w.Env)
-	w.Env = append(clean, "TZ=Etc/GMT+1", "OTHERS_KEY=not-the-openers")
+	clean := w.Env
+	w.Env = slices.Concat(clean, []string{"TZ=Etc/GMT+1", "OTHERS_KEY=not-the-openers"})
 	first := w.Connect()
 	first.Await(first.Open(job(w.Agent(putRight))), policy.Done)
 	first.Do("put_agent", tools.AgentIn{Handle: "nosy", Env: &[]string{"OTHERS_KEY"}, Command: new(w.Agent(`echo "$TZ/$OTHERS_KEY" >seen; ` + putRight))})
 
-	w.Env = append(clean, "TZ=Etc/GMT+2", "KEEL_LIMITS_BUDGET_USD=10")
+	w.Env = slices.Concat(clean, []string{"TZ=Etc/GMT+2", "KEEL_LIMITS_BUDGET_USD=10"})
 	c := w.ConnectWith(kt.Options{Args: []string{"--toolsets", "sessions"}})
 	keelai, own := asKeelai(w, c)
 	kt.Equal(t, "workers", len(w.Workers()), 1)

@@ -123,3 +123,31 @@ func TestUnifyRefusesToLoseAnything(t *testing.T) {
 	kt.Equal(t, "delivered", unify(c, id, listed.Confirm).Delivered, true)
 	kt.Equal(t, "what is left", w.Sh("git branch --show-current; ls "+w.Home+"/worktrees"), r.Branch)
 }
+
+func TestAQuickSessionWaitsForTheUserToLeaveItsBranch(t *testing.T) {
+	w, c := start(t, wrongFile)
+	id := c.Open(job(w.Agent(putRight, "cp mine copy; finish")))
+	c.Await(id, policy.Done)
+	unify(c, id, unify(c, id, "").Unify.Confirm)
+	w.Sh("echo mine >mine" + commitAll)
+	c.Send(id, "More")
+	r := c.Await(id, policy.Waiting)
+	kt.Contains(t, r.Question.Question, w.Repo)
+	w.Sh("git checkout -q main")
+	c.Answer(r, policy.Continue)
+	kt.Equal(t, "the work", w.Sh("git show "+c.Await(id, policy.Done).Branch+":copy"), "mine")
+}
+
+func TestAPlannedSessionBuildsOnTheUsersCommits(t *testing.T) {
+	w, c := start(t, wrongFile)
+	id := planned(c, cast(w, planOf(part("a")), "Copy mine", "cp mine a; finish"))
+	c.Await(id, policy.Done)
+	unify(c, id, unify(c, id, "").Unify.Confirm)
+	w.Sh("echo mine >mine" + commitAll + "; echo unsaved >a")
+	c.Do("send_message", tools.MessageIn{OfSession: of(id), Node: "a", Text: "Copy mine"})
+	r := c.Await(id, policy.Done)
+	c.Refused("deliver", tools.DeliverIn{OfSession: of(id)}, "would overwrite")
+	kt.Equal(t, "the user's edit", w.Sh("cat a; git checkout -q a"), "unsaved")
+	kt.Equal(t, "delivered", deliverAs(c, id, "branch").Delivered, true)
+	kt.Equal(t, "the checkout", w.Sh("git rev-parse HEAD; cat a"), r.Commit+"\nmine")
+}
