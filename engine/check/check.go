@@ -66,16 +66,12 @@ type Options struct {
 // to add to the agent's environment. Nothing that it places is ever committed.
 func Prepare(ctx context.Context, repo *workspace.Repo, wt *workspace.Worktree, setup policy.Setup, opts Options) ([]string, error) {
 	const state = ".keel-deps"
-	inside, err := wt.Repo()
-	if err != nil {
-		return nil, err
-	}
-	files, err := inside.Files(ctx, "HEAD")
+	root, names, err := wt.Tracked(ctx)
 	if err != nil {
 		return nil, err
 	}
 	tree := deps.Tree{
-		Repo: repo, Path: inside.Root, Names: files.Names(), Setup: setup, State: filepath.Join(inside.Root, state), Lasting: true,
+		Repo: repo, Path: root, Names: names, Setup: setup, State: filepath.Join(root, state), Lasting: true,
 		Placing: func(paths ...string) error { return wt.Exclude(context.WithoutCancel(ctx), paths...) },
 		Timeout: cmp.Or(opts.Timeout, DefaultTimeout), Tag: opts.Tag,
 	}

@@ -67,10 +67,14 @@ func (r *Repo) Checkout(ctx context.Context, path, branch, baseCommit string) (*
 	return w, nil
 }
 
-// Repo returns the worktree as a checkout of its own, without the cost of asking git.
-func (w *Worktree) Repo() (*Repo, error) {
+// Tracked returns the worktree's real path, and the sorted names in its index. It runs
+// before every turn, and reading them from the commit would take several times as long.
+func (w *Worktree) Tracked(ctx context.Context) (root string, names []string, err error) {
 	gitDir, err := w.gitDir()
-	return &Repo{Root: w.realPath, CommonDir: w.repo.CommonDir, GitDir: gitDir, Env: w.repo.Env}, err
+	if err == nil {
+		names, err = w.repo.gitIn(w.realPath, gitDir).records(ctx, "ls-files", "-z", "--deduplicate")
+	}
+	return w.realPath, names, err
 }
 
 // Exclude keeps paths that keel places in the worktree out of every checkpoint.
