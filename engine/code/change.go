@@ -8,6 +8,7 @@ import (
 
 	"keel/engine/code/graph"
 	"keel/engine/workspace"
+	"keel/policy"
 )
 
 type (
@@ -141,7 +142,7 @@ func (ix *Index) between(ctx context.Context, now state, base, head string) (*Ch
 }
 
 // Diff is the change that a unified diff would make, or the uncommitted change if diff is empty.
-// The diff applies to the checkout as it stands, or else to HEAD, and the checkout is left alone.
+// As for a verdict, the diff applies to HEAD, or else to the checkout as it stands, whose edits then count too.
 // The error for one that fits neither is [workspace.ErrDoesNotApply].
 func (ix *Index) Diff(ctx context.Context, diff string) (*Change, error) {
 	if diff == "" {
@@ -151,24 +152,19 @@ func (ix *Index) Diff(ctx context.Context, diff string) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	bases := []string{now.head}
-	if len(now.uncommitted) > 0 || now.head == "" {
-		snapshot, err := ix.repo.Snapshot(ctx)
-		if err != nil {
-			return nil, err
-		}
-		bases = []string{snapshot.ID, now.head}
+	var applied policy.Commit
+	if now.head != "" {
+		applied, err = ix.repo.Apply(ctx, now.head, []byte(diff))
 	}
-	for i, base := range bases {
-		applied, err := ix.repo.Apply(ctx, base, []byte(diff))
-		if err == nil {
-			return ix.between(ctx, now, base, applied.ID)
-		}
-		if !errors.Is(err, workspace.ErrDoesNotApply) || i == len(bases)-1 || now.head == "" {
-			return nil, err
+	if now.head == "" || errors.Is(err, workspace.ErrDoesNotApply) && len(now.uncommitted) > 0 {
+		if applied, err = ix.repo.Snapshot(ctx); err == nil {
+			applied, err = ix.repo.Apply(ctx, applied.ID, []byte(diff))
 		}
 	}
-	return nil, workspace.ErrDoesNotApply
+	if err != nil {
+		return nil, err
+	}
+	return ix.between(ctx, now, now.head, applied.ID)
 }
 
 // pathsFromCheckout lists the paths at which the checkout may differ from a commit, sorted.

@@ -12,6 +12,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"keel/engine/code/disk"
@@ -112,6 +113,8 @@ type Indexes struct {
 	options Options
 	mu      sync.Mutex
 	recent  []*Index
+	// linked is the last workspace, whose crossings hold while its graphs do.
+	linked atomic.Pointer[Workspace]
 }
 
 // NewIndexes returns an empty set.

@@ -71,12 +71,17 @@ func (s *Indexes) Workspace(ctx context.Context, dir string, env []string) (*Wor
 			return nil, err
 		}
 	}
+	if last := s.linked.Load(); last != nil && maps.EqualFunc(last.graphs, w.graphs, func(a, b *Graph) bool { return a.Graph == b.Graph }) {
+		w.Crossings = last.Crossings
+		return w, nil
+	}
 	for _, m := range members {
 		if err := w.cross(ctx, m.Name); err != nil {
 			return nil, err
 		}
 	}
 	slices.SortFunc(w.Crossings, func(a, b Crossing) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) })
+	s.linked.Store(w)
 	return w, nil
 }
 

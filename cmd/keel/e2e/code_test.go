@@ -216,8 +216,12 @@ func TestWorkspace(t *testing.T) {
 	above := within(w, w.Dir)
 	exits(above, 0, []string{"workspace"}, "site::page.js -> shop::src/cart.js")
 	exits(within(w, site), 0, []string{"workspace", "deps", "page.js"}, "shop::src/cart.js", "site::page.test.js")
-	out := kt.Call[tools.WorkspaceOut](above.Connect(), "workspace_impact", tools.FileIn{File: "shop::src/price.js"})
-	kt.Equal(t, "the blast radius", strings.Join(out.BlastRadius.Files, " "), reached)
+	c := above.Connect()
+	for _, step := range []struct{ imported, want string }{{"shop", reached}, {"shop", reached}, {"other", "shop::src/cart.js shop::test/cart.test.js"}, {"shop", reached}} {
+		w.Sh(fmt.Sprintf(`echo 'import { total } from %q' >%s/page.js`, step.imported, site))
+		out := kt.Call[tools.WorkspaceOut](c, "workspace_impact", tools.FileIn{File: "shop::src/price.js"})
+		kt.Equal(t, "the blast radius", strings.Join(out.BlastRadius.Files, " "), step.want)
+	}
 
 	exits(w, 1, []string{"workspace"}, "no keel.workspace.json", "KEEL_WORKSPACE")
 	impact := kt.JSON[code.WorkspaceImpact](within(w, filepath.Join(w.Repo, "src"), "KEEL_WORKSPACE="+file), 0, "workspace", "impact", "price.js")

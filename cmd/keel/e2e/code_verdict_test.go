@@ -112,6 +112,19 @@ func TestDiffFilesAsUsersSaveThem(t *testing.T) {
 	exits(w, 1, []string{"verdict", "--diff-file", "missing.diff"}, "missing.diff")
 }
 
+func TestSelectionAndPreflightAgreeOnADiff(t *testing.T) {
+	w := shopWorld(t, "")
+	// Only an uncommitted edit keeps the cart from importing the price.
+	onHead := w.Sh(breakPrice + "; git diff; git checkout -q .; echo 'export const total = () => 5' >src/cart.js")
+	onEdit := w.Sh("echo // >>src/name.js; git add src/name.js; echo // >>src/name.js; git diff src/name.js; git checkout -q src/name.js")
+	c := w.Connect()
+	for diff, want := range map[string]int{onHead: 1, onEdit: 2} {
+		in := tools.OfChange{Diff: diff}
+		kt.Equal(t, "the selected tests", len(kt.Call[tools.TestsOut](c, "select_tests", in).Tests), want)
+		kt.Equal(t, "preflight's tests", kt.Call[check.Preflight](c, "preflight", in).Selected, want)
+	}
+}
+
 func TestTheStopHook(t *testing.T) {
 	w := shopWorld(t, "")
 	stop := func(event string) kt.Output {
