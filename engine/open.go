@@ -49,6 +49,8 @@ type Request struct {
 	Hold bool
 	// Roadmap makes the plan of the free tasks in TASKS/, and Goal optional.
 	Roadmap bool
+
+	opinion *opinion
 }
 
 // Open starts a session. It finds all that it can find wrong before anything is spent.
@@ -71,6 +73,11 @@ func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Requ
 	var discard func()
 	if s.Attachments, discard, err = e.attach(s.ID, req.Attachments); err != nil {
 		return s, err
+	}
+	if req.opinion != nil {
+		if err := e.keepArtifact(s, *req.opinion); err != nil {
+			return s, err
+		}
 	}
 	opened, err := e.command(ctx, call, func(c *change) error {
 		c.session = s
@@ -95,6 +102,9 @@ func (c *change) begin(ctx context.Context, by policy.Actor, req Request) error 
 	goal := policy.Event{Kind: policy.Said, By: by, Input: &policy.Input{Kind: policy.InputGoal, Text: s.Goal, Attachments: s.Attachments}}
 	s.Nodes, goal.Plan = s.Rules.Graph(s.Workflow.Kind, s.Agent.Handle, s.Goal)
 	s.Nodes[0].Held, goal.Plan = req.Hold && req.Plan == nil, cmp.Or(req.Plan, goal.Plan)
+	if req.opinion != nil {
+		req.opinion.seat(s)
+	}
 	err := c.step(ctx, goal)
 	for _, notice := range s.Notices() {
 		if err == nil {

@@ -71,7 +71,10 @@ func (e *Engine) readOnlyPlace(ctx context.Context, s policy.Session, node *poli
 	duty, subject := node.Run.Duty, s.Subject(node)
 	// A conversation resumes only in the folder where it began, so a node keeps its own.
 	place.dir = e.readingRoom(s.ID, node.ID)
-	if subject.ID == "" {
+	if duty == policy.Checker && node.Kind == policy.Chat {
+		place.dir = e.readingRoom(s.ID, ".checker", strconv.Itoa(task.Run))
+		return place, os.CopyFS(place.dir, os.DirFS(e.artifactDir(s.ID)))
+	} else if subject.ID == "" {
 		return place, os.MkdirAll(place.dir, 0o700)
 	}
 	repo, err := e.repoOf(ctx, s)

@@ -45,6 +45,8 @@ type Case struct {
 	// Risks are the pre-mortem's, and enter every plan from then on.
 	Risks  []plan.Risk `json:"risks,omitempty"`
 	Matrix []Area      `json:"matrix,omitempty"`
+	// Opinion is the result of a case that is one second opinion and nothing else.
+	Opinion *Outcome `json:"opinion,omitempty"`
 	// LastMerged is the node that answers for the tree where no other does.
 	LastMerged string `json:"last_merged,omitempty"`
 

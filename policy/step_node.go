@@ -153,6 +153,10 @@ func (s *step) close(n *Node) {
 
 // opine takes a second opinion. The verdict is keel's, computed from what the judge declared.
 func (s *step) opine(n *Node, run Run, o *Outcome) {
+	if n.Kind == Chat {
+		s.Opinion, s.Summary, n.State = o, o.Summary, NodeDone
+		return
+	}
 	objection := ""
 	switch run.Duty {
 	case Premortem:

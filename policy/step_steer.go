@@ -37,6 +37,9 @@ func (s *step) hear() error {
 	if s.Round == 0 && s.event.Plan != nil {
 		s.reopen()
 		return s.adopt(*s.event.Plan, input)
+	} else if s.Round == 0 && s.Nodes[0].Duty.Judges() {
+		s.reopen() // The duty says all that the turn is told.
+		return nil
 	}
 	n, err := s.addressee()
 	if err != nil {

@@ -67,6 +67,8 @@ func All() []Resource {
 		{"keel://sessions/{session}", "session", JSON, "Where a session stands.", readSession},
 		{"keel://sessions/{session}/thread", "thread", JSON, "All that happened in a session, in order. The parameters node, kind and agent narrow it.", readThread},
 		{"keel://sessions/{session}/plan", "plan", JSON, "The plan that waits for approval, or else the approved one, with its waves.", readPlan},
+		{"keel://sessions/{session}/plan.md", "plan-file", Markdown, "The same plan as a PLAN.md, with each task's mark.", readPlanFile},
+		{"keel://sessions/{session}/progress.md", "progress-file", Markdown, "The session's checkpoints as a PROGRESS.md, which only grows.", readProgress},
 		{"keel://sessions/{session}/graph", "graph", JSON, "A session's nodes: findings, evidence, and what each agent is doing now.", readGraph},
 		{"keel://sessions/{session}/graph.mmd", "graph-mermaid", Mermaid, "The same graph as a Mermaid flowchart.", readMermaid},
 		{"keel://sessions/{session}/nodes/{node}", "node", JSON, "One node in full: its output, evidence, verdicts and rubric scores.", readNode},

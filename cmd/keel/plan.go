@@ -18,8 +18,8 @@ import (
 // planCommands work on a repository's PLAN.md and PROGRESS.md.
 func planCommands() []*cobra.Command {
 	plan := &cobra.Command{Use: "plan", Short: "Check a PLAN.md, or write one from a session", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	plan.AddCommand(planCheckCommand())
-	return []*cobra.Command{plan, verifyCommand(), hookCommand()}
+	plan.AddCommand(planCheckCommand(), planExportCommand())
+	return []*cobra.Command{plan, verifyCommand(), premortemCommand(), checkerCommand(), fanoutCommand(), hookCommand()}
 }
 
 func planCheckCommand() *cobra.Command {
@@ -49,6 +49,37 @@ func planCheckCommand() *cobra.Command {
 			})
 		}),
 	}
+}
+
+func planExportCommand() *cobra.Command {
+	var force bool
+	cmd := &cobra.Command{
+		Use: "export SESSION", Short: "Write a session's PLAN.md into its repository, and add to PROGRESS.md", Args: cobra.ExactArgs(1),
+		RunE: action(func(ctx context.Context, a app, args []string) error {
+			if err := a.Engine.Ready(ctx); err != nil {
+				return err
+			}
+			s, err := a.Engine.Session(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			out := struct {
+				Folder string   `json:"folder"`
+				Files  []string `json:"files"`
+				Branch string   `json:"branch,omitempty"`
+			}{Folder: s.Project.Path, Branch: s.Branch}
+			if out.Files, err = a.Engine.ExportPlan(ctx, s, force); err != nil {
+				return err
+			}
+			return a.show(out, func() {
+				if say(os.Stdout, "Wrote %s in %s.", policy.List(out.Files, 20), out.Folder); out.Branch != "" {
+					say(os.Stdout, "They describe the branch %s.", out.Branch)
+				}
+			})
+		}),
+	}
+	cmd.Flags().BoolVar(&force, "force", false, "replace a PLAN.md that holds something else")
+	return cmd
 }
 
 // conclude shows a result, and exits with 1 unless it is good.

@@ -140,7 +140,7 @@ func (c pending) sealHolds(ctx context.Context, task string) error {
 		return err
 	}
 	seal := planfile.ParseSeal(text)
-	if seal.Task != task || seal.Verdict != "KEEP" || len(seal.Artifacts) == 0 {
+	if seal.Task != task || seal.Verdict != policy.Keep || len(seal.Artifacts) == 0 {
 		return fmt.Errorf("%s is not a KEEP for its files", name)
 	}
 	for _, a := range seal.Artifacts {

@@ -74,6 +74,19 @@ func (f File) Row(number string) (Row, bool) {
 	return f.Rows[i], true
 }
 
+// AsWritten is the plan for a reader: each node's details also tell its mark, notes and any verification in prose.
+func (f File) AsWritten() plan.Plan {
+	p := f.Plan
+	p.Nodes = nil
+	for _, r := range f.Rows {
+		if !r.Removed {
+			r.Node.Details = strings.TrimSpace(fmt.Sprintf("%s\nStatus: %s. Verification: %s. Notes: %s", r.Node.Details, r.Mark.Cell(), r.Verification, r.Notes))
+			p.Nodes = append(p.Nodes, r.Node)
+		}
+	}
+	return p
+}
+
 // Problem is something wrong in a file. Line is 0 if it is the whole file's.
 type Problem struct {
 	File string `json:"file"`

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"keel/policy"
 	"keel/policy/plan"
@@ -80,6 +81,15 @@ func escapeItem(text string) string {
 	return text
 }
 
+// Premortem is a section to add to the end of a PLAN.md.
+func Premortem(at time.Time, risks []plan.Risk) []byte {
+	text := fmt.Appendf(nil, "\n## Pre-mortem (%s)\n\n", at.Format(time.DateOnly))
+	for _, risk := range risks {
+		text = append(text, riskLine(risk)+"\n"...)
+	}
+	return text
+}
+
 func riskLine(r plan.Risk) string {
 	return fmt.Sprintf("- PRE-MORTEM: %s — countermeasure: %s", escape(r.Cause), escape(r.Countermeasure))
 }
@@ -114,6 +124,9 @@ func writeRow(b *strings.Builder, n plan.Node, mark Mark, numbers map[string]str
 	}
 	if n.Critical {
 		notes = strings.TrimSpace(notes + " critical")
+	}
+	if n.Critical && mark == Done {
+		notes += " KEEP" // Nothing else closes a critical node.
 	}
 	fmt.Fprintf(b, "| %s | %s | %s | %s | %s | %s |\n",
 		numbers[n.ID], escape(n.Title), mark.Cell(), cmp.Or(strings.Join(needs, ", "), "—"), cmp.Or(verification, "—"), notes)

@@ -1,19 +1,19 @@
 package planfile
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"keel/policy"
 )
 
-// LogDir holds the seals and the pre-mortems.
-const LogDir = "logs/agent"
-
 // SealName is the path of a task's seal.
-func SealName(task string) string { return LogDir + "/checker_task" + task + ".txt" }
+func SealName(task string) string { return "logs/agent/checker_task" + task + ".txt" }
 
 // Seal is the checker's verdict on a task, bound to the files that it saw.
 type Seal struct {
@@ -35,6 +35,26 @@ type Artifact struct {
 
 // Digest is the SHA256 of an artifact with that content.
 func Digest(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
+
+// Sealed binds what a checker declared to the files that it saw. The verdict is keel's, computed from its checks.
+func Sealed(task string, at time.Time, mode string, files map[string][]byte, o policy.Outcome) Seal {
+	s := Seal{Task: task, Date: at, Mode: mode, Verdict: policy.Drop, Rationale: o.Summary}
+	if o.Keeps() {
+		s.Verdict = policy.Keep
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		s.Artifacts = append(s.Artifacts, Artifact{name, Digest(files[name])})
+	}
+	votes := cmp.Or(o.Checks, new(policy.Votes))
+	for i, vote := range []policy.Vote{votes.Accurate, votes.Current, votes.References} {
+		name := []string{"accurate", "current", "references"}[i]
+		if s.Checks += " " + name + map[bool]string{true: "=PASS", false: "=FAIL"}[vote.Pass]; vote.Note != "" {
+			s.Rationale += " " + name + ": " + vote.Note
+		}
+	}
+	s.Checks, s.Rationale = strings.TrimSpace(s.Checks), strings.TrimSpace(s.Rationale)
+	return s
+}
 
 // Render writes the seal. A model's words stay on their line, where they cannot pass for a verdict.
 func (s Seal) Render() []byte {
