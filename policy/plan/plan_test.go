@@ -1,7 +1,9 @@
 package plan_test
 
 import (
+	"flag"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +12,12 @@ import (
 
 	"keel/policy/plan"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.checks", "300")
+	os.Exit(m.Run())
+}
 
 // anyGraph draws nodes that are sound in themselves, with any edges, cycles included.
 func anyGraph(t *rapid.T) plan.Plan {

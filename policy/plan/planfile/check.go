@@ -28,7 +28,7 @@ func (f File) Check() Report {
 			report.Warnings.add(p.File, p.Line, "keel cannot run %s", p.Text)
 		}
 	}
-	report.Warnings.sorted()
+	report.Warnings.sort()
 	return report
 }
 
@@ -94,15 +94,16 @@ func (f File) graph() Report {
 	// A cycle is the whole plan's problem, and is shown at the first row that it holds up.
 	stuck := slices.IndexFunc(bare.Nodes, func(n plan.Node) bool { return placed[n.ID] == 0 })
 	for _, p := range bare.Check() {
-		if p.Node != "" {
+		switch {
+		case p.Node != "":
 			report.Errors.add(f.Name, lines[p.Node], "task %s: %s", p.Node, p.Text)
-		} else if stuck >= 0 {
+		case stuck >= 0:
 			report.Errors.add(f.Name, lines[bare.Nodes[stuck].ID], "%s", p.Text)
-		} else {
+		default:
 			report.Errors.add(f.Name, 0, "%s", p.Text)
 		}
 	}
-	report.Errors.sorted()
+	report.Errors.sort()
 	return report
 }
 

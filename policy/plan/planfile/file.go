@@ -121,14 +121,14 @@ func (ps *Problems) add(file string, line int, format string, args ...any) {
 	}
 }
 
-func (ps Problems) sorted() Problems {
+func (ps Problems) sort() {
 	slices.SortStableFunc(ps, func(a, b Problem) int { return a.Line - b.Line })
-	return ps
 }
 
 func (ps Problems) err() error {
 	if len(ps) == 0 {
 		return nil
 	}
-	return ps.sorted()
+	ps.sort()
+	return ps
 }

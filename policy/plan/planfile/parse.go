@@ -2,6 +2,7 @@ package planfile
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -22,8 +23,13 @@ type parser struct {
 
 	tables []*table
 	items  []*item
-	// objective is that section's lines.
-	objective []string
+	// objective is that section's lines, and statuses what each status line says.
+	objective, statuses []string
+
+	// The next line is in this section, whose heading has that depth, and may continue the open item.
+	section section
+	depth   int
+	open    *item
 }
 
 // item is a bullet with the lines that continue it.
@@ -40,7 +46,7 @@ func Parse(name string, text []byte) (File, error) {
 		p.fail(0, "it is larger than %d MB: move finished work to %s", MaxBytes>>20, ArchiveName)
 		return p.File, p.errors
 	}
-	p.sort(p.visible(lines(text)))
+	p.gather(p.visible(lines(text)))
 	if p.readTables(); len(p.Rows) > 0 {
 		p.readItems()
 	}
@@ -104,63 +110,66 @@ func (p *parser) visible(lines []string) []string {
 	return lines
 }
 
-func (p *parser) sort(lines []string) {
-	var (
-		in           section
-		depth        int
-		open         *item
-		rows         *table
-		inTable      bool
-		said, denied bool
-	)
+// gather takes the tables' lines, and passes on the rest.
+func (p *parser) gather(lines []string) {
+	var open *table
+	inTable := false
 	for i, line := range lines {
 		isHeader := strings.Contains(line, "|") && i+1 < len(lines) && isRule(lines[i+1]) && !isRule(line)
 		isRow := strings.HasPrefix(line, "|") || inTable && strings.Contains(line, "|") && !bulletLine().MatchString(line)
-		if inTable = isHeader || isRow; inTable {
-			if isHeader = isHeader || rows == nil && number(cells(line, 0)[0]) == ""; isHeader || rows == nil {
-				rows = &table{line: i + 1}
-				p.tables = append(p.tables, rows)
-			}
-			if open = nil; isHeader {
-				rows.header = cells(line, 0)
-			} else if !isRule(line) {
-				rows.rows = append(rows.rows, tableRow{i + 1, line})
+		if inTable = isHeader || isRow; !inTable {
+			if p.takeText(i+1, line); line != "" {
+				open = nil // People leave blank lines between rows, so only text ends a table.
 			}
 			continue
 		}
-		if line != "" {
-			rows = nil
+		if isHeader = isHeader || open == nil && number(cells(line, 0)[0]) == ""; isHeader || open == nil {
+			open = &table{line: i + 1}
+			p.tables = append(p.tables, open)
 		}
-		if status := statusLine().FindStringSubmatch(line); status != nil {
-			approves := begins(status[1], "approved") && !strings.Contains(strings.ToLower(status[1]), "draft")
-			said, denied, open = true, denied || !approves, nil
-		} else if heading := headingLine().FindStringSubmatch(line); heading != nil && (heading[3] == "" || sectionOf(heading[3]) != other) {
-			title, level := heading[2]+heading[3], cmp.Or(len(heading[1]), 6)
-			p.Title, open = cmp.Or(p.Title, unescape(title)), nil
-			if named := sectionOf(title); named != other || level <= depth || depth == 1 {
-				in, depth = named, level
-			} else if taskItem().MatchString(title) {
-				p.items = append(p.items, &item{i + 1, in, []string{title}})
-			}
-		} else if in == objective {
-			p.objective = append(p.objective, line)
-		} else if bullet := bulletLine().FindStringSubmatch(line); bullet != nil {
-			open = &item{i + 1, in, []string{bullet[1]}}
-			p.items = append(p.items, open)
-		} else if line == "" {
-			open = nil
-		} else if open != nil && !taskItem().MatchString(line) {
-			open.lines = append(open.lines, line)
-		} else {
-			open = &item{i + 1, in, []string{line}}
-			if taskItem().MatchString(line) || in == requirements {
-				p.items = append(p.items, open)
-			}
+		if p.open = nil; isHeader {
+			open.header = cells(line, 0)
+		} else if !isRule(line) {
+			open.rows = append(open.rows, tableRow{i + 1, line})
 		}
 	}
-	p.Approved = said && !denied
-	if !said {
+	p.Approved = len(p.statuses) > 0 && !slices.ContainsFunc(p.statuses, func(status string) bool {
+		return !begins(status, "approved") || strings.Contains(strings.ToLower(status), "draft")
+	})
+	if len(p.statuses) == 0 {
 		p.doubts.add(p.Name, 0, "it has no status, so it counts as a draft: add the line **Plan status: DRAFT**, or APPROVED")
+	}
+}
+
+func (p *parser) takeText(at int, line string) {
+	begin := func(text string, counts bool) {
+		if p.open = (&item{at, p.section, []string{text}}); counts {
+			p.items = append(p.items, p.open)
+		}
+	}
+	status, heading, bullet := statusLine().FindStringSubmatch(line), headingLine().FindStringSubmatch(line), bulletLine().FindStringSubmatch(line)
+	switch {
+	case status != nil:
+		p.statuses, p.open = append(p.statuses, status[1]), nil
+	case heading != nil && (heading[3] == "" || sectionOf(heading[3]) != other):
+		// A line in bold is a heading only if it names a section.
+		title, depth := heading[2]+heading[3], cmp.Or(len(heading[1]), 6)
+		if named := sectionOf(title); named != other || depth <= p.depth || p.depth == 1 {
+			p.section, p.depth = named, depth
+		} else {
+			begin(title, taskItem().MatchString(title))
+		}
+		p.Title, p.open = cmp.Or(p.Title, unescape(title)), nil
+	case p.section == objective:
+		p.objective = append(p.objective, line)
+	case bullet != nil:
+		begin(bullet[1], true)
+	case line == "":
+		p.open = nil
+	case p.open != nil && !taskItem().MatchString(line):
+		p.open.lines = append(p.open.lines, line)
+	default:
+		begin(line, taskItem().MatchString(line) || p.section == requirements)
 	}
 }
 

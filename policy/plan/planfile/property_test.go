@@ -1,7 +1,9 @@
 package planfile_test
 
 import (
+	"flag"
 	"fmt"
+	"os"
 	"reflect"
 	"regexp"
 	"slices"
@@ -14,6 +16,12 @@ import (
 	"keel/policy/plan"
 	"keel/policy/plan/planfile"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.checks", "300")
+	os.Exit(m.Run())
+}
 
 // text is made of what the format gives a meaning to, and of anything else.
 func text() *rapid.Generator[string] {

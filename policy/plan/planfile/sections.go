@@ -62,12 +62,12 @@ func (p *parser) readItems() {
 		text := strings.Join(it.lines, " ")
 		task, risk := taskItem().FindStringSubmatch(text), riskItem().FindStringSubmatch(text)
 		owner := func(what string) *plan.Node {
-			r := rows[number(task[1])]
-			if r == nil {
+			switch r := rows[number(task[1])]; {
+			case r == nil:
 				p.faults.add(p.Name, it.line, "this %s is for task %s, which is not in the table", what, task[1])
-			} else if !r.Removed {
+			case !r.Removed:
 				return &r.Node
-			} else if what == "contract" {
+			case what == "contract":
 				p.faults.add(p.Name, it.line, "this contract is for task %s, which is removed: delete it", task[1])
 			}
 			return new(plan.Node)

@@ -158,7 +158,7 @@ func (p *parser) readRow(line int, parts []string, l layout) {
 		p.doubts.add(p.Name, line, "task %s: the status %q is read as todo: write todo, in progress, done or blocked", r.Number, policy.Headline(cell(statusColumn), 40))
 	}
 	if needs := cell(needsColumn); !none(needs) {
-		for _, need := range strings.Fields(strings.NewReplacer(",", " ", ";", " ", "&", " ").Replace(needs)) {
+		for need := range strings.FieldsSeq(strings.NewReplacer(",", " ", ";", " ", "&", " ").Replace(needs)) {
 			if n := number(need); n != "" {
 				r.Needs = append(r.Needs, n)
 			} else if !slices.Contains([]string{"and", "task", "tasks"}, strings.ToLower(need)) {
@@ -196,12 +196,12 @@ func markOf(cell string) (mark Mark, known bool) {
 
 // verification reads the cell. Prose gives no commands, even if it has backticks: they may hold a file's name, or a command that should fail.
 func (r Row) verification() (commands []string, rubric, prose bool) {
-	cell := r.Verification
-	for _, s := range codeSpan().FindAllString(cell, -1) {
+	cell := codeSpan().ReplaceAllStringFunc(r.Verification, func(s string) string {
 		if strings.EqualFold(s, "`rubric`") {
-			cell = strings.Replace(cell, s, "rubric", 1)
+			return " rubric "
 		}
-	}
+		return s
+	})
 	commands, rest := spans(cell), words(codeSpan().ReplaceAllString(cell, " "))
 	if rubric = slices.Contains(strings.Fields(rest), "rubric"); joiner().MatchString(rest) {
 		return commands, rubric, false
