@@ -18,7 +18,8 @@ func pattern(expression string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("(?i)" + expression) })
 }
 
-const span = "(?:``.+?``|`[^`]+`|<code>.*?</code>)"
+// span is code in a line. Each form ends at the next opener of its kind, so that those left open cost no second scan.
+const span = "(?:``.+?``|`[^`]+`|<code>(?:[^<]|<br>)*</code>)"
 
 var (
 	codeSpan = pattern(span)

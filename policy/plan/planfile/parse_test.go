@@ -174,3 +174,10 @@ func TestWhatASessionRuns(t *testing.T) {
 		t.Errorf("the notes do not reach the agent: %+v", p.Nodes[0])
 	}
 }
+
+func TestALongRowOfOpenTagsIsRefused(t *testing.T) {
+	_, err := planfile.Parse("PLAN.md", []byte("| 1 | "+strings.Repeat("<code> `` |", 50_000)))
+	if err == nil || !strings.HasPrefix(err.Error(), "PLAN.md:1: task 1 has") {
+		t.Error(err)
+	}
+}
