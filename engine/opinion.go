@@ -59,7 +59,7 @@ func (e *Engine) keepArtifact(s policy.Session, o opinion) error {
 func (i Inspection) opine(ctx context.Context, by policy.Actor, req Request, o opinion, await Await) (policy.Session, error) {
 	e := i.engine
 	req.Project, req.Workflow, req.opinion = i.Repo.Root, "chat", &o
-	if err := e.Ready(ctx); err != nil {
+	if err := e.maySupervise(ctx); err != nil {
 		return policy.Session{}, err
 	}
 	s, err := e.Open(ctx, by, "", req)

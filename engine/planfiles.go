@@ -34,6 +34,16 @@ func (i Inspection) Verify(ctx context.Context, commands []string) (planning.Ver
 	return planning.Verify(ctx, runner, q.Checks), nil
 }
 
+// maySupervise holds the commands that have no tool to the rules of the tools that write.
+func (e *Engine) maySupervise(ctx context.Context) error {
+	if e.Config.ReadOnly {
+		return errors.New("keel is set to be read-only: turn read_only off to run this")
+	} else if err := e.Ready(ctx); err != nil {
+		return err
+	}
+	return e.Outside(ctx)
+}
+
 // FanOut opens a session for the ready tasks of the checkout's approved PLAN.md: those of one parallel group or, given "", all.
 func (i Inspection) FanOut(ctx context.Context, by policy.Actor, req Request, group string) (s policy.Session, err error) {
 	f, err := i.readPlan()
@@ -44,7 +54,7 @@ func (i Inspection) FanOut(ctx context.Context, by policy.Actor, req Request, gr
 	}
 	ready, err := f.Ready(group)
 	if err == nil {
-		err = i.engine.Ready(ctx)
+		err = i.engine.maySupervise(ctx)
 	}
 	if err != nil {
 		return s, err
@@ -115,7 +125,9 @@ func (e *Engine) Progress(ctx context.Context, session string) (entries []planfi
 
 // ExportPlan writes a session's plan, seals and progress into its repository, and lists the files.
 func (e *Engine) ExportPlan(ctx context.Context, s policy.Session, force bool) (names []string, err error) {
-	if s.Project.Path == "" {
+	if err := e.maySupervise(ctx); err != nil {
+		return nil, err
+	} else if s.Project.Path == "" {
 		return nil, fmt.Errorf("session %s has no repository to write to: read keel://sessions/%[1]s/progress.md", s.ID)
 	}
 	folder := planning.Folder(s.Project.Path)

@@ -127,3 +127,12 @@ func TestARevisedPlanExportsWithItsFinishedWork(t *testing.T) {
 	endsWith(t, w.Keel("plan", "check"), 0, "GRAPH: OK", "1  ✅ done", "Wave 2\n    2  ⬜ todo")
 	kt.Contains(t, w.Sh("cat PLAN.md"), "Plan status: DRAFT", "- id: `load`")
 }
+
+func TestATurnCannotRunAPlanThatItApprovedItself(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, "echo one >code")
+	keel := "KEEL_HOME='" + w.Home + "' '" + kt.Binary(t) + "'"
+	agent := w.Agent(writePlan("DRAFT", "APPROVED") + "{ " + keel + " fanout --command true; " + keel + ` checker 3 code --command true; } >"$W/said" 2>&1; finish`)
+	kt.JSON[resources.Report](w, 0, "run", "Plan it", "--check", "true", "--command", agent)
+	kt.Equal(t, "the refusals", strings.Count(w.Sh("cat '"+w.Dir+"/said'"), "cannot act as the supervisor"), 2)
+}
