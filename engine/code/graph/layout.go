@@ -57,6 +57,10 @@ func amongTests(file string) bool {
 	return source.InTestFolder(file) || source.InFixtureFolder(file)
 }
 
+func isProse(extension string) bool {
+	return slices.Contains([]string{".md", ".markdown", ".mdx", ".rst", ".adoc"}, extension)
+}
+
 // isInert says whether a file is for people or for tools other than test runners,
 // so that it affects only the tests that name it.
 func isInert(file string) bool {
@@ -65,7 +69,7 @@ func isInert(file string) bool {
 	}
 	base := strings.ToLower(baseName(file))
 	extension := path.Ext(base)
-	prose := slices.Contains([]string{".md", ".markdown", ".mdx", ".rst", ".adoc"}, extension)
+	prose := isProse(extension)
 	switch strings.TrimSuffix(base, extension) {
 	case "readme", "changelog", "changes", "license", "licence", "copying", "notice", "authors", "contributing", "codeowners":
 		if prose || extension == "" || extension == ".txt" {

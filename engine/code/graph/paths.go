@@ -50,6 +50,10 @@ func (p *pathLinker) link(text string) {
 		// A search of every folder starts from the working directory, if not from a folder that is named too.
 		p.add(source.Glob(join(p.project(p.from), text)), p.far)
 	}
+	if extension := strings.TrimLeft(text, "*./"); p.opens && extension != text && isProse("."+extension) {
+		// No other rule covers prose, so a search by its extension alone may find any.
+		p.add(source.Glob("**."+extension), source.Reads)
+	}
 	for strings.HasPrefix(text, "*/") || strings.HasPrefix(text, "**/") {
 		text = strings.TrimLeft(text, "*")[1:]
 	}

@@ -43,6 +43,7 @@ const (
 	isInjected                        // Has @Autowired or @Inject.
 	startsBeans                       // Starts a container that scans for beans.
 	loadsAnyClass                     // Loads classes by computed names, or scans for any.
+	loadsBundles                      // It may load a class that extends ResourceBundle.
 	loadsServices                     // Uses ServiceLoader.
 	selectsPackage                    // Is a suite of whole packages.
 	spawns                            // Starts programs.

@@ -66,6 +66,7 @@ func (l *linker) source(file string, facts source.Facts) {
 	pkg := only(facts, refPackage).Text
 	l.see(pkg, isForeign(file))
 	l.uses(l.visible[0][packageInfo]...)
+	l.uses(l.visible[0][stem(file)+"BeanInfo"]...)
 	for _, ref := range facts.Refs {
 		switch ref.Kind {
 		case refImport, refWildcard:
@@ -220,6 +221,9 @@ func (l *linker) habits(file string, facts source.Facts) {
 	}
 	if has(loadsServices) {
 		l.edge(source.Uses, group(groupProviders, l.module))
+	}
+	if has(loadsBundles) {
+		l.uses(slices.Concat(l.t.Declaring(declSubtype+"ListResourceBundle"), l.t.Declaring(declSubtype+"ResourceBundle"))...)
 	}
 	if has(listsFolders | namesSuffix) {
 		l.edge(source.Reads, source.Glob("**/*.java"))

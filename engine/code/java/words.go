@@ -15,7 +15,7 @@ func (s *scanner) typeName(name []byte) {
 		"FileSystemXmlApplicationContext", "GenericXmlApplicationContext", "XmlBeanDefinitionReader",
 		"ClassPathBeanDefinitionScanner", "ApplicationContextRunner", "WebApplicationContextRunner",
 		"AbstractJUnit4SpringContextTests", "AbstractTestNGSpringContextTests", "ApplicationModules",
-		"SeContainerInitializer", "Weld", "Arquillian", "Persistence", "ResourceConfig", "BeanContext":
+		"SeContainerInitializer", "Weld", "Arquillian", "Persistence", "ResourceConfig", "BeanContext", "Flyway":
 		f.Flags |= startsBeans
 	case "Reflections", "ClassGraph", "ClassFileImporter", "AnalyzeClasses", "ClassPath", "AssignableTypeFilter",
 		"FilterType", "ClassPathScanningCandidateComponentProvider", "Cucumber", "CucumberOptions", "IncludeEngines",
@@ -24,6 +24,7 @@ func (s *scanner) typeName(name []byte) {
 	case "ServiceLoader", "SpringFactoriesLoader":
 		f.Flags |= loadsServices
 	case "ResourceBundle":
+		f.Flags |= loadsBundles
 		f.ReadsFiles = true
 	case "FileInputStream", "FileReader", "RandomAccessFile", "FileChannel", "Files", "File", "ZipFile", "JarFile",
 		"ClassPathResource", "ResourceLoader":

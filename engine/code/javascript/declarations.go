@@ -180,6 +180,8 @@ func (s *scanner) functionCall(i, open int) {
 		if next := s.after(open); s.kind(next) == '(' {
 			s.load(i, next)
 		}
+	case s.loader:
+		s.load(i, open)
 	}
 }
 

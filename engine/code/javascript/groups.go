@@ -2,6 +2,7 @@ package javascript
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"keel/engine/code/source"
@@ -70,6 +71,13 @@ func (l *linker) testScripts() {
 	// Create React App and Angular load the first two unasked.
 	for _, place := range []string{"src/setupTests", "src/test-setup", "config/jest.config", "config/vitest.config"} {
 		l.addFiles(l.files(path.Join(project, place)), source.Configures)
+	}
+	if slices.Contains(l.manifests[0].testWords(), "mocha") {
+		for _, file := range l.Declaring(sharedSetup) {
+			if _, inside := beneath(project, file); inside && !source.InFixtureFolder(file) {
+				l.add(source.File(file), source.Configures)
+			}
+		}
 	}
 	if l.runner.checksTypes {
 		for _, file := range l.Declaring(ambientTypes) {

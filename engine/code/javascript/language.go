@@ -122,6 +122,7 @@ const (
 	// resolutionSettings is declared by the settings that change what specifiers mean, or what a test is.
 	resolutionSettings = "js-settings"
 	ambientTypes       = "js-ambient"
+	sharedSetup        = "js-setup"
 )
 
 // Scan implements [source.Language].
@@ -172,6 +173,9 @@ func (s *scanner) declare(file string, src []byte) {
 	}
 	if _, mocked, ok := strings.Cut(file, "__mocks__/"); ok {
 		declare(mockPrefix + strings.TrimSuffix(strings.TrimSuffix(mocked, path.Ext(mocked)), "/index"))
+	}
+	if s.setsUpOthers && (source.InTestFolder(file) || isTestName(path.Base(file))) {
+		declare(sharedSetup)
 	}
 	if s.ambient || strings.HasSuffix(file, ".d.ts") && len(s.facts.Exports) == 0 {
 		declare(ambientTypes)

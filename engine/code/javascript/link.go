@@ -270,6 +270,12 @@ func (l *linker) implied(facts source.Facts) {
 	if facts.Flags&mocksEverything != 0 {
 		l.add(source.Glob(path.Join(project, "**/__mocks__/**")), source.Uses)
 	}
+	if facts.Flags&runsOwnPackage != 0 {
+		l.addFiles(l.folder(project), source.Uses)
+	}
+	if facts.RunsCode {
+		l.listedPrograms()
+	}
 	if facts.RunsCode && len(l.manifests) > 0 {
 		for _, program := range l.manifests[0].Bin {
 			l.addFiles(l.built(path.Join(project, program)), source.Uses)

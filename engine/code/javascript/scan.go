@@ -40,6 +40,8 @@ const (
 	hasJSX
 	runsPackageScripts
 	mocksEverything
+	// runsOwnPackage says that a command may be "node .".
+	runsOwnPackage
 )
 
 // scanner gathers the facts of one file.
@@ -53,6 +55,10 @@ type scanner struct {
 	settings, manifest bool
 	usesPathModule     bool
 	ambient            bool
+	// setsUpOthers says that the file has a hook or sets a global outside any test.
+	setsUpOthers bool
+	// loader is the name that the file has given to require.
+	loader string
 	// bareUntil is the end of the call whose arguments are paths.
 	bareUntil int
 	buffer    *[]token
@@ -112,6 +118,7 @@ func (s *scanner) lex(src []byte, jsx bool) (trusted bool) {
 		}
 		if !s.manifest {
 			s.statements()
+			s.topLevel()
 		}
 	}}
 	l.run()
@@ -136,8 +143,10 @@ func (s *scanner) statements() {
 				s.call(i)
 			}
 			i = s.keyword(i)
+		case templateText:
+			s.inlineProgram(s.bytes(i))
 		case quoted:
-			if s.list[i].end-s.list[i].start < longestPath {
+			if s.inlineProgram(s.bytes(i)); s.list[i].end-s.list[i].start < longestPath {
 				s.literal(s.bytes(i), i < s.bareUntil)
 			}
 		case templateOpen:
@@ -161,6 +170,11 @@ func (s *scanner) literal(text []byte, bare bool) {
 		case "npm", "npx", "pnpm", "yarn", "bun", "bunx", "make":
 			s.facts.Flags |= runsPackageScripts
 		}
+		for word := range bytes.FieldsSeq(text) {
+			if string(word) == "." || string(word) == "./" {
+				s.facts.Flags |= runsOwnPackage
+			}
+		}
 		bare = bare || spaced
 	}
 	s.facts.AddPath(bytes.TrimPrefix(text, []byte("<rootDir>/")), bare)
@@ -183,6 +197,8 @@ func (s *scanner) keyword(i int) int {
 			s.add(importRef, s.text(i+1), "*")
 			return i + 1
 		}
+	case "require", "createRequire":
+		s.loaderAsValue(i)
 	case "exports":
 		s.commonExports(i)
 	case "declare":
