@@ -39,3 +39,19 @@ func TestNewTestInANarrowedRunLosesNoOther(t *testing.T) {
 	p.verdict("block forbidWeakenedChecks", "edit /adds/s/it/it.only/ test/price.test.js", check.Query{})
 	p.verdict("block forbidWeakenedChecks", `echo "it.only('a', () => {})" >test/new.test.js`, check.Query{})
 }
+
+func TestFailureOfANarrowedBaseExcusesNothing(t *testing.T) {
+	t.Parallel()
+	needs(t, "pytest")
+	p := newProject(t, "python", `printf 'import os\nos.environ["READY"] = "1"\ndef test_first(): pass\n' >tests/test_first.py
+		printf 'import os\nfrom shop.rate import PERCENT\ndef test_value(): assert os.environ["READY"] and PERCENT == 20\n' >tests/test_rate.py
+		echo 'pythonpath = ["src"]' >>pyproject.toml`)
+	p.verdict("block requireSimPass", "echo 'PERCENT = 21' >src/shop/rate.py", check.Query{})
+	p.verdict("pass requireSimPass", "echo 'PERCENT = 10 + 10' >src/shop/rate.py", check.Query{})
+}
+
+func TestDeletedSourceWithATestsNameWeakensNothing(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "python", "echo 'VERSION = 1' >src/shop/spec.py")
+	p.verdict("warn no-tests", "rm src/shop/spec.py", check.Query{})
+}

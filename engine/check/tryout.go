@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"keel/engine/check/report"
 	"keel/engine/check/suite"
 	"keel/engine/code"
 	"keel/engine/code/source"
@@ -111,6 +112,31 @@ func (t *tryout) run(ctx context.Context) error {
 			}
 		}
 		t.outcomes = append(t.outcomes, o)
+	}
+	return nil
+}
+
+// confirmBaseFailures runs a suite whole where its narrowed run was excused by failures that the base's
+// whole suite does not have. Such a test needs another file to run first, and has yet to judge the change.
+func (t *tryout) confirmBaseFailures(ctx context.Context) error {
+	for i, o := range t.outcomes {
+		if !o.OnlyAtBase || !o.narrowed() {
+			continue
+		}
+		whole := job{Check: o.job.Check}
+		base, err := t.apart(ctx, t.base, whole)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(o.Report.Failures, func(f report.Failure) bool { return !base.failed(f.Test) }) {
+			continue
+		}
+		if t.outcomes[i], err = t.apart(ctx, t.head, whole); err != nil {
+			return err
+		}
+		if err := t.weigh(ctx, &t.outcomes[i]); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -92,6 +92,9 @@ func (t *tryout) facts(ctx context.Context, rules gate.Policy) (f gate.Facts, er
 	if err := t.weighAll(ctx, t.outcomes); err != nil {
 		return f, err
 	}
+	if err := t.confirmBaseFailures(ctx); err != nil {
+		return f, err
+	}
 	f = gate.Facts{
 		Changed: len(t.files), BlastRadius: len(t.graph.BlastRadius()), Uncovered: t.uncovered(),
 		Protected: t.protected(rules), Forbidden: t.forbidden(rules), Unrunnable: t.unrunnable(), Dropped: t.dropped,

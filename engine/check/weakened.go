@@ -58,6 +58,10 @@ func (c *change) weakened(ctx context.Context, checks []policy.Check, outcomes [
 		}
 	}
 	found = append(found, texts.Unnamed(func(name string) bool {
+		// Source may have a name like a test's, as spec.js has. Were a runner to take it, its suite would have run.
+		if len(outcomes) == 0 && c.graph.Before.Role(name) == source.Code && !source.InTestFolder(name) && c.graph.Tests().Total > 0 {
+			return false
+		}
 		// A Go package that does not compile takes all its test files with it.
 		return path.Ext(name) != ".md" && slices.ContainsFunc(blind, func(s suite.Command) bool { return s.Reads(c.base.files, name) }) ||
 			slices.ContainsFunc(broken, func(b string) bool { return b == name || path.Ext(b) == ".go" && path.Dir(b) == path.Dir(name) })
