@@ -113,7 +113,7 @@ func (e *Engine) followBranch(ctx context.Context, repo *workspace.Repo, s polic
 		return s, nil
 	case errors.Is(err, workspace.ErrUnknownRef):
 		return s, fmt.Errorf("the branch %s is gone: bring it back with `git branch %[1]s %s`", s.Branch, s.Head.ID)
-	case err != nil, tip == s.Head && (s.Proof == nil || s.LiveProof() != nil):
+	case err != nil, tip == s.Head:
 		return s, err
 	}
 	files, err := changedFiles(ctx, repo, s.Head, tip)

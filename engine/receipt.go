@@ -57,7 +57,10 @@ func planLines(s policy.Session) (lines []string) {
 		if !n.Planned() || !s.Rules.Judged() {
 			continue
 		}
-		lines = append(lines, fmt.Sprintf("%s: %s (%s, by @%s, %d findings)", n.ID, n.Title(), n.State, n.Agent, len(n.Findings)))
+		lines = append(lines, fmt.Sprintf("%s: %s (%s, by @%s)", n.ID, n.Title(), n.State, n.Agent))
+		for _, finding := range n.Findings {
+			lines = append(lines, "  finding: "+finding)
+		}
 		for _, seal := range n.Seals {
 			if !seal.Lapsed {
 				lines = append(lines, fmt.Sprintf("  %s passed, by @%s, on %.12s", seal.Duty, seal.By, seal.Artifact))

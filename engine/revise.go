@@ -57,6 +57,8 @@ func (e *Engine) Swap(ctx context.Context, by policy.Actor, id, workflow string)
 		return old, err
 	} else if old.Turns > 0 || old.End != "" {
 		return old, started
+	} else if err := old.Workflow.Reserved(by); err != nil {
+		return old, err
 	}
 	var req Request
 	if err := json.Unmarshal(old.Request, &req); err != nil {

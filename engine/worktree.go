@@ -90,12 +90,44 @@ func (e *Engine) tidy(ctx context.Context, s policy.Session) policy.Event {
 		}
 	}
 	if repoErr == nil && event.Head.ID == "" {
-		if err := repo.Advance(ctx, s.Branch, s.Head.ID); err != nil {
-			notes = append(notes, fmt.Sprintf("The work is in commit %s, which the branch could not be moved to: %v", s.Head.ID, err))
+		var err error
+		if event.Head, err = settleBranch(ctx, repo, s); err != nil {
+			aside := Branch(s, fmt.Sprintf("%.12s", s.Head.ID))
+			event.Stranded = true
+			notes = append(notes, fmt.Sprintf("The work could not be put on %s, so merge it there from %s: %v", s.Branch, aside, errors.Join(err, repo.Advance(ctx, aside, s.Head.ID))))
+		}
+	}
+	if repoErr == nil && event.Head.ID != "" {
+		var err error
+		if event.Files, err = changedFiles(ctx, repo, s.Head, event.Head); err != nil {
+			notes, event.Stranded = append(notes, err.Error()), true
 		}
 	}
 	event.Text = strings.Join(notes, "\n")
 	return event
+}
+
+// settleBranch puts the session's head on its branch, beside any commit that was made there meanwhile, and returns the tip.
+func settleBranch(ctx context.Context, repo *workspace.Repo, s policy.Session) (policy.Commit, error) {
+	moved := repo.Advance(ctx, s.Branch, s.Head.ID)
+	if moved != nil && !errors.Is(moved, workspace.ErrMoved) {
+		return policy.Commit{}, moved
+	}
+	tip, err := repo.Resolve(ctx, "refs/heads/"+s.Branch)
+	if err != nil || moved == nil || !s.Rules.Judged() {
+		return tip, err
+	}
+	merged, err := repo.Merge(ctx, s.Head.ID, tip.ID, commitMessage(s, "Merge the session's work"))
+	if err == nil && len(merged.Conflicts) > 0 {
+		err = fmt.Errorf("it conflicts with commits made there, in %s", policy.List(merged.Conflicts, 10))
+	}
+	if err == nil {
+		err = repo.Advance(ctx, s.Branch, merged.Joined.ID)
+	}
+	if err != nil {
+		return policy.Commit{}, err
+	}
+	return merged.Joined, nil
 }
 
 // release commits a slot's edits to its branch, and removes its worktree.

@@ -109,6 +109,10 @@ type Node struct {
 	Scores   [][]int  `json:"scores,omitempty"`
 	Findings []string `json:"findings,omitempty"`
 
+	// Rejected holds each duty and artifact that a judge has turned down, and Objection the latest reason.
+	Rejected  []string `json:"rejected,omitempty"`
+	Objection string   `json:"objection,omitempty"`
+
 	Repairs int `json:"repairs,omitempty"`
 	// LastFailure identifies the artifact and the failures of the latest finding.
 	LastFailure string `json:"last_failure,omitempty"`

@@ -72,7 +72,11 @@ func (s *step) apply() error {
 			return ErrStale
 		}
 		s.Tidying, s.Tidied, s.Kept = false, s.End != "", e.Text
-		s.followBranch()
+		if e.Stranded && s.End == Done {
+			s.End, s.Reason = Unproven, "The checks passed, but not on what the branch holds. "+e.Text
+		} else if e.Head.ID != "" {
+			s.takeTip()
+		}
 	case Delivered:
 		if s.Deliveries = append(s.Deliveries, *e.Delivery); e.Delivery.As == Unified {
 			s.Kept = ""

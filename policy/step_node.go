@@ -143,11 +143,22 @@ func (s *step) proceed(n *Node) {
 		n.Duty = Merge
 	default:
 		s.close(n)
+		return
+	}
+	// A new judge of the same artifact would only be another throw of the dice.
+	if n.Duty.Judges() && slices.Contains(n.Rejected, s.verdictKey(n, n.Duty)) {
+		n.Rejected = nil
+		s.tell(n, Input{Kind: InputRepair, Text: n.Objection})
+		s.fail(n, GaveUp, fmt.Sprintf("Its agent changed nothing after this: %s\nThe agent says: %s\nIf you go on, unchanged work is judged afresh.", Clip(n.Objection, 2000), Clip(n.Output, 1000)))
 	}
 }
 
+func (c Case) verdictKey(n *Node, duty Duty) string {
+	return fmt.Sprintf("%s %.16s", duty, c.artifact(n))
+}
+
 func (s *step) close(n *Node) {
-	n.State = NodeDone
+	n.State, n.Objection, n.Rejected = NodeDone, "", nil
 	s.log(Event{Kind: Closed, Node: n.ID, Text: strings.TrimSpace(fmt.Sprintf("Node %s is done. %s", n.ID, Headline(n.Output, 200)))})
 }
 
@@ -179,6 +190,7 @@ func (s *step) opine(n *Node, run Run, o *Outcome) {
 		}
 	}
 	if objection != "" {
+		n.Rejected, n.Objection = append(slices.Clip(n.Rejected), s.verdictKey(n, run.Duty)), Clip(objection, 4000)
 		s.repair(n, finding{Clip(objection, 12_000), []string{string(run.Duty)}, GaveUp})
 		return
 	}
@@ -264,7 +276,9 @@ func (s *step) land(n *Node) {
 		s.repair(n, f)
 		return
 	}
+	earned := slices.Clone(n.Seals)
 	s.lapse(e.Files)
+	n.Seals = earned // Its own change is what they are about.
 	s.Head, s.LastMerged, n.Landed = e.Head, n.ID, true
 	n.Landings++
 	n.lapse(e.Merge.Altered)

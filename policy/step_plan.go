@@ -54,9 +54,16 @@ func (c Case) vetPlan(p plan.Plan) error {
 	for _, n := range open {
 		delete(finished, n.ID)
 	}
+	tasks := map[string]string{}
+	for _, n := range cmp.Or(c.CurrentPlan(), &plan.Plan{}).Nodes {
+		tasks[n.ID] = n.Task
+	}
 	var problems []string
 	for i, n := range open {
 		open[i].Needs = slices.DeleteFunc(slices.Clone(n.Needs), func(id string) bool { return finished[id] != "" })
+		if n.Task != "" && tasks[n.ID] != n.Task && len(problems) < 20 {
+			problems = append(problems, "node "+n.ID+": only keel ties a node to a roadmap task, so leave out task")
+		}
 		if problem := c.unstaffed(n); problem != "" && len(problems) < 20 {
 			problems = append(problems, "node "+n.ID+": "+problem)
 		}
@@ -101,6 +108,7 @@ func (c Case) unstaffed(n plan.Node) string {
 // adopt opens a case with its plan given, or derived from its goal.
 func (s *step) adopt(p plan.Plan, goal Input) error {
 	if s.Rules.Has(GatePlan) {
+		s.Draft = &p
 		if err := s.vetPlan(p); err != nil {
 			return err
 		}
@@ -204,7 +212,7 @@ func (s *step) approve(note string) {
 			n.Conversation, n.Model = Conversation{}, ""
 		}
 		n.Spec, n.Agent, n.Held = &spec, agent, spec.Approval
-		n.Seals, n.Scores, n.Repairs, n.LastFailure = nil, nil, 0, ""
+		n.Seals, n.Scores, n.Rejected, n.Repairs, n.LastFailure = nil, nil, nil, 0, ""
 		s.tell(n, Input{Kind: InputTask})
 	}
 	for _, n := range s.Nodes {
@@ -212,6 +220,7 @@ func (s *step) approve(note string) {
 			s.leave(n)
 		}
 	}
+	s.freeFinished()
 	triage := s.Nodes[0]
 	triage.State, triage.Duty = NodeDone, Work
 	if slices.ContainsFunc(triage.Inbox, func(in Input) bool { return in.Kind == InputMessage }) {
@@ -229,12 +238,24 @@ func (s *step) approve(note string) {
 func (s *step) leave(n *Node) {
 	s.dropChildren(n)
 	s.halt(n, NodeDropped)
-	// A finished node may have needed an earlier landing of this one.
 	for _, other := range s.Nodes {
-		if other.Spec != nil && slices.Contains(other.Spec.Needs, n.ID) {
-			other.Spec = new(*other.Spec)
-			other.Spec.Needs = slices.DeleteFunc(slices.Clone(other.Spec.Needs), func(id string) bool { return id == n.ID })
+		other.forget(func(need string) bool { return need == n.ID })
+	}
+}
+
+// freeFinished cuts the finished nodes loose from those that are to be done again, which may now need them in turn.
+func (s *step) freeFinished() {
+	for _, n := range s.Nodes {
+		if n.State == NodeDone {
+			n.forget(func(need string) bool { return s.node(need).State != NodeDone })
 		}
+	}
+}
+
+func (n *Node) forget(need func(string) bool) {
+	if n.Spec != nil && slices.ContainsFunc(n.Spec.Needs, need) {
+		n.Spec = new(*n.Spec)
+		n.Spec.Needs = slices.DeleteFunc(slices.Clone(n.Spec.Needs), need)
 	}
 }
 

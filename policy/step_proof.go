@@ -174,7 +174,7 @@ func (s *step) repair(n *Node, f finding) {
 
 func (s *step) found(n *Node, text string) {
 	s.log(Event{Kind: Found, Node: n.ID, Text: text})
-	n.Findings = append(n.Findings[max(0, len(n.Findings)-9):], Headline(text, 200))
+	n.Findings = append(n.Findings[max(0, len(n.Findings)-9):], Headline(strings.Join(strings.Fields(Clip(text, 1000)), " "), 200))
 }
 
 func (s *step) fingerprint(n *Node, f finding) string {

@@ -5,12 +5,18 @@ import (
 	"slices"
 )
 
+const deadEnd = "No node can run, and nothing waits for an answer. This is a fault in keel. The work is kept, and revise_plan can set it going again."
+
 // advance starts every node that is ready, and tidies a case that has ended.
 func (s *step) advance() {
-	for s.End == "" && !s.Tidying && s.startOne() {
+	for moving := true; moving && s.End == "" && !s.Tidying; {
+		moving = s.startOne()
 	}
 	if s.End == "" && !slices.ContainsFunc(s.Nodes, func(n *Node) bool { return n.State != NodeDone && n.State != NodeDropped }) {
 		s.End = Done
+	}
+	if s.State() == "" {
+		s.end(GaveUp, deadEnd) // No rule should lead here, and a case must never hang in silence.
 	}
 	if s.End != "" && !s.Tidied && !s.Busy() {
 		s.Tidying, s.effects.Tidy = true, true
@@ -65,6 +71,8 @@ func (s *step) ready(n *Node, l load) bool {
 		return !l.unfinished
 	case n.Spec == nil:
 		return true
+	case n.Duty != Work: // What it needs, it has had.
+		return s.Draft == nil
 	}
 	return s.Draft == nil && !slices.ContainsFunc(n.Spec.Needs, func(id string) bool { return s.node(id).State != NodeDone })
 }

@@ -121,18 +121,7 @@ func (s *step) move() error {
 	if !s.State().Ended() {
 		return ErrStale
 	}
-	changed := s.Head.Tree != s.event.Head.Tree
-	s.Head = s.event.Head
-	s.lapse(s.event.Files)
-	if (changed || s.Proof != nil && s.LiveProof() == nil) && (s.End == Done || s.End == Unproven) {
-		s.reopen()
-		s.unsettle()
-		if n := s.Nodes[0]; n.Kind == Implementation {
-			n.State = NodeClaimed
-		}
-	} else if changed {
-		s.unsettle()
-	}
+	s.takeTip()
 	if s.event.Merge != nil {
 		s.unify(*s.event.Merge)
 	}
@@ -152,14 +141,18 @@ func (s *step) unify(m Merger) {
 	s.repair(n, conflict(m.Conflicts))
 }
 
-// followBranch takes the tip of the session's branch from the event. If the tree is
-// a new one, no earlier claim of proof stands.
-func (s *step) followBranch() {
-	if s.event.Head.ID == "" {
-		return
-	}
+// takeTip makes the event's commit the head. If its tree is a new one, no earlier claim of proof stands.
+func (s *step) takeTip() {
 	changed := s.Head.Tree != s.event.Head.Tree
-	if s.Head = s.event.Head; changed && s.End == Done {
-		s.End, s.Reason = Unproven, "The branch changed after it was proved. Call deliver to have it proved again."
+	s.Head = s.event.Head
+	s.lapse(s.event.Files)
+	if changed && (s.End == Done || s.End == Unproven) {
+		s.reopen()
+		s.unsettle()
+		if n := s.Nodes[0]; n.Kind == Implementation {
+			n.State = NodeClaimed
+		}
+	} else if changed {
+		s.unsettle()
 	}
 }

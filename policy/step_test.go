@@ -68,6 +68,10 @@ func (w *world) plan() *plan.Plan {
 		}
 		p.Nodes = append(p.Nodes, n)
 	}
+	if len(p.Nodes) > 1 && w.chance(30) { // A later plan may turn an earlier one's order round.
+		p.Nodes = p.Nodes[:1]
+		p.Nodes[0].Needs = []string{"n1"}
+	}
 	return &p
 }
 
@@ -113,7 +117,7 @@ func (w *world) must(e Event) {
 
 func (w *world) check() {
 	c, merges, turns := w.c, 0, 0
-	if c.State() == "" || c.End != "" && len(c.Pending()) > 0 {
+	if c.Reason == deadEnd || c.End != "" && len(c.Pending()) > 0 {
 		w.Fatalf("the case neither runs, nor waits on a decision, nor has ended: %s", w.graph())
 	}
 	if c.Spent.CostUSD != w.billed || c.Turns-c.FreeTurns > c.Limits.Turns {
@@ -224,7 +228,7 @@ func (w *world) outcome(n *Node) *Outcome {
 		o.Scores = []Mark{{Score: 9}, {Score: 8}, {Score: 8 - count(objects)*pick(w, []int{1, 2})}}
 	case w.chance(15):
 		o.Status, o.Question = pick(w, []OutcomeStatus{OutcomeNeedsUser, OutcomeBlocked, OutcomeFailed, OutcomeInProgress}), "Why?"
-	case w.chance(15):
+	case w.chance(16):
 		o.Consults = []Consult{{pick(w, []string{"coder", "auditor", "nobody"}), "How?"}}
 	case n.Kind == Triage && (w.c.Plan == nil || w.c.Draft != nil || w.chance(50)):
 		o.Plan = w.plan()

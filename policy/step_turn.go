@@ -73,10 +73,10 @@ func (s *step) account(n *Node, run Run) {
 	if run.Duty != Work {
 		return
 	}
-	if n.Spec == nil {
-		s.followBranch()
-	} else if s.event.Head.ID != "" {
-		n.Head, n.Behind = s.event.Head, false
+	if head := s.event.Head; head.ID != "" && n.Spec == nil {
+		s.Head = head
+	} else if head.ID != "" {
+		n.Head, n.Behind = head, false
 	}
 	if r.Ending == StaleConversation || r.Ending == ContextFull {
 		n.Conversation = Conversation{}
@@ -217,8 +217,11 @@ func (s *step) take(n *Node, r *TurnResult, o *Outcome) {
 		prose = r.Answer
 	}
 	words := cmp.Or(o.Summary, prose)
-	if !n.Writes() && len(prose) > len(o.Summary) {
-		words = prose
+	if !n.Writes() && o.Plan == nil && len(prose) > len(o.Summary) {
+		// An agent may give its answer in either place.
+		if words = prose; n.Spec != nil {
+			words = strings.TrimSpace(o.Summary + "\n\n" + prose)
+		}
 	}
 	if n.Spec != nil {
 		n.Output = Clip(words, 20_000)

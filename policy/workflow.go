@@ -137,7 +137,7 @@ func (w Workflow) Reserved(by Actor) error {
 	if w.Approver != Person || by == Person {
 		return nil
 	}
-	return fmt.Errorf("workflow %q keeps its plans for a person to approve, and a supervisor cannot lift that: make another workflow", w.Name)
+	return fmt.Errorf("workflow %q keeps its plans for a person to approve, and a supervisor cannot lift that: use another workflow for a new session", w.Name)
 }
 
 // Rules returns the terms that the workflow sets. A migration always has to account for its impact.

@@ -49,7 +49,7 @@ type Node struct {
 	Approval bool      `json:"approval,omitempty" jsonschema_description:"Ask before it runs."`
 	Attempts []Attempt `json:"attempts,omitempty" jsonschema:"maxItems=8" jsonschema_description:"Run it once for each, and keep the best evidence."`
 	// Task is the roadmap task that the node carries out.
-	Task string `json:"task,omitempty" jsonschema:"-"`
+	Task string `json:"task,omitempty" jsonschema_description:"Set by keel. Keep it as it is."`
 }
 
 // Contract is a node's output.

@@ -40,11 +40,11 @@ func cast(w *kt.World, p *plan.Plan, pairs ...string) string {
 		"# Check node", declares(policy.Outcome{Verdict: policy.Keep, Checks: &policy.Votes{Accurate: pass, Current: pass}}),
 		"# Your part", `echo "made $n" >>"$node"; finish "Made $node"`,
 	)
-	script := `node=$(sed -n 's/^# Your part: node \([a-z0-9]*\).*/\1/p' "$PROMPT")` + "\n"
+	script := []string{`node=$(sed -n 's/^# Your part: node \([a-z0-9]*\).*/\1/p' "$PROMPT")`}
 	for i := 0; i < len(pairs); i += 2 {
-		script += fmt.Sprintf("if says '%s'; then\n%s\nexit; fi\n", pairs[i], pairs[i+1])
+		script = append(script, fmt.Sprintf("if says '%s'; then\n%s\nexit; fi", pairs[i], pairs[i+1]))
 	}
-	return w.Agent(script + "exit 9")
+	return w.Agent(strings.Join(append(script, "exit 9"), "\n"))
 }
 
 // planned opens a session of the feature workflow, and approves its plan.
@@ -164,7 +164,9 @@ func TestSkippingTheGateIsRecordedAndMayBeForbidden(t *testing.T) {
 	c.Refused("put_workflow", `{"name": "feature", "approver": "supervisor"}`, "cannot lift")
 	c.Refused("delete", `{"uri": "keel://workflows/feature"}`, "cannot lift")
 	c.Refused("open_session", in, "only a person")
-	in.SkipGate = ""
+	in.SkipGate, in.Hold = "", true
+	c.Refused("revise_plan", tools.ReviseIn{OfSession: of(c.Open(in)), Workflow: "quick"}, "cannot lift")
+	in.Hold = false
 	c.Refused("answer_decision", tools.AnswerIn{Decision: c.Await(c.Open(in), policy.Waiting).Decision, Answer: policy.Approve}, "only a person")
 }
 
@@ -239,7 +241,7 @@ func TestTheCheckersVerdictIsKeels(t *testing.T) {
 	critical := part("a")
 	critical.Critical = true
 	oneOfThree := declares(policy.Outcome{Verdict: policy.Keep, Checks: &policy.Votes{Accurate: policy.Vote{Pass: true}, Current: policy.Vote{Note: "It is stale"}}})
-	id := planned(c, cast(w, planOf(critical), "# Check node", oneOfThree))
+	id := planned(c, cast(w, planOf(critical), "# Check node", oneOfThree, "# Your part", `echo a >a; finish`))
 	kt.Contains(t, c.Await(id, policy.Waiting).Question.Question, "DROP, with 1 of 3", "It is stale")
 }
 
@@ -323,4 +325,47 @@ func TestParallelTurnsKeepToTheProjectsLimit(t *testing.T) {
 		c.Await(id, policy.Done)
 	}
 	w.Sh("test ! -e " + w.Dir + "/crowded")
+}
+
+func TestUnchangedWorkGetsNoSecondJudge(t *testing.T) {
+	w, c := start(t, wrongFile)
+	fickle := `first no && ` + declares(policy.Outcome{Verdict: policy.NoGo, Summary: "It drops a table"}) + ` || { cp "$PROMPT" "$W/second"; ` + declares(policy.Outcome{Verdict: policy.Go}) + `; }`
+	id := planned(c, cast(w, planOf(part("a")), "# Review node", fickle, "# Your part", `echo a >a; finish "It is meant to"`))
+	r := c.Await(id, policy.Waiting)
+	kt.Contains(t, r.Question.Question, "changed nothing", "It drops a table", "It is meant to")
+	c.Answer(r, policy.Continue)
+	c.Await(id, policy.Done)
+	kt.Contains(t, w.Sh("cat "+w.Dir+"/second"), "It drops a table")
+	kt.Contains(t, c.Read("keel://sessions/"+id+"/receipt"), "finding: @auditor's review is NO-GO. It drops a table")
+}
+
+func TestACommitOnTheBranchMidwayIsMergedAndProved(t *testing.T) {
+	for file, want := range map[string]policy.State{"mine": policy.Done, "b": policy.Unproven} {
+		t.Run(file, func(t *testing.T) {
+			w, c := start(t, wrongFile)
+			gate := w.Gate("b")
+			id := planned(c, cast(w, planOf(part("a"), part("b", "a")), "# Your part: node b", `hold b; echo b >b; finish`))
+			gate.Reached()
+			branch := c.Status(id).Branch
+			w.Sh("until git rev-parse -q --verify " + branch + "; do :; done; git checkout -q " + branch + "; echo mine >" + file + "; git add .; git commit -qm mine; git checkout -q main")
+			gate.Open()
+			r := c.Await(id, want)
+			if want == policy.Done {
+				kt.Equal(t, "the branch", w.Sh("git rev-parse "+branch+"^{tree}; git diff --name-only main "+branch), r.Tree+"\na\nb\nmine")
+				return
+			}
+			kt.Contains(t, r.Reason, "conflicts")
+			kt.Equal(t, "the work that was set aside", w.Sh("git show "+branch+"--"+r.Commit[:12]+":b"), "b")
+		})
+	}
+}
+
+func TestRunOutlastsADecisionWhileOtherNodesRun(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, wrongFile)
+	held := part("a")
+	held.Approval = true
+	agent := cast(w, planOf(held, part("b")))
+	r := kt.JSON[resources.Report](w, 3, "run", "Go", "--ephemeral", "--workflow", "feature", "--skip-plan-gate", "test", "--command", agent)
+	kt.Equal(t, "the progress", r.Progress, "1 of 2 planned nodes are done")
 }
