@@ -99,6 +99,23 @@ func (e *Engine) delivered(ctx context.Context, by policy.Actor, d Delivered, de
 	return d, err
 }
 
+// Lapsed reports whether the branch of a session that is done has since come to hold another tree.
+func (e *Engine) Lapsed(ctx context.Context, s policy.Session) bool {
+	if s.State() != policy.Done || !s.Changes() {
+		return false
+	}
+	repo, err := e.repoOf(ctx, s)
+	if err != nil {
+		return false
+	}
+	// Nearly always the ref is a loose file that keel has just written, and no process is needed.
+	if loose, _ := os.ReadFile(filepath.Join(repo.CommonDir, "refs", "heads", s.Branch)); string(bytes.TrimSpace(loose)) == s.Head.ID {
+		return false
+	}
+	tip, err := repo.Resolve(ctx, "refs/heads/"+s.Branch)
+	return err == nil && tip.Tree != s.Head.Tree && s.Kept == ""
+}
+
 // followBranch notices commits that were made on the branch since it was proved.
 func (e *Engine) followBranch(ctx context.Context, repo *workspace.Repo, s policy.Session) (policy.Session, error) {
 	// Edits in a checkout of the branch may have kept it behind the landed work, which must not pass for a reset.

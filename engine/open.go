@@ -119,6 +119,7 @@ func rules(by policy.Actor, req Request, s policy.Session) (policy.Rules, error)
 	r := s.Workflow.Rules()
 	if req.Plan != nil && !r.Has(policy.GatePlan) {
 		if r.Gates = append(r.Gates, policy.GatePlan); req.Roadmap && !req.Hold {
+			r.SkipOnce = req.SkipGate == ""
 			req.SkipGate = cmp.Or(req.SkipGate, "the plan is the roadmap that was asked for")
 		}
 	}
@@ -132,6 +133,8 @@ func rules(by policy.Actor, req Request, s policy.Session) (policy.Rules, error)
 		return r, fmt.Errorf("project %q is read-only: use the chat, review or research workflow", s.Project.Name)
 	case (chat || r.ReadOnly) && len(req.Checks) > 0, chat && req.Plan != nil:
 		return r, errors.New("this session changes nothing, so it takes no checks, and a chat no plan: drop them, or use the quick workflow")
+	case r.SkipGate != "" && req.Hold && req.Plan != nil:
+		return r, errors.New("a given plan is held at its gate: leave out hold or skip_plan_gate")
 	case r.SkipGate != "" && !r.Has(policy.GatePlan):
 		return r, fmt.Errorf("workflow %q has no plan gate to skip: leave out skip_plan_gate", s.Workflow.Name)
 	case r.SkipGate != "" && r.Approver == policy.Person && by != policy.Person:

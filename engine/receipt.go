@@ -63,7 +63,7 @@ func planLines(s policy.Session) (lines []string) {
 		}
 		for _, seal := range n.Seals {
 			if !seal.Lapsed {
-				lines = append(lines, fmt.Sprintf("  %s passed, by @%s, on %.12s", seal.Duty, seal.By, seal.Artifact))
+				lines = append(lines, fmt.Sprintf("  %s passed, by @%s (%s), on %.12s", seal.Duty, seal.By, s.Member(seal.By).Agent.Provider, seal.Artifact))
 			}
 		}
 	}

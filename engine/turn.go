@@ -3,7 +3,9 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -48,6 +50,9 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 		return failed(policy.Crashed, err)
 	}
 	if place.worktree != nil {
+		if on := place.worktree.Branch(); on != "" && on != Branch(s, node.Slot) {
+			event.Text = fmt.Sprintf("In turn %d the agent switched to the branch %s, and may have made or moved it: see `git reflog %[2]s`.", node.Run.Turn, on)
+		}
 		outcome := cmp.Or(declared, event.Result.Outcome, &policy.Outcome{})
 		if node.Task() != "" && outcome.Status == policy.OutcomeDone {
 			if err := e.markDone(context.WithoutCancel(ctx), s, node, place.dir); err != nil {
@@ -55,6 +60,9 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 			}
 		}
 		if event.Head, err = place.worktree.Checkpoint(context.WithoutCancel(ctx), commitMessage(s, outcome.Summary)); err != nil {
+			if _, gone := os.Stat(place.dir); gone != nil {
+				return failed(policy.NoWorktree, errors.New("the worktree was deleted during the turn, and that turn's edits with it"))
+			}
 			return failed(policy.NoWorktree, fmt.Errorf("the edits are in %s, but could not be committed: %w", place.dir, err))
 		}
 	}

@@ -56,8 +56,8 @@ func (e *Engine) Slots(session string) (slots []string) {
 func commitMessage(s policy.Session, summary string) string {
 	summary = policy.Clip(policy.Visible(summary), 4000)
 	subject := policy.Headline(cmp.Or(summary, "Work in progress: "+s.Goal), 72)
-	if subject != summary && summary != "" {
-		subject += "\n\n" + summary
+	if body := strings.TrimSpace(strings.TrimPrefix(summary, subject)); body != "" {
+		subject += "\n\n" + body
 	}
 	return fmt.Sprintf("%s\n\nKeel-Session: %s\n", subject, s.ID)
 }
@@ -93,7 +93,9 @@ func (e *Engine) tidy(ctx context.Context, s policy.Session) policy.Event {
 		var err error
 		if event.Head, err = settleBranch(ctx, repo, s); err != nil {
 			aside := Branch(s, fmt.Sprintf("%.12s", s.Head.ID))
-			event.Stranded = true
+			// A branch that only the user's uncommitted edits hold back catches up at delivery.
+			_, heldBack := errors.AsType[*workspace.OverwriteError](err)
+			event.Stranded = !heldBack
 			notes = append(notes, fmt.Sprintf("The work could not be put on %s, so merge it there from %s: %v", s.Branch, aside, errors.Join(err, repo.Advance(ctx, aside, s.Head.ID))))
 		}
 	}

@@ -42,9 +42,12 @@ type Case struct {
 	// Plan is the approved plan, less its nodes, which are in Nodes.
 	Plan     *plan.Plan `json:"plan,omitempty"`
 	PlanHash string     `json:"plan_hash,omitempty"`
-	// Risks are the pre-mortem's, and enter every plan from then on.
-	Risks  []plan.Risk `json:"risks,omitempty"`
-	Matrix []Area      `json:"matrix,omitempty"`
+	// Risks are the latest pre-mortem's, and Foreseen the hashes of the nodes that have had one.
+	Foreseen []string    `json:"foreseen,omitempty"`
+	Risks    []plan.Risk `json:"risks,omitempty"`
+	Matrix   []Area      `json:"matrix,omitempty"`
+	// Foreign says that the head is someone else's commit, which no agent repairs unasked.
+	Foreign bool `json:"foreign,omitempty"`
 	// Opinion is the result of a case that is one second opinion and nothing else.
 	Opinion *Outcome `json:"opinion,omitempty"`
 	// LastMerged is the node that answers for the tree where no other does.
@@ -64,6 +67,8 @@ type Case struct {
 	Reason  string `json:"reason,omitempty"`
 	Tidying bool   `json:"tidying,omitempty"`
 	Tidied  bool   `json:"tidied,omitempty"`
+	// Warnings tell of what a turn did outside its own branch.
+	Warnings []string `json:"warnings,omitempty"`
 	// Kept says why tidying left the worktree in place.
 	Kept string `json:"kept,omitempty"`
 

@@ -78,9 +78,13 @@ func SessionOf(decision string) string {
 	return session
 }
 
-// Pending lists the decisions that wait for an answer.
+// Pending lists the decisions that wait for an answer. A plan comes first, since it may settle the rest.
 func (c Case) Pending() []Decision {
-	return slices.DeleteFunc(slices.Clone(c.Decisions), func(d Decision) bool { return !d.waits() })
+	pending := slices.DeleteFunc(slices.Clone(c.Decisions), func(d Decision) bool { return !d.waits() })
+	if i := slices.IndexFunc(pending, func(d Decision) bool { return d.Kind == DecidePlan }); i > 0 {
+		pending[0], pending[i] = pending[i], pending[0]
+	}
+	return pending
 }
 
 func (d Decision) waits() bool { return d.Answer == nil && !d.Withdrawn }

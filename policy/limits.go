@@ -94,14 +94,17 @@ func (l Limits) backoff(retry int) time.Duration {
 }
 
 // share sets aside a run's part of what is left, so that turns in parallel cannot together overspend.
-func (c Case) share(run *Run) {
+// A node whose share was too small runs alone next time, with all of it.
+func (s *step) share(n *Node) {
+	c, run := s.Case, n.Run
 	usd, tokens, claimants := c.Limits.BudgetUSD-c.Spent.CostUSD, c.Limits.Tokens-c.Spent.Uncached(), 1
-	for _, n := range c.Nodes {
+	for _, other := range c.Nodes {
+		mayRun := other.State == NodePending || other.State == NodeRunning
 		switch {
-		case n.Run == run:
-		case n.Run != nil && n.Run.Turn > 0:
-			usd, tokens, run.Shared = usd-n.Run.BudgetUSD, tokens-n.Run.Tokens, true
-		case n.Spec != nil && n.open() && n.Duty != Join || n.Kind == Consultation && n.open():
+		case other == n || n.outgrew():
+		case other.Run != nil && other.Run.Turn > 0:
+			usd, tokens, run.Shared = usd-other.Run.BudgetUSD, tokens-other.Run.Tokens, true
+		case mayRun && other.ID != n.Parent && (other.Kind == Consultation || other.Spec != nil && other.Duty != Join && c.Draft == nil && !s.blocked(other)):
 			claimants, run.Shared = min(claimants+1, c.Limits.Parallel), true
 		}
 	}

@@ -40,11 +40,16 @@ func TestParallelTurnsShareTheBudget(t *testing.T) {
 		t.Errorf("the shares are%s", got)
 	}
 
-	// One that ends cheaply leaves more for one that ran out, and nobody is asked.
-	send(Event{Kind: TurnEnded, Run: 1, Result: &TurnResult{Ending: Completed, Usage: Usage{CostUSD: 0.5}, Outcome: &Outcome{Status: OutcomeNeedsUser}}})
+	// One that ran out waits for the others, and then has all that is left. Nobody is asked.
+	asks := &Outcome{Status: OutcomeNeedsUser}
+	send(Event{Kind: TurnEnded, Run: 1, Result: &TurnResult{Ending: Completed, Usage: Usage{CostUSD: 0.5}, Outcome: asks}})
 	send(Event{Kind: TurnEnded, Run: 2, Result: &TurnResult{Ending: OverBudget, Usage: Usage{CostUSD: 2}}})
+	if got := shares(); got != " c:2/2000" {
+		t.Errorf("the shares are%s", got)
+	}
+	send(Event{Kind: TurnEnded, Run: 3, Result: &TurnResult{Ending: Completed, Usage: Usage{CostUSD: 0.5}, Outcome: asks}})
 	send(Event{Kind: Claimed, Run: 4})
-	if got := shares(); got != " b:0.75/2000 c:2/2000" || len(c.Pending()) != 1 {
+	if got := shares(); got != " b:3/6000" || len(c.Pending()) != 2 {
 		t.Errorf("the shares are%s, with %d decisions", got, len(c.Pending()))
 	}
 }

@@ -80,6 +80,12 @@ type Node struct {
 	Spec *plan.Node `json:"spec,omitempty"`
 	// Question is what a consultation was asked.
 	Question *Input `json:"question,omitempty"`
+	// Authors are all who have worked on the node. None of them judges it.
+	Authors []string `json:"authors,omitempty"`
+	// Told is what the user has said to the node, which its judges have to know too.
+	Told []string `json:"told,omitempty"`
+	// Halts says that the triage is weighing a message that interrupted the work, which waits meanwhile.
+	Halts bool `json:"halts,omitempty"`
 	// Held says that a decision has to let the node start.
 	Held bool `json:"held,omitempty"`
 	Run  *Run `json:"run,omitempty"`
@@ -99,6 +105,10 @@ type Node struct {
 	// Behind says that keel has moved Head, and the worktree has to catch up. Conflicts are then the files to resolve.
 	Behind    bool     `json:"behind,omitempty"`
 	Conflicts []string `json:"conflicts,omitempty"`
+	// Unresolved is the conflicted tree, until the agent has changed it or someone has let it stand.
+	Unresolved string `json:"unresolved,omitempty"`
+	// Owes says that the node's task has changed since it landed, so that to change nothing will not do.
+	Owes bool `json:"owes,omitempty"`
 	// Landed says that the node's work is on the session's branch, and Landings how often it got there.
 	Landed   bool     `json:"landed,omitempty"`
 	Landings int      `json:"landings,omitempty"`
@@ -174,6 +184,9 @@ func (n *Node) Writes() bool { return n.Kind == Implementation && (n.Spec == nil
 func (n *Node) Planned() bool { return n.Spec != nil && n.Parent == "" }
 
 func (n *Node) final() bool { return n.Kind == Impact || n.Kind == Verification }
+
+// outgrew reports whether the node's latest turn was cut off at its share of the budget.
+func (n *Node) outgrew() bool { return n.LastEnding == OverBudget && n.Retries > 0 }
 
 // open reports whether the node has more to do.
 func (n *Node) open() bool {

@@ -42,6 +42,9 @@ type Outcome struct {
 	// Hire is a specialist that the agent asks for.
 	Hire *Agent `json:"hire,omitempty"`
 
+	// Unreadable says why a block of JSON was no outcome.
+	Unreadable string `json:"unreadable,omitempty"`
+
 	// The rest each belong to one kind of turn.
 	Plan     *plan.Plan  `json:"plan,omitempty"`
 	Risks    []plan.Risk `json:"risks,omitempty"`
@@ -120,6 +123,7 @@ func (c Case) vet(n *Node, duty Duty, o *Outcome) error {
 			errs = append(errs, fmt.Errorf(format, args...))
 		}
 	}
+	need(o.Unreadable == "", "its JSON cannot be read: %s", o.Unreadable)
 	if o.Plan != nil {
 		need(n.Kind == Triage && duty == Work, "only the planning turn proposes a plan")
 		errs = append(errs, c.vetPlan(*o.Plan))

@@ -103,5 +103,5 @@ func (s Session) Notices() (notices []string) {
 	if s.Changes() && !s.Rules.Has(GatePlan) && len(s.Checks) == 0 {
 		notices = append(notices, "No test command was found in the repository, so the session can at best end unproven. To have it proved, pass checks.")
 	}
-	return notices
+	return append(notices, s.Warnings...)
 }

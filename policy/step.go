@@ -142,11 +142,26 @@ func (s *step) claim(n *Node) {
 	if run.Duty.IsTurn() {
 		s.Turns++
 		run.Turn, run.Submitted, n.Submitted = s.Turns, n.Submitted, ""
-		s.share(run)
+		s.share(n)
 	}
 	if run.Duty == Work {
 		run.Inputs, n.Inbox = n.Inbox, nil
 		n.Turns++
+		n.remember(run.Inputs)
+	}
+}
+
+func (n *Node) remember(inputs []Input) {
+	if n.Spec == nil {
+		return
+	}
+	if !slices.Contains(n.Authors, n.Agent) {
+		n.Authors = append(slices.Clip(n.Authors), n.Agent)
+	}
+	for _, in := range inputs {
+		if text := Clip(in.Text, 2000); (in.Kind == InputMessage || in.Kind == InputAnswer) && !slices.Contains(n.Told, text) {
+			n.Told = append(slices.Clip(n.Told[max(0, len(n.Told)-9):]), text)
+		}
 	}
 }
 
@@ -198,6 +213,12 @@ func (s *step) reopen() {
 func (s *step) log(e Event) {
 	e.At = s.event.At
 	s.effects.Log = append(s.effects.Log, e)
+}
+
+func (s *step) warn(text string) {
+	if text = Headline(text, 400); text != "" && len(s.Warnings) < 5 && !slices.Contains(s.Warnings, text) {
+		s.Warnings = append(slices.Clip(s.Warnings), text)
+	}
 }
 
 func (s *step) note(n *Node, format string, args ...any) {

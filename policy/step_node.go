@@ -21,7 +21,7 @@ func (s *step) submit(n *Node) {
 	switch {
 	case n.Spec.ReadOnly && len(n.Spec.Verify) == 0:
 		s.proceed(n)
-	case n.Writes() && n.Head.Tree == n.Start.Tree && n.Landings == 0:
+	case n.Writes() && n.Head.Tree == n.Start.Tree && (n.Landings == 0 || n.Owes):
 		s.repair(n, finding{text: "The agent declared the work done, but the node has no change.", end: GaveUp})
 	default:
 		n.Duty = Prove
@@ -36,6 +36,12 @@ func (c Case) ChecksOf(n *Node) (checks []Check) {
 		for _, other := range c.Nodes {
 			if other.Planned() && other.State == NodeDone {
 				checks = append(checks, other.ownChecks()...)
+				for _, file := range other.Spec.Files {
+					// A later node may be there to remove what an earlier one handed over.
+					if own := exists(file); !slices.Contains(other.ownChecks(), own) && len(other.Spec.Needs) > 0 {
+						checks = slices.DeleteFunc(checks, func(check Check) bool { return check == own && !slices.Contains(c.Checks, own) })
+					}
+				}
 			}
 		}
 	} else {
@@ -64,7 +70,7 @@ func (n *Node) ownChecks() (checks []Check) {
 	}
 	if contract := n.Spec.Contract; contract != nil {
 		for _, file := range contract.Out {
-			checks = append(checks, named("test -s"+quoted([]string{file})))
+			checks = append(checks, exists(file))
 		}
 		if !blank(contract.Check) {
 			checks = append(checks, named(contract.Check))
@@ -72,6 +78,8 @@ func (n *Node) ownChecks() (checks []Check) {
 	}
 	return checks
 }
+
+func exists(file string) Check { return named("test -s" + quoted([]string{file})) }
 
 func named(command string) Check { return Check{Name: command, Command: command} }
 
@@ -88,7 +96,7 @@ func quoted(words []string) string {
 func (c Case) objections(n *Node, p Proof, tree string) (f finding) {
 	var sentences []string
 	for _, e := range p.Evidence {
-		excused := e.Check.Detected && (e.OnlyAtBase || e.Result == NoTests || e.Result == RunnerUnavailable)
+		excused := e.Check.Detected && (e.asAtBase() || e.Result == NoTests || e.Result == RunnerUnavailable)
 		if e.Tree != tree || e.Result != Passed && !excused {
 			sentences, f.tests = append(sentences, e.sentence()), append(f.tests, e.failing()...)
 		}
@@ -121,6 +129,12 @@ func (s *step) judgeNode(n *Node) {
 	}
 	if f := s.objections(n, *n.Proof, s.Subject(n).Tree); f.text != "" {
 		s.repair(n, f)
+		return
+	}
+	if n.Unresolved == n.Head.Tree && n.Unresolved != "" {
+		n.Unresolved = ""
+		s.tell(n, Input{Kind: InputContinue})
+		s.fail(n, GaveUp, "Its agent left a conflict that has no markers as git had it, in "+List(n.Conflicts, 20)+". That may undo another node's deletion. If you go on, it may stand.")
 		return
 	}
 	n.Landed = n.Writes() && n.Head.Tree == n.Start.Tree // It has landed before, and found nothing to add.
@@ -171,8 +185,7 @@ func (s *step) opine(n *Node, run Run, o *Outcome) {
 	objection := ""
 	switch run.Duty {
 	case Premortem:
-		s.Risks = o.Risks
-		s.draft(*s.Draft)
+		s.foresee(o.Risks)
 		return
 	case Review:
 		if o.Verdict != Go || len(o.Findings) > 0 {
@@ -251,7 +264,7 @@ func sum(row []int) (total int) {
 }
 
 func conflict(files []string) finding {
-	return finding{"The work conflicts with what was merged meanwhile. The markers are in: " + List(files, 50) + ". Resolve them so that both changes hold.", []string{"conflict"}, GaveUp}
+	return finding{"The work conflicts with what was merged meanwhile. The markers are in: " + List(files, 50) + ". Resolve them so that both changes hold. A file with no markers is binary, or the other side has deleted it: decide what should stand.", []string{"conflict"}, GaveUp}
 }
 
 func noMarkers(files []string) Check {
@@ -273,6 +286,10 @@ func (s *step) land(n *Node) {
 	}
 	if f.text != "" {
 		n.Start, n.Head, n.Behind, n.Conflicts = s.Head, e.Merge.Joined, true, e.Merge.Conflicts
+		if n.Unresolved = ""; len(n.Conflicts) > 0 {
+			n.Unresolved = n.Head.Tree
+			n.Repairs-- // A conflict is nobody's mistake.
+		}
 		s.repair(n, f)
 		return
 	}
@@ -280,9 +297,15 @@ func (s *step) land(n *Node) {
 	s.lapse(e.Files)
 	n.Seals = earned // Its own change is what they are about.
 	s.Head, s.LastMerged, n.Landed = e.Head, n.ID, true
-	n.Landings++
+	n.Landings, n.Owes = n.Landings+1, false
 	n.lapse(e.Merge.Altered)
 	s.close(n)
+	// No check covers an answer, so one that rested on the node's earlier work is given again.
+	for _, other := range s.Nodes {
+		if other.Planned() && other.Spec.ReadOnly && other.Turns > 0 && other.State != NodeDropped && slices.Contains(other.Spec.Needs, n.ID) {
+			s.tell(other, Input{Kind: InputRepair, Text: "Node " + n.ID + " has changed since you answered. Look again."})
+		}
+	}
 }
 
 // lapse ends the verdicts on landed work whose files have changed since.
@@ -357,6 +380,7 @@ func (s *step) join(n *Node) {
 		attempt.State = NodeDropped
 	}
 	n.Agent, n.Model, n.Conversation, n.Output, n.Turns, n.Inbox = best.Agent, best.Model, best.Conversation, best.Output, best.Turns, nil
+	n.Authors, n.Told = best.Authors, best.Told
 	n.Slot, n.Start, n.Head, n.Files, n.Proof = best.Slot, best.Start, best.Head, best.Files, best.Proof
 	best.State, best.Slot = NodeDone, ""
 	s.note(n, "Of %d attempts that passed, %s by @%s has the best evidence.", len(proved), best.ID, best.Agent)

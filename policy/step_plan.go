@@ -43,9 +43,10 @@ func (c Case) Result() string {
 
 // vetPlan checks the part of a plan that is still to do. Finished nodes may be named in it, or left out.
 func (c Case) vetPlan(p plan.Plan) error {
-	finished := map[string]string{}
+	p = c.withTasks(p)
+	finished, authors := map[string]string{}, map[string][]string{}
 	for _, n := range c.Nodes {
-		if n.Planned() && n.State == NodeDone {
+		if authors[n.ID] = n.Authors; n.finished() {
 			finished[n.ID] = n.Spec.Hash()
 		}
 	}
@@ -54,17 +55,10 @@ func (c Case) vetPlan(p plan.Plan) error {
 	for _, n := range open {
 		delete(finished, n.ID)
 	}
-	tasks := map[string]string{}
-	for _, n := range cmp.Or(c.CurrentPlan(), &plan.Plan{}).Nodes {
-		tasks[n.ID] = n.Task
-	}
 	var problems []string
 	for i, n := range open {
 		open[i].Needs = slices.DeleteFunc(slices.Clone(n.Needs), func(id string) bool { return finished[id] != "" })
-		if n.Task != "" && tasks[n.ID] != n.Task && len(problems) < 20 {
-			problems = append(problems, "node "+n.ID+": only keel ties a node to a roadmap task, so leave out task")
-		}
-		if problem := c.unstaffed(n); problem != "" && len(problems) < 20 {
+		if problem := c.unstaffed(n, authors[n.ID]); problem != "" && len(problems) < 20 {
 			problems = append(problems, "node "+n.ID+": "+problem)
 		}
 	}
@@ -79,8 +73,26 @@ func (c Case) vetPlan(p plan.Plan) error {
 	return nil
 }
 
+// finished reports whether a planned node's work is part of the result, which no revision can take back.
+func (n *Node) finished() bool {
+	return n.Planned() && (n.State == NodeDone || n.Landings > 0 && n.State != NodeDropped)
+}
+
+// withTasks ties each node to the roadmap task that it had. No plan can tie one itself.
+func (c Case) withTasks(p plan.Plan) plan.Plan {
+	tasks := map[string]string{}
+	for _, n := range cmp.Or(c.CurrentPlan(), &plan.Plan{}).Nodes {
+		tasks[n.ID] = n.Task
+	}
+	p.Nodes = slices.Clone(p.Nodes)
+	for i, n := range p.Nodes {
+		p.Nodes[i].Task = tasks[n.ID]
+	}
+	return p
+}
+
 // unstaffed says whom the node needs and the team lacks, or is "".
-func (c Case) unstaffed(n plan.Node) string {
+func (c Case) unstaffed(n plan.Node, earlier []string) string {
 	var authors []string
 	for _, attempt := range either(n.Attempts, []plan.Attempt{{}}) {
 		name := cmp.Or(attempt.Agent, n.Role, c.Roster[0].Handle)
@@ -97,8 +109,8 @@ func (c Case) unstaffed(n plan.Node) string {
 		authors = append(authors, seat.Handle)
 	}
 	judged := c.Rules.Has(GateReview) || n.Critical || len(n.Rubric) > 0
-	if judged && slices.ContainsFunc(authors, func(author string) bool { return c.judgeFor(author) == "" }) {
-		return "its work needs a second opinion, and the team has nobody but its author"
+	if judged && slices.ContainsFunc(authors, func(author string) bool { return c.judgeFor(append([]string{author}, earlier...)...) == "" }) {
+		return "its work needs a second opinion, and the team has nobody who has not worked on it"
 	} else if c.Rules.ReadOnly && !n.ReadOnly {
 		return "this session may change nothing, so it has to be read_only"
 	}
@@ -115,7 +127,7 @@ func (s *step) adopt(p plan.Plan, goal Input) error {
 		s.draft(p)
 		return nil
 	}
-	if problem := s.unstaffed(p.Nodes[0]); problem != "" {
+	if problem := s.unstaffed(p.Nodes[0], nil); problem != "" {
 		return errors.New("the workflow cannot run: " + problem)
 	}
 	s.Draft = &p
@@ -144,11 +156,12 @@ func (s *step) revise() error {
 
 // draft puts a plan before the gate, and stops all work on the plan before it.
 func (s *step) draft(p plan.Plan) {
+	p = s.withTasks(p)
 	p.Requirements = slices.Clone(p.Requirements)
 	for i, r := range p.Requirements {
 		p.Requirements[i].Date = cmp.Or(r.Date, s.event.At.Format(time.DateOnly))
 	}
-	p.Risks, s.Draft = either(s.Risks, p.Risks), &p
+	s.Draft = &p
 	for _, n := range s.Nodes {
 		if n.Spec != nil {
 			s.stop(n)
@@ -158,44 +171,46 @@ func (s *step) draft(p plan.Plan) {
 		}
 	}
 	s.unsettle()
-	if triage := s.Nodes[0]; s.Risks == nil && (p.Critical() || s.Rules.Has(GatePremortem)) {
+	if triage := s.Nodes[0]; len(s.unforeseen()) > 0 {
 		triage.State, triage.Duty = NodePending, Premortem
 	} else {
 		s.gate("")
 	}
 }
 
+// unforeseen lists the hashes of the draft's nodes that call for a pre-mortem and have had none.
+func (s *step) unforeseen() (hashes []string) {
+	for _, n := range s.Draft.Nodes {
+		if (n.Critical || s.Rules.Has(GatePremortem)) && !slices.Contains(s.Foreseen, n.Hash()) {
+			hashes = append(hashes, n.Hash())
+		}
+	}
+	return hashes
+}
+
+// foresee enters a pre-mortem's risks in the draft.
+func (s *step) foresee(risks []plan.Risk) {
+	s.Foreseen, s.Draft = slices.Concat(s.Foreseen, s.unforeseen()), new(*s.Draft)
+	s.Risks, s.Draft.Risks = risks, slices.Concat(risks, s.Draft.Risks)
+	s.gate("")
+}
+
 // gate asks for the draft's approval. preface, if given, says why it is back, and rules out skipping.
 func (s *step) gate(preface string) {
-	if s.Rules.SkipGate != "" && preface == "" {
+	if s.Rules.SkipGate != "" && preface == "" && (s.Plan == nil || !s.Rules.SkipOnce) {
 		s.approve("The plan gate was skipped: " + s.Rules.SkipGate)
 		return
 	}
 	p, triage := s.Draft, s.Nodes[0]
-	var text strings.Builder
-	fmt.Fprintf(&text, "%sApprove plan %s? The whole of it is at keel://sessions/%s/plan.\n%s\n", preface, p.Hash(), s.ID, Clip(p.Objective, 500))
-	specs := map[string]plan.Node{}
-	for _, n := range p.Nodes {
-		specs[n.ID] = n
-	}
-	for i, wave := range p.Waves() {
-		for _, id := range wave {
-			n := specs[id]
-			fmt.Fprintf(&text, "- wave %d, %s: %s; judged by %s\n", i+1, id, Headline(n.Title, 80), Headline(cmp.Or(strings.Join(n.Verify, "; "), strings.Join(n.Rubric, "; "), "the checks"), 160))
-		}
-	}
-	for _, risk := range p.Risks {
-		fmt.Fprintf(&text, "Risk: %s Countermeasure: %s\n", Headline(risk.Cause, 160), Headline(risk.Countermeasure, 160))
-	}
 	s.halt(triage, NodePending)
 	triage.Duty = Work
-	s.ask(triage, Decision{Kind: DecidePlan, Question: text.String(), Subjects: []string{p.Hash()}, NeedsPerson: s.Rules.Approver == Person})
+	s.ask(triage, Decision{Kind: DecidePlan, Question: preface + s.describe(*p), Subjects: []string{p.Hash()}, NeedsPerson: s.Rules.Approver == Person})
 }
 
 // approve makes the draft the case graph. Finished work stays, and so do the edits of a node that changed.
 func (s *step) approve(note string) {
 	p := *s.Draft
-	listed := map[string]bool{}
+	listed, changed := map[string]bool{}, map[string]bool{}
 	for _, spec := range p.Nodes {
 		listed[spec.ID] = true
 		n := s.node(spec.ID)
@@ -205,24 +220,26 @@ func (s *step) approve(note string) {
 		} else if n.State != NodeDropped && n.Spec.Hash() == spec.Hash() {
 			continue
 		}
+		changed[n.ID] = true
 		s.dropChildren(n)
 		s.halt(n, NodePending)
 		agent := s.seat(cmp.Or(spec.Role, s.Roster[0].Handle)).Handle
 		if agent != n.Agent {
 			n.Conversation, n.Model = Conversation{}, ""
 		}
+		n.Owes = n.Landings > 0 && (n.Owes || n.Spec.Title != spec.Title || n.Spec.Details != spec.Details)
 		n.Spec, n.Agent, n.Held = &spec, agent, spec.Approval
 		n.Seals, n.Scores, n.Rejected, n.Repairs, n.LastFailure = nil, nil, nil, 0, ""
 		s.tell(n, Input{Kind: InputTask})
 	}
 	for _, n := range s.Nodes {
-		if n.Planned() && !listed[n.ID] && n.State != NodeDone {
+		if n.Planned() && !listed[n.ID] && !n.finished() {
 			s.leave(n)
 		}
 	}
-	s.freeFinished()
+	s.freeFinished(changed)
 	triage := s.Nodes[0]
-	triage.State, triage.Duty = NodeDone, Work
+	triage.State, triage.Duty, triage.Halts = NodeDone, Work, false
 	if slices.ContainsFunc(triage.Inbox, func(in Input) bool { return in.Kind == InputMessage }) {
 		triage.State = NodePending
 	}
@@ -244,10 +261,10 @@ func (s *step) leave(n *Node) {
 }
 
 // freeFinished cuts the finished nodes loose from those that are to be done again, which may now need them in turn.
-func (s *step) freeFinished() {
+func (s *step) freeFinished(changed map[string]bool) {
 	for _, n := range s.Nodes {
-		if n.State == NodeDone {
-			n.forget(func(need string) bool { return s.node(need).State != NodeDone })
+		if n.finished() && !changed[n.ID] {
+			n.forget(func(need string) bool { return changed[need] })
 		}
 	}
 }

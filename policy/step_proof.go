@@ -61,7 +61,10 @@ func (s *step) judge(n *Node) {
 	case len(j.atBase) > 0:
 		// The goal is often to fix such a test, so the agent has its say before anyone is asked.
 		f := finding{"These tests fail, as they do on the base commit: " + List(j.atBase, 20) + ".", j.atBase, GaveUp}
-		if owner.LastFailure != s.fingerprint(owner, f) && owner.Repairs < s.Limits.Repairs {
+		if j.cut {
+			f.text += " The failure stops the run, so other tests may not have run at all."
+		}
+		if !s.Foreign && owner.LastFailure != s.fingerprint(owner, f) && owner.Repairs < s.Limits.Repairs {
 			s.repair(owner, f)
 		} else {
 			s.ask(n, Decision{Kind: DecideBaseFailures, Question: f.text + "\nAccept the change with them failing?", Subjects: j.atBase})
@@ -77,7 +80,7 @@ func (s *step) judge(n *Node) {
 				other.State = NodeDone
 			}
 		}
-		s.Reason = s.proved()
+		s.Reason, s.Foreign = s.proved(), false
 	}
 }
 
@@ -94,6 +97,8 @@ func (c Case) reproduced() []string {
 type judgement struct {
 	failed, tests, unchecked, atBase, weakened []string
 	end                                        State
+	// cut says that a failure of the base kept other tests from running.
+	cut bool
 }
 
 func (c Case) weigh(p Proof, checks []Check) judgement {
@@ -106,8 +111,8 @@ func (c Case) weigh(p Proof, checks []Check) judgement {
 		case e.Result == Passed:
 		case e.Result == NoTests, e.Result == RunnerUnavailable:
 			j.unchecked = append(j.unchecked, e.sentence())
-		case e.Result == Failed && e.OnlyAtBase && e.Check.Detected && !c.rejected(DecideBaseFailures, tests):
-			j.atBase = append(j.atBase, c.unaccepted(DecideBaseFailures, tests)...)
+		case e.asAtBase() && e.Check.Detected && !c.rejected(DecideBaseFailures, tests):
+			j.atBase, j.cut = append(j.atBase, c.unaccepted(DecideBaseFailures, tests)...), j.cut || !e.OnlyAtBase
 		default:
 			j.failed, j.tests = append(j.failed, e.sentence()), append(j.tests, tests...)
 			if e.Result != EnvironmentError {
@@ -132,6 +137,12 @@ func (e Evidence) failing() (tests []string) {
 		return []string{e.Check.Name}
 	}
 	return tests
+}
+
+// asAtBase reports whether all that is seen to fail also fails at the base.
+func (e Evidence) asAtBase() bool {
+	return e.Result == Failed && (e.OnlyAtBase || len(e.Failures) > 0 && e.Tests != nil && e.Tests.Failed <= len(e.Failures) &&
+		!slices.ContainsFunc(e.Failures, func(f Failure) bool { return !f.AtBase }))
 }
 
 func (e Evidence) sentence() string {
@@ -162,6 +173,9 @@ func (s *step) repair(n *Node, f finding) {
 	n.Repairs++
 	limit := fmt.Sprintf("The limit of %d repairs is reached.", s.Limits.Repairs)
 	switch {
+	case s.Foreign:
+		s.Foreign = false
+		s.ask(n, Decision{Kind: DecideRepairs, Question: f.text + "\nThe branch holds commits from outside keel. Let the agent repair it, which may change them?"})
 	case again:
 		s.fail(n, f.end, "The same failure came twice with no change. "+f.text)
 	case n.Repairs <= s.Limits.Repairs:

@@ -30,6 +30,10 @@ type load struct {
 	// unfinished says that some node has to finish before the final ones start.
 	unfinished bool
 	overdrawn  bool
+	// alone says that a turn runs with all that is left of the budget.
+	alone bool
+	// contested holds the files whose conflict some node is resolving. Merging them now would only make it start again.
+	contested []string
 	// served holds the nodes that wait for an attempt or a consultation.
 	served map[string]bool
 }
@@ -39,7 +43,10 @@ func (s *step) load() load {
 	l.overdrawn = slices.ContainsFunc(s.Decisions, func(d Decision) bool { return d.waits() && d.Kind == DecideBudget })
 	for _, n := range s.Nodes {
 		if n.Run != nil && n.Run.Duty.IsTurn() {
-			l.turns++
+			l.turns, l.alone = l.turns+1, l.alone || n.outgrew()
+		}
+		if !n.Landed && (n.State == NodePending || n.State == NodeRunning) {
+			l.contested = append(l.contested, n.Conflicts...)
 		}
 		l.merging = l.merging || n.Run != nil && n.Run.Duty == Merge
 		l.unfinished = l.unfinished || !n.final() && (n.open() || n.Run != nil)
@@ -61,9 +68,11 @@ func (s *step) startOne() bool {
 
 func (s *step) ready(n *Node, l load) bool {
 	switch {
-	case l.served[n.ID], n.Duty == Merge && l.merging:
+	case l.served[n.ID], n.Duty == Merge && (l.merging || len(n.Conflicts) == 0 && n.touches(l.contested)):
 		return false
-	case n.Duty.IsTurn() && (l.overdrawn || l.turns >= s.Limits.Parallel):
+	case n.Duty.IsTurn() && (l.overdrawn || l.turns >= s.Limits.Parallel || l.alone || n.outgrew() && l.turns > 0):
+		return false
+	case n.Spec != nil && s.Nodes[0].Halts && s.Nodes[0].open():
 		return false
 	case n.Kind == Verification && s.node(string(Impact)) != nil:
 		return s.node(string(Impact)).State == NodeDone && !l.unfinished
@@ -74,7 +83,11 @@ func (s *step) ready(n *Node, l load) bool {
 	case n.Duty != Work: // What it needs, it has had.
 		return s.Draft == nil
 	}
-	return s.Draft == nil && !slices.ContainsFunc(n.Spec.Needs, func(id string) bool { return s.node(id).State != NodeDone })
+	return s.Draft == nil && !s.blocked(n)
+}
+
+func (s *step) blocked(n *Node) bool {
+	return n.Duty == Work && slices.ContainsFunc(n.Spec.Needs, func(id string) bool { return s.node(id).State != NodeDone })
 }
 
 // start gives the node a run, or else moves the case on in some other way.
@@ -105,7 +118,7 @@ func (s *step) run(n *Node) {
 		n.Run.Agent = n.Agent
 	case n.Duty.Judges():
 		// With nobody else, which a plan's check allows only for the pre-mortem, a fresh context has to do.
-		if n.Run.Agent = s.judgeFor(n.Agent); n.Run.Agent == "" {
+		if n.Run.Agent = s.judgeFor(append([]string{n.Agent}, n.Authors...)...); n.Run.Agent == "" {
 			n.Run.Agent = n.Agent
 		}
 	}

@@ -46,7 +46,8 @@ func (s *step) hear() error {
 		return err
 	}
 	s.reopen()
-	s.event.Node, n.Repairs, n.LastFailure = n.ID, 0, ""
+	s.event.Node, s.Foreign, n.Repairs, n.LastFailure = n.ID, false, 0, ""
+	n.Halts = n.Kind == Triage && (s.event.Interrupt || n.Halts && n.open())
 	// To send more work is to say "go on", and outdates a plan or a prompt that waits.
 	if s.withdraw(func(d Decision) bool {
 		return d.Node == n.ID && slices.Contains([]DecisionKind{DecideRetry, DecidePlan, DecideManual}, d.Kind)
@@ -58,6 +59,9 @@ func (s *step) hear() error {
 		n.NotBefore = time.Time{}
 		s.stop(n)
 	}
+	if n.Kind == Triage && s.event.Interrupt {
+		s.broadcast(input)
+	}
 	if n.Duty == Join {
 		for _, attempt := range s.children(n, Implementation) {
 			if attempt.State != NodeDropped && attempt.State != NodeDone {
@@ -68,6 +72,16 @@ func (s *step) hear() error {
 	}
 	s.tell(n, input)
 	return nil
+}
+
+// broadcast stops every unfinished node of the plan, and has it hear the message before it goes on.
+func (s *step) broadcast(input Input) {
+	for _, n := range s.Nodes {
+		if n.Spec != nil && n.open() && n.Duty != Join && !n.Landed {
+			s.stop(n)
+			s.tell(n, input)
+		}
+	}
 }
 
 // retry runs one node's work again, whatever became of it.
@@ -149,6 +163,7 @@ func (s *step) takeTip() {
 	if changed && (s.End == Done || s.End == Unproven) {
 		s.reopen()
 		s.unsettle()
+		s.Foreign = s.event.Merge == nil
 		if n := s.Nodes[0]; n.Kind == Implementation {
 			n.State = NodeClaimed
 		}

@@ -128,7 +128,7 @@ func (w *world) check() {
 			merges, turns = merges+count(run.Duty == Merge), turns+count(run.Duty.IsTurn())
 			if c.Draft != nil && n.Kind == Implementation && !run.Stopping {
 				w.Fatalf("node %s runs under a draft", n.ID)
-			} else if run.Duty.Judges() && run.Agent == n.Agent && !run.Stopping {
+			} else if run.Duty.Judges() && (run.Agent == n.Agent || slices.Contains(n.Authors, run.Agent)) && !run.Stopping {
 				w.Fatalf("@%s judges their own work", n.Agent)
 			}
 		}

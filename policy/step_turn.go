@@ -94,6 +94,7 @@ func (s *step) account(n *Node, run Run) {
 }
 
 func (s *step) endTurn(n *Node, run Run) {
+	s.warn(s.event.Text)
 	s.account(n, run)
 	switch r := s.event.Result; {
 	case run.Stopping:
@@ -139,7 +140,7 @@ func (s *step) recover(n *Node, run Run, r *TurnResult) {
 	case r.Ending == Crashed, r.Ending == ContextFull, r.Ending == StaleConversation:
 		s.fail(n, GaveUp, why)
 	default:
-		s.ask(n, Decision{Kind: DecideRetry, Question: why + "\nAll edits are kept. Try again?"})
+		s.ask(n, Decision{Kind: DecideRetry, Question: why + "\nThe edits in its worktree are kept. Try again?"})
 	}
 }
 
@@ -208,14 +209,17 @@ func (s *step) pause(n *Node, r *TurnResult, o *Outcome) bool {
 	return true
 }
 
+// prose is the answer up to its outcome block.
+func (r *TurnResult) prose() string {
+	if before, _, found := strings.Cut(r.Answer, "keel-outcome\n"); found && r.Outcome != nil {
+		return strings.TrimSpace(strings.TrimRight(before, "`~"))
+	}
+	return r.Answer
+}
+
 // take acts on a sound outcome of a node's own work.
 func (s *step) take(n *Node, r *TurnResult, o *Outcome) {
-	prose, _, declared := strings.Cut(r.Answer, "keel-outcome\n")
-	if declared && r.Outcome != nil {
-		prose = strings.TrimSpace(strings.TrimRight(prose, "`~"))
-	} else {
-		prose = r.Answer
-	}
+	prose := r.prose()
 	words := cmp.Or(o.Summary, prose)
 	if !n.Writes() && o.Plan == nil && len(prose) > len(o.Summary) {
 		// An agent may give its answer in either place.

@@ -82,7 +82,7 @@ func (c Case) vetConsults(n *Node, consults []Consult) error {
 func (s *step) consult(n *Node, r *TurnResult, asked []Consult) bool {
 	handles := s.companionHandles(n)
 	asked = slices.DeleteFunc(slices.Clone(asked), func(c Consult) bool { return !slices.Contains(handles, Name(c.Handle)) })
-	for _, m := range mention.Find(r.Answer, handles) {
+	for _, m := range mention.Find(r.prose(), handles) {
 		// An agent that has used the tool will say that it did.
 		if !slices.ContainsFunc(asked, func(c Consult) bool { return Name(c.Handle) == m.Handle }) {
 			asked = append(asked, Consult{m.Handle, m.Context})

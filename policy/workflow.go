@@ -80,7 +80,9 @@ type Rules struct {
 	Approver Actor  `json:"approver,omitempty"`
 	// SkipGate says who chose to have plans approved unseen, and why.
 	SkipGate string `json:"skip_gate,omitempty"`
-	ReadOnly bool   `json:"read_only,omitempty"`
+	// SkipOnce limits that to the first plan.
+	SkipOnce bool `json:"skip_once,omitempty"`
+	ReadOnly bool `json:"read_only,omitempty"`
 }
 
 // Has reports whether the case has that gate.

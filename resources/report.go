@@ -89,6 +89,9 @@ func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report
 			r.Worktree = e.Worktree(s.ID, "")
 		}
 	}
+	if aside := unmerged(s); r.State.Ended() && len(aside) > 0 {
+		r.Notices = append(r.Notices, "Work that was not merged is on "+policy.List(aside, 5)+".")
+	}
 	if s.Kept != "" {
 		r.Notices = append(r.Notices, policy.Clip(s.Kept, 1000))
 	}
@@ -112,8 +115,20 @@ func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report
 		r.ResumesAt, lines = cmp.Or(r.ResumesAt, resumes), append(lines, line)
 	}
 	r.Doing = strings.Join(lines, "\n")
-	r.Next = next(s, r)
+	if r.Next = next(s, r); e.Lapsed(ctx, s) {
+		r.State, r.Evidence, r.Reason = policy.Unproven, nil, "The branch has changed since keel proved it."
+		r.Next = "Call deliver to have it proved again."
+	}
 	return r, nil
+}
+
+func unmerged(s policy.Session) (branches []string) {
+	for _, n := range s.Nodes {
+		if n.Slot != "" && !n.Landed && n.Turns > 0 {
+			branches = append(branches, engine.Branch(s, n.Slot))
+		}
+	}
+	return branches
 }
 
 func progress(s policy.Session) string {

@@ -56,8 +56,8 @@ func ParseOutcome(text string) *policy.Outcome {
 func parseBlock(lines []string) *policy.Outcome {
 	if text := strings.TrimSpace(strings.Join(lines, "\n")); strings.HasPrefix(text, "{") {
 		var outcome policy.Outcome
-		if json.Unmarshal([]byte(text), &outcome) != nil {
-			return nil
+		if err := json.Unmarshal([]byte(text), &outcome); err != nil {
+			return &policy.Outcome{Unreadable: err.Error()}
 		}
 		return withKnownStatus(outcome)
 	}

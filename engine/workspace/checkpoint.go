@@ -114,6 +114,19 @@ func (w *Worktree) moveBranch(ctx context.Context, g git, branch, from, to strin
 	return err
 }
 
+// Branch names the branch that the worktree is on, or is "" if it is on none.
+func (w *Worktree) Branch() string {
+	gitDir, err := w.gitDir()
+	if err != nil {
+		return ""
+	}
+	head, _ := os.ReadFile(filepath.Join(gitDir, "HEAD"))
+	if branch, attached := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: "+branchPrefix); attached {
+		return branch
+	}
+	return ""
+}
+
 // returnToBranch attaches HEAD to branch and forgets any operation in progress, leaving the files alone.
 func (g git) returnToBranch(ctx context.Context, gitDir, branch string) error {
 	for _, state := range []string{

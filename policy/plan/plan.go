@@ -40,7 +40,7 @@ type Node struct {
 	Needs   []string `json:"needs,omitempty" jsonschema_description:"Only the nodes whose result this one uses."`
 	Files   []string `json:"files,omitempty" jsonschema_description:"The files or folders that it will change."`
 
-	Verify   []string  `json:"verify,omitempty" jsonschema_description:"Shell commands that exit 0 once it is done."`
+	Verify   []string  `json:"verify,omitempty" jsonschema_description:"Shell commands that exit 0 once it is done, and still at the end."`
 	Rubric   []string  `json:"rubric,omitempty" jsonschema_description:"For work that no command can judge: 3 to 5 criteria, scored by another agent."`
 	Contract *Contract `json:"contract,omitempty" jsonschema_description:"What it hands over. Needed if it runs beside another node."`
 

@@ -136,6 +136,16 @@ func (t Turn) Mode() string {
 	return "read"
 }
 
+// Siblings names the plan's other nodes.
+func (t Turn) Siblings() (titles []string) {
+	for _, n := range t.Session.Nodes {
+		if n.Planned() && n.ID != t.Node.ID && n.State != policy.NodeDropped {
+			titles = append(titles, n.ID+" ("+n.Title()+")")
+		}
+	}
+	return titles
+}
+
 // Failures is the evidence behind a finding: the whole session's, or else the node's own.
 func (t Turn) Failures() []policy.Evidence {
 	for _, proof := range []*policy.Proof{t.Session.LiveProof(), t.Node.Proof} {

@@ -71,12 +71,14 @@ func TestABranchThatChangedIsProvedAgain(t *testing.T) {
 	r := c.Await(id, policy.Done)
 	commit := func(script string) {
 		w.Sh("git checkout -q " + r.Branch + "; " + script + "; git add -A; git commit -qm more; git checkout -q main")
+		kt.Equal(t, "the state", c.Status(id).State, policy.Unproven)
 		kt.Equal(t, "delivered", deliverAs(c, id, "branch").Delivered, false)
 	}
 	commit("echo fine >other")
 	kt.Equal(t, "turns", c.Await(id, policy.Done).Turns, 1)
 	kt.Equal(t, "the delivered tree", deliverAs(c, id, "branch").Tree, w.Sh("git rev-parse "+r.Branch+"^{tree}"))
 	commit("echo broken >answer")
-	c.Await(id, policy.GaveUp)
-	kt.Equal(t, "moves", strings.Count(c.Thread(id), "from outside keel"), 2)
+	r = c.Await(id, policy.Waiting)
+	kt.Equal(t, "turns spent unasked on the user's commit", r.Turns, 1)
+	kt.Equal(t, "moves", strings.Count(c.Thread(id), "The branch was moved"), 2)
 }

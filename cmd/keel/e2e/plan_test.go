@@ -97,7 +97,7 @@ func TestAPlanIsApprovedRunInParallelReviewedAndMerged(t *testing.T) {
 	kt.Equal(t, "what the checker saw", w.Sh("cat "+w.Dir+"/checker-saw"), "c")
 	kt.Contains(t, w.Sh("cat "+w.Dir+"/c-prompt"), "Made a", "Made b", "Slow down", "All parts exist")
 	kt.Equal(t, "c's verdicts", fmt.Sprint(graphOf(c, id)["c"].Verdicts[1].Duty, graphOf(c, id)["c"].Verdicts[1].By), "checkerauditor")
-	kt.Contains(t, c.Read("keel://sessions/"+id+"/receipt"), "review passed, by @auditor", draft.Hash)
+	kt.Contains(t, c.Read("keel://sessions/"+id+"/receipt"), "review passed, by @auditor (custom)", draft.Hash)
 	kt.Contains(t, c.Read("keel://costs"), `"agent":"auditor"`)
 	thread := c.Read("keel://sessions/" + id + "/thread?node=a&agent=auditor&kind=started")
 	kt.Equal(t, "the filtered thread's events", strings.Count(thread, `"seq"`), 1)
@@ -173,7 +173,7 @@ func TestSkippingTheGateIsRecordedAndMayBeForbidden(t *testing.T) {
 func TestAConflictGoesBackToItsOwner(t *testing.T) {
 	w, c := start(t, wrongFile)
 	id := planned(c, cast(w, planOf(part("a"), part("b")),
-		"The node.s work conflicts", `if first lazy; then echo more >>$node; else grep -q '<<<<<<<' answer && echo both >answer; fi; finish`,
+		"The work conflicts", `if first lazy; then echo more >>$node; else grep -q '<<<<<<<' answer && echo both >answer; fi; finish`,
 		"# Your part", `echo $node >$node; echo "from $node" >answer; finish`,
 	))
 	kt.Equal(t, "the merged file", w.Sh("git show "+c.Await(id, policy.Done).Branch+":answer"), "both")
@@ -207,8 +207,8 @@ func TestAFindingPausesOnlyItsNode(t *testing.T) {
 	gated := part("c", "b")
 	gated.Approval = true
 	id := planned(c, cast(w, planOf(part("a"), part("b"), gated),
-		"Use a capital", `echo A >a; finish`,
 		"# Review node a", `grep -q A a && `+declares(policy.Outcome{Verdict: policy.Go})+` || `+declares(policy.Outcome{Verdict: policy.Go, Findings: []string{"a:1 is in lower case"}}),
+		"Use a capital", `echo A >a; finish`,
 		"# Your part: node a", `echo a >a; finish`,
 	))
 	r := kt.Call[resources.Report](c, "wait", tools.WaitIn{Session: id, Idle: true, Timeout: new(240.0)})
@@ -368,4 +368,58 @@ func TestRunOutlastsADecisionWhileOtherNodesRun(t *testing.T) {
 	agent := cast(w, planOf(held, part("b")))
 	r := kt.JSON[resources.Report](w, 3, "run", "Go", "--ephemeral", "--workflow", "feature", "--skip-plan-gate", "test", "--command", agent)
 	kt.Equal(t, "the progress", r.Progress, "1 of 2 planned nodes are done")
+}
+
+func TestConflictsAreResolvedOnceEach(t *testing.T) {
+	w, c := start(t, wrongFile)
+	c.Do("put_workflow", `{"name": "feature", "gates": ["plan"], "max_repairs": 0}`)
+	id := planned(c, cast(w, planOf(part("a"), part("b"), part("c"), part("d")),
+		"# The work is not done", `grep -v '^[<=>]' answer >new; mv new answer; finish`,
+		"# Your part", `echo $node >$node; echo $node >>answer; finish`,
+	))
+	r := c.Await(id, policy.Done)
+	kt.Equal(t, "the lines", w.Sh("git show "+r.Branch+":answer | sort | xargs"), "a b c d wrong")
+	kt.Equal(t, "turns", r.Turns, 1+4+3)
+}
+
+func TestAnInterruptReachesEveryNodeAndItsReviewer(t *testing.T) {
+	w, c := start(t, wrongFile)
+	gate := w.Gate("a")
+	id := planned(c, cast(w, planOf(part("a"), part("b", "a")),
+		"# Review node", `grep -q "Use capitals" "$PROMPT" && `+declares(policy.Outcome{Verdict: policy.Go}),
+		"The nodes stand so", `finish "The plan holds"`,
+		"Use capitals", `echo CAPITAL >$node; finish`,
+		"# Your part", `hold a`,
+	))
+	gate.Reached()
+	c.Do("send_message", tools.MessageIn{OfSession: of(id), Text: "Use capitals", Interrupt: true})
+	branch := c.Await(id, policy.Done).Branch
+	kt.Equal(t, "the files", w.Sh("git show "+branch+":a "+branch+":b"), "CAPITAL\nCAPITAL")
+}
+
+func TestARevisionCannotShedWhatHasLanded(t *testing.T) {
+	w, c := start(t, wrongFile)
+	id := planned(c, cast(w, planOf(part("a"), part("b", "a")),
+		"# Review node a", `grep -q broken a && `+declares(policy.Outcome{Verdict: policy.NoGo})+` || `+declares(policy.Outcome{Verdict: policy.Go}),
+		"# Your part: node a", `test -e a || echo a >a; finish`,
+		"# Your part: node b", `echo b >b; echo broken >a; finish`,
+	))
+	c.Await(id, policy.Waiting)
+	c.Do("revise_plan", tools.ReviseIn{OfSession: of(id), Plan: planOf(part("c"))})
+	c.Answer(c.Await(id, policy.Waiting), policy.Approve)
+	r := kt.Call[resources.Report](c, "wait", tools.WaitIn{Session: id, Idle: true, Timeout: new(240.0)})
+	kt.Equal(t, "the session and its question", fmt.Sprint(r.State, r.Node), "waitinga")
+}
+
+func TestARevisedNodeOwesAChangeAndAPremortem(t *testing.T) {
+	w, c := start(t, wrongFile)
+	first := part("a")
+	first.Critical = true
+	id := planned(c, cast(w, planOf(first), "# Your part", `echo a >a; finish "Added caching"`))
+	c.Await(id, policy.Done)
+	first.Title = "Add caching"
+	c.Do("revise_plan", tools.ReviseIn{OfSession: of(id), Plan: planOf(first)})
+	c.Answer(c.Await(id, policy.Waiting), policy.Approve)
+	kt.Contains(t, c.Await(id, policy.Waiting).Question.Question, "no change")
+	kt.Equal(t, "pre-mortems", strings.Count(c.Thread(id), "started: premortem"), 2)
 }

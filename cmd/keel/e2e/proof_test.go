@@ -196,3 +196,16 @@ func TestHugeOutputAndGuidanceReachTheAgent(t *testing.T) {
 	gate.Open()
 	c.Await(id, policy.Done)
 }
+
+func TestACrashThatTheBaseHasTooNeedsADecision(t *testing.T) {
+	w, c := start(t, goModule+"\nsed 's/t.Fatal(\"1+2 is not 3\")/panic(\"boom\")/' calc_test.go >new; mv new calc_test.go")
+	r := c.Await(c.Open(tools.OpenIn{Command: w.Agent(`echo 'package calc' >other.go; finish`)}), policy.Waiting)
+	kt.Contains(t, r.Question.Question, "TestAdd", "may not have run")
+}
+
+func TestAnAgentThatLeavesItsBranchIsReported(t *testing.T) {
+	w, c := start(t, wrongFile)
+	w.Sh("git branch other")
+	r := c.Await(c.Open(job(w.Agent(`git checkout -q other; `+putRight))), policy.Done)
+	kt.Contains(t, strings.Join(r.Notices, " "), "git reflog other")
+}

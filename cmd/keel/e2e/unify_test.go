@@ -140,7 +140,7 @@ func TestAQuickSessionWaitsForTheUserToLeaveItsBranch(t *testing.T) {
 
 func TestAPlannedSessionBuildsOnTheUsersCommits(t *testing.T) {
 	w, c := start(t, wrongFile)
-	id := planned(c, cast(w, planOf(part("a")), "Copy mine", "cp mine a; finish"))
+	id := planned(c, cast(w, planOf(part("a")), "# Review node", declares(policy.Outcome{Verdict: policy.Go}), "Copy mine", "cp mine a; finish"))
 	c.Await(id, policy.Done)
 	unify(c, id, unify(c, id, "").Unify.Confirm)
 	w.Sh("echo mine >mine" + commitAll + "; echo unsaved >a")
