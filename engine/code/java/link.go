@@ -183,6 +183,9 @@ func (l *linker) strings(facts source.Facts) {
 			} else {
 				l.uses(files...)
 			}
+			if l.flags&loadsByPrefix != 0 {
+				l.edge(source.Uses, group(groupPackage, ref.Text))
+			}
 			if l.flags&selectsPackage != 0 {
 				l.edge(source.Uses, group(groupSuite, ref.Text))
 			}

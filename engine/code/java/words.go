@@ -31,6 +31,8 @@ func (s *scanner) typeName(name []byte) {
 		f.ReadsFiles = true
 	case "JavaMigration", "BaseJavaMigration":
 		f.Flags |= isAnnotated
+	case "JAXBContext":
+		f.Flags |= loadsByPrefix
 	case "ProcessBuilder":
 		f.Flags |= spawns
 	case "AbstractProcessor":
@@ -67,6 +69,9 @@ func (s *scanner) annotation(i int) {
 		f.Flags |= startsBeans | isAnnotated
 	case "ContextConfiguration", "ContextHierarchy", "SpringJUnitConfig", "SpringJUnitWebConfig", "EnableWeld":
 		f.Flags |= startsBeans
+	case "Aspect": // Like a processor, it may change any class.
+		f.Flags |= isAnnotated
+		f.Declares = append(f.Declares, declProcessor)
 	case "AutoService":
 		f.Declares = append(f.Declares, declProvider)
 	case "JvmName":

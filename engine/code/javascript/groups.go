@@ -68,6 +68,15 @@ func (l *linker) testScripts() {
 			}
 		}
 	}
+	l.furtherSettings()
+	for _, word := range l.manifests[0].testWords() {
+		switch word {
+		case "jasmine":
+			l.add(source.Glob(path.Join(project, "spec/helpers/**")), source.Configures)
+		case "cucumber-js":
+			l.add(source.Glob(path.Join(project, "features/**")), source.Configures)
+		}
+	}
 	// Create React App and Angular load the first two unasked.
 	for _, place := range []string{"src/setupTests", "src/test-setup", "config/jest.config", "config/vitest.config"} {
 		l.addFiles(l.files(path.Join(project, place)), source.Configures)

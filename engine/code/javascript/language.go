@@ -118,6 +118,7 @@ func (Language) Claims(file string) bool {
 // The names that files declare.
 const (
 	packagePrefix = "npm:"
+	toolPrefix    = "js-tool:"
 	mockPrefix    = "js-mock:"
 	// resolutionSettings is declared by the settings that change what specifiers mean, or what a test is.
 	resolutionSettings = "js-settings"
@@ -173,6 +174,9 @@ func (s *scanner) declare(file string, src []byte) {
 	}
 	if _, mocked, ok := strings.Cut(file, "__mocks__/"); ok {
 		declare(mockPrefix + strings.TrimSuffix(strings.TrimSuffix(mocked, path.Ext(mocked)), "/index"))
+	}
+	if tool := toolOf(path.Base(file)); tool != "" {
+		declare(toolPrefix + tool)
 	}
 	if s.setsUpOthers && (source.InTestFolder(file) || isTestName(path.Base(file))) {
 		declare(sharedSetup)

@@ -94,6 +94,9 @@ func (l *linker) imports(ref source.Ref) (found []string) {
 	case isBuiltIn(name) || l.packageFolders(name) != nil:
 	default:
 		l.outside(name, specifier, ref.Kind == typeRef)
+		if ref.Kind != typeRef {
+			l.loadedBy(name)
+		}
 	}
 	return found
 }
@@ -275,11 +278,7 @@ func (l *linker) implied(facts source.Facts) {
 	}
 	if facts.RunsCode {
 		l.listedPrograms()
-	}
-	if facts.RunsCode && len(l.manifests) > 0 {
-		for _, program := range l.manifests[0].Bin {
-			l.addFiles(l.built(path.Join(project, program)), source.Uses)
-		}
+		l.programs()
 	}
 	switch base := path.Base(l.file); l.links.Role {
 	case source.Test:
@@ -288,6 +287,9 @@ func (l *linker) implied(facts source.Facts) {
 	case source.Code:
 		l.add(source.Group(buildGroup+l.dir), source.Configures)
 	case source.Config:
+		if isRunnerSettings(base) {
+			l.furtherSettings()
+		}
 		if isTSConfig(base) {
 			l.addFiles(loadTSConfig(l.Tree, l.file).files, source.Configures)
 		}

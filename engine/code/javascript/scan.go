@@ -199,6 +199,10 @@ func (s *scanner) keyword(i int) int {
 		}
 	case "require", "createRequire":
 		s.loaderAsValue(i)
+	case "__dirname":
+		if s.kind(i+1) == '+' {
+			s.literal([]byte(s.fold(s.expression(i))), true)
+		}
 	case "exports":
 		s.commonExports(i)
 	case "declare":

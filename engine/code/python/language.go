@@ -30,6 +30,8 @@ const (
 const (
 	namesModules  uint32 = 1 << iota // Hands names to something that imports them, so one word may be a module.
 	namesApps                        // The packages that it names are searched, as Django does.
+	evaluates                        // Calls exec.
+	namesProse                       // Names a Markdown or reStructuredText file.
 	editsPath                        // Changes sys.path or PYTHONPATH.
 	spawns                           // Starts programs.
 	namesPython                      // Mentions the interpreter.

@@ -168,7 +168,17 @@ func (s *scanner) text(body []byte, isPath bool) {
 	} else if found {
 		s.facts.Flags |= namesScript
 	}
+	if bytes.HasSuffix(pattern, []byte(".md")) || bytes.HasSuffix(pattern, []byte(".rst")) {
+		s.noteExamples(namesProse)
+	}
 	s.facts.AddPath(pattern, isPath)
+}
+
+// noteExamples takes one of two signs that a file runs a document's examples, which may import anything.
+func (s *scanner) noteExamples(sign uint32) {
+	if s.facts.Flags |= sign; s.has(evaluates) && s.has(namesProse) {
+		s.add(refPrefix, nil)
+	}
 }
 
 func (s *scanner) oneWord(word []byte) {

@@ -34,6 +34,7 @@ func (s *scanner) word(start, end int) int {
 		f.Flags |= loadsByPath
 	case "exec":
 		f.RunsCode = true
+		s.noteExamples(evaluates)
 	case "fileConfig", "unsafe_load", "UnsafeLoader", "Unpickler", "testfile", "DocFileSuite", "Sybil":
 		s.add(refPrefix, nil)
 	case "dictConfig":

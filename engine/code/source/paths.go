@@ -19,7 +19,7 @@ func (f *Facts) AddPath(text []byte, bare bool) {
 	if len(text) == 0 || len(text) > maxPathText {
 		return
 	}
-	if bare && bytes.IndexByte(text, ' ') >= 0 {
+	if program, _, spaced := bytes.Cut(text, []byte(" ")); spaced && (bare || startsCommand(program)) {
 		for word := range bytes.FieldsSeq(text) {
 			f.AddPath(bytes.Trim(word, `"'`), false)
 		}
@@ -27,6 +27,15 @@ func (f *Facts) AddPath(text []byte, bare bool) {
 	if pathLike(text, bare) {
 		f.Paths = append(f.Paths, string(text))
 	}
+}
+
+// startsCommand recognises a command line that is handed to a helper, and not to a call that keel knows.
+func startsCommand(word []byte) bool {
+	switch string(word) {
+	case "node", "tsx", "ts-node", "deno", "bun", "python", "python3", "sh", "bash":
+		return true
+	}
+	return bytes.HasPrefix(word, []byte("./")) || bytes.HasPrefix(word, []byte("../"))
 }
 
 func pathLike(text []byte, bare bool) bool {
