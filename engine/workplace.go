@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"keel/engine/check"
 	"keel/engine/workspace"
@@ -102,9 +103,29 @@ func (e *Engine) readOnlyPlace(ctx context.Context, s policy.Session, node *poli
 			from = s.Base
 		}
 		err = repo.Diff(ctx, from.ID, subject.ID, &patch)
-		place.diff = policy.Clip(patch.String(), diffBytes)
+		place.diff = fairDiff(patch.String())
 	}
 	return place, err
+}
+
+// fairDiff shortens a patch by its largest files, so that a generated one cannot hide the rest.
+func fairDiff(patch string) string {
+	const header = "\ndiff --git "
+	files := strings.Split(patch, header)
+	sizes := make([]int, len(files))
+	for i, file := range files {
+		sizes[i] = len(file)
+	}
+	slices.Sort(sizes)
+	room, most := diffBytes, 0
+	for i, size := range sizes {
+		most = min(size, room/(len(sizes)-i))
+		room -= most
+	}
+	for i, file := range files {
+		files[i] = policy.Clip(file, max(most, 400))
+	}
+	return policy.Clip(strings.Join(files, header), 2*diffBytes)
 }
 
 // copyArtifact gives the checker the node's own files and nothing else: no history, and no word of the author's.

@@ -46,6 +46,10 @@ type Case struct {
 	Foreseen []string    `json:"foreseen,omitempty"`
 	Risks    []plan.Risk `json:"risks,omitempty"`
 	Matrix   []Area      `json:"matrix,omitempty"`
+	// Stood is the tree that was done when more work was asked for.
+	Stood string `json:"stood,omitempty"`
+	// Conflicts are the files that unifying left markers in.
+	Conflicts []string `json:"conflicts,omitempty"`
 	// Foreign says that the head is someone else's commit, which no agent repairs unasked.
 	Foreign bool `json:"foreign,omitempty"`
 	// Opinion is the result of a case that is one second opinion and nothing else.
@@ -77,7 +81,9 @@ type Case struct {
 	Opened time.Time `json:"opened"`
 
 	Spent Usage `json:"spent"`
-	Turns int   `json:"turns"`
+	// Guessed stands in the budget for turns that were cut off before they named their price.
+	Guessed float64 `json:"guessed,omitempty"`
+	Turns   int     `json:"turns"`
 	// FreeTurns never reached a model, and do not count against the limit.
 	FreeTurns int `json:"free_turns,omitempty"`
 	Runs      int `json:"runs"`
@@ -158,9 +164,7 @@ func (c Case) Usage() Usage {
 	total := c.Spent
 	for _, n := range c.Nodes {
 		if n.Run != nil {
-			running := n.Run.Usage
-			running.Unpriced = false // Some CLIs name the price only when the turn ends.
-			total = total.Plus(running)
+			total = total.Plus(n.Run.Usage)
 		}
 	}
 	return total

@@ -54,6 +54,8 @@ type Evidence struct {
 	Failures []Failure `json:"failures,omitempty"`
 	// OnlyAtBase says that the check failed, and only in ways in which the base fails too.
 	OnlyAtBase bool `json:"only_at_base,omitempty"`
+	// FailsAtBase says that the check fails on the base too, in whatever way.
+	FailsAtBase bool `json:"fails_at_base,omitempty"`
 	// Flaky lists tests that both failed and passed on this tree, and were discounted.
 	Flaky []string `json:"flaky,omitempty"`
 	// Detail gives the cause of a result in one sentence.

@@ -66,18 +66,30 @@ func (c Case) overdrawn() (what string, raised Allowance) {
 			turns++
 		}
 	}
-	switch {
-	case c.Spent.CostUSD >= l.BudgetUSD:
-		raised.BudgetUSD = raise(c.Spent.CostUSD, l.BudgetUSD, l.Ceiling.BudgetUSD)
-		what = fmt.Sprintf("The session has spent %.4g of its %.4g USD. Raise the budget to %.4g USD?", c.Spent.CostUSD, l.BudgetUSD, raised.BudgetUSD)
+	switch spent := c.Spent.CostUSD + c.Guessed; {
 	case c.Spent.Unpriced && c.Spent.Uncached() >= l.Tokens:
 		raised.Tokens = raise(c.Spent.Uncached(), l.Tokens, l.Ceiling.Tokens)
+		if spent >= l.BudgetUSD {
+			raised.BudgetUSD = raise(spent, l.BudgetUSD, l.Ceiling.BudgetUSD)
+		}
 		what = fmt.Sprintf("The price is unknown, and the session has used %d of its %d tokens. Raise the limit to %d?", c.Spent.Uncached(), l.Tokens, raised.Tokens)
+	case spent >= l.BudgetUSD:
+		raised.BudgetUSD = raise(spent, l.BudgetUSD, l.Ceiling.BudgetUSD)
+		what = fmt.Sprintf("The session has spent %.4g of its %.4g USD. Raise the budget to %.4g USD?", spent, l.BudgetUSD, raised.BudgetUSD)
+		if c.Guessed > 0 {
+			what += fmt.Sprintf(" Of that, %.4g USD is a guess for turns that were cut off.", c.Guessed)
+		}
 	case turns >= l.Turns:
 		raised.Turns = raise(turns, l.Turns, l.Ceiling.Turns)
 		what = fmt.Sprintf("The session has used all %d of its turns. Raise the limit to %d?", l.Turns, raised.Turns)
 	}
 	return what, raised
+}
+
+// guess prices tokens at the rate that the session has paid so far, and at no less than the rate of its two ceilings.
+func (c Case) guess(u Usage) float64 {
+	weight := func(u Usage) float64 { return float64(u.Uncached()) + float64(u.CacheReadTokens)/10 }
+	return weight(u) * max(c.Spent.CostUSD/max(1, weight(c.Spent)), c.Limits.Ceiling.BudgetUSD/float64(max(1, c.Limits.Ceiling.Tokens)))
 }
 
 // raise grants the limit again, stopping at the ceiling if that leaves any room.
@@ -97,7 +109,7 @@ func (l Limits) backoff(retry int) time.Duration {
 // A node whose share was too small runs alone next time, with all of it.
 func (s *step) share(n *Node) {
 	c, run := s.Case, n.Run
-	usd, tokens, claimants := c.Limits.BudgetUSD-c.Spent.CostUSD, c.Limits.Tokens-c.Spent.Uncached(), 1
+	usd, tokens, claimants := c.Limits.BudgetUSD-c.Spent.CostUSD-c.Guessed, c.Limits.Tokens-c.Spent.Uncached(), 1
 	for _, other := range c.Nodes {
 		mayRun := other.State == NodePending || other.State == NodeRunning
 		switch {

@@ -53,3 +53,25 @@ func TestParallelTurnsShareTheBudget(t *testing.T) {
 		t.Errorf("the shares are%s, with %d decisions", got, len(c.Pending()))
 	}
 }
+
+func TestALostTurnCountsAgainstTheBudget(t *testing.T) {
+	ceiling := Allowance{BudgetUSD: 20, Turns: 50, Tokens: 5e6}
+	c := Case{Roster: []Seat{{Handle: "coder"}}, Limits: Limits{Allowance: ceiling, Ceiling: ceiling, Parallel: 1}}
+	c.Nodes, _ = c.Rules.Graph(Code, "coder", "Do it")
+	for _, e := range []Event{
+		{Kind: Said, Input: &Input{Kind: InputGoal}},
+		{Kind: Claimed, Run: 1},
+		{Kind: Acted, Run: 1, Activity: &Activity{Usage: &Usage{InputTokens: 1e6, CacheReadTokens: 10e6, Unpriced: true}}},
+		{Kind: Lost, Run: 1},
+		{Kind: Claimed, Run: 2},
+	} {
+		var err error
+		e.At = time.Unix(1, 0)
+		if c, _, err = Step(c, e); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if left := fmt.Sprintf("%.2f", c.Nodes[0].Run.BudgetUSD); left != "12.00" || c.Spent.Cost() != nil {
+		t.Errorf("the next turn may spend %s USD, after %+v", left, c.Spent)
+	}
+}

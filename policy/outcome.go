@@ -160,7 +160,7 @@ func (c Case) lacks(n *Node, duty Duty, o *Outcome) string {
 	case o.Status == "" && n.Kind != Chat && n.Kind != Consultation:
 		return "an outcome"
 	case o.Status != OutcomeDone:
-	case n.Kind == Triage && o.Plan == nil && (c.Plan == nil || c.Draft != nil):
+	case n.Kind == Triage && o.Plan == nil && c.Plan == nil && c.Draft == nil:
 		return "a plan"
 	case n.Kind == Impact && o.Impact == nil:
 		return "the impact matrix"

@@ -67,6 +67,15 @@ func (s Session) Member(handle string) Member {
 	return member
 }
 
+// Usage is the spend so far. That of a running command, which reports none, is unknown.
+func (s Session) Usage() Usage {
+	usage := s.Case.Usage()
+	usage.Unpriced = usage.Unpriced || slices.ContainsFunc(s.Nodes, func(n *Node) bool {
+		return n.Run != nil && n.Run.Turn > 0 && s.Member(n.Run.Agent).Access.Billing == BilledElsewhere
+	})
+	return usage
+}
+
 // Changes reports whether the session may change its repository, and so has a branch.
 func (s Session) Changes() bool { return s.Workflow.Kind != Talk && !s.Rules.ReadOnly }
 

@@ -28,11 +28,12 @@ func (s *step) submit(n *Node) {
 	}
 }
 
-// ChecksOf lists what a node's tree has to pass: its own verification and contract, and the detected suites.
-// The checks that were named for the whole goal wait for the final verification.
+// ChecksOf lists what a node's tree has to pass: its own verification and contract, and the session's checks.
 func (c Case) ChecksOf(n *Node) (checks []Check) {
 	if n.Kind == Verification {
-		checks = slices.Clone(c.Checks)
+		if checks = slices.Clone(c.Checks); len(c.Conflicts) > 0 {
+			checks = append(checks, noMarkers(c.Conflicts))
+		}
 		for _, other := range c.Nodes {
 			if other.Planned() && other.State == NodeDone {
 				checks = append(checks, other.ownChecks()...)
@@ -45,8 +46,12 @@ func (c Case) ChecksOf(n *Node) (checks []Check) {
 			}
 		}
 	} else {
-		unjudged := len(n.Spec.Verify)+len(n.Spec.Rubric) == 0
-		checks = slices.DeleteFunc(slices.Clone(c.Checks), func(check Check) bool { return !n.Writes() || !check.Detected && !unjudged })
+		for _, check := range c.Checks {
+			// A check of the whole goal may fail until the last node lands, so on the way it only must not get worse.
+			if check.Detected = check.Detected || len(n.Spec.Verify)+len(n.Spec.Rubric) > 0; n.Writes() {
+				checks = append(checks, check)
+			}
+		}
 		if checks = append(checks, n.ownChecks()...); len(n.Conflicts) > 0 {
 			checks = append(checks, noMarkers(n.Conflicts))
 		}
@@ -96,7 +101,7 @@ func quoted(words []string) string {
 func (c Case) objections(n *Node, p Proof, tree string) (f finding) {
 	var sentences []string
 	for _, e := range p.Evidence {
-		excused := e.Check.Detected && (e.asAtBase() || e.Result == NoTests || e.Result == RunnerUnavailable)
+		excused := e.Check.Detected && (e.asAtBase() || e.FailsAtBase && len(e.Failures) == 0 || e.Result == NoTests || e.Result == RunnerUnavailable)
 		if e.Tree != tree || e.Result != Passed && !excused {
 			sentences, f.tests = append(sentences, e.sentence()), append(f.tests, e.failing()...)
 		}
@@ -364,7 +369,11 @@ func (s *step) join(n *Node) {
 	proved := slices.DeleteFunc(s.children(n, Implementation), func(a *Node) bool { return a.State != NodeClaimed })
 	if len(proved) == 0 {
 		n.Duty = Work
-		s.fail(n, GaveUp, "No attempt passed its checks.")
+		why := []string{"No attempt passed its checks."}
+		for _, attempt := range s.children(n, Implementation) {
+			why = append(why, attempt.ID+": "+strings.Join(attempt.Findings[max(0, len(attempt.Findings)-1):], ""))
+		}
+		s.fail(n, GaveUp, strings.Join(why, "\n"))
 		return
 	}
 	passed := func(a *Node) (count int) {

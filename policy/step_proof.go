@@ -11,18 +11,24 @@ import (
 // judgeUnrun settles a verification that has nothing to run on, or nothing to run.
 func (s *step) judgeUnrun(n *Node) (settled bool) {
 	writer := s.answersFor(nil)
-	unjudged := s.find(func(n *Node) bool { return n.Writes() && n.Parent == "" && n.State != NodeDropped && !n.sealed(Score) })
 	switch {
 	case writer != nil && s.Head.Tree == s.Base.Tree:
 		s.repair(writer, finding{text: "The agent declared the work done, but the branch has no change.", end: GaveUp})
-	case s.Head.Tree == s.Base.Tree, len(s.ChecksOf(n)) == 0 && unjudged == nil:
-		n.State, s.Reason = NodeDone, "No command judged this work: another agent scored it against its rubric."
-	case len(s.ChecksOf(n)) == 0:
-		s.end(Unproven, "There is no check to run. Name one with open_session's checks, or the project's.")
+	case s.Head.Tree == s.Base.Tree, len(s.ChecksOf(n)) == 0:
+		s.closeUnchecked(n)
 	default:
 		return false
 	}
 	return true
+}
+
+// closeUnchecked ends a case that no check vouches for. Only rubrics can still make it done.
+func (s *step) closeUnchecked(n *Node) {
+	if s.find(func(n *Node) bool { return n.Writes() && n.Parent == "" && n.State != NodeDropped && !n.sealed(Score) }) != nil {
+		s.end(Unproven, "There is no check to run. Name one with open_session's checks, or the project's.")
+		return
+	}
+	n.State, s.Reason = NodeDone, "No command judged this work: another agent scored it against its rubric."
 }
 
 // answersFor picks the node that a failure of the whole goes back to: the one whose own check failed, or the last to land.
@@ -55,7 +61,12 @@ func (s *step) judge(n *Node) {
 	const noTest = "no test fails without the fix"
 	switch {
 	case len(j.failed) > 0:
+		if s.Rules.Has(GatePlan) {
+			j.failed = append(j.failed, "This is the merged whole, so the cause may lie in another node's work: mend it wherever it is.")
+		}
 		s.repair(owner, finding{strings.Join(j.failed, " "), j.tests, j.end})
+	case len(s.Conflicts) > 0 && len(s.ChecksOf(n)) == 1: // That there are no markers proves nothing more.
+		s.closeUnchecked(n)
 	case len(j.unchecked) > 0:
 		s.end(Unproven, strings.Join(j.unchecked, " "))
 	case len(j.atBase) > 0:
@@ -205,6 +216,9 @@ func (c Case) proved() string {
 		flaky = append(flaky, e.Flaky...)
 	}
 	sentences := []string{fmt.Sprintf("keel ran the checks on tree %.12s, and they passed.", c.Head.Tree)}
+	if c.Stood == c.Head.Tree {
+		sentences = slices.Insert(sentences, 0, "Nothing was changed for the latest message.")
+	}
 	for _, except := range []struct {
 		label string
 		names []string

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -114,6 +115,9 @@ func (s *step) run(n *Node) {
 	n.State, n.Run = NodeRunning, &Run{Number: s.Runs, Duty: n.Duty}
 	s.effects.Start = append(s.effects.Start, s.Runs)
 	switch {
+	case n.Kind == Impact && s.Rules.Judged():
+		n.Agent = cmp.Or(s.judgeFor(s.Roster[0].Handle), n.Agent)
+		n.Run.Agent = n.Agent
 	case n.Duty == Work:
 		n.Run.Agent = n.Agent
 	case n.Duty.Judges():

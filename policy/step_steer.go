@@ -45,6 +45,9 @@ func (s *step) hear() error {
 	if err != nil {
 		return err
 	}
+	if s.End == Done {
+		s.Stood = s.Head.Tree
+	}
 	s.reopen()
 	s.event.Node, s.Foreign, n.Repairs, n.LastFailure = n.ID, false, 0, ""
 	n.Halts = n.Kind == Triage && (s.event.Interrupt || n.Halts && n.open())
@@ -91,7 +94,7 @@ func (s *step) retry() error {
 		return err
 	} else if n.Run != nil || n.Duty == Join && s.End == "" {
 		return fmt.Errorf("node %s is running: call send_message with interrupt to redirect it", n.ID)
-	} else if n.Turns == 0 && n.Landings == 0 && n.Duty == Work {
+	} else if n.Turns == 0 && n.Landings == 0 && n.Duty == Work && len(s.children(n, Implementation)) == 0 {
 		return errors.New("node " + n.ID + " has not run yet")
 	}
 	s.reopen()
@@ -149,7 +152,7 @@ func (s *step) unify(m Merger) {
 	}
 	s.reopen()
 	// No suite need read a file that holds markers, so the proof has to look for itself.
-	s.Checks = append(slices.Clip(s.Checks), noMarkers(m.Conflicts))
+	s.Conflicts = slices.Concat(s.Conflicts, m.Conflicts)
 	n := cmp.Or(s.answersFor(nil), s.owner())
 	n.Repairs, n.LastFailure = 0, ""
 	s.repair(n, conflict(m.Conflicts))

@@ -61,6 +61,9 @@ func (s *step) account(n *Node, run Run) {
 	} else {
 		r.Outcome = run.Outcome
 	}
+	if r.Ending != Completed && r.Usage.Unpriced {
+		s.Guessed += s.guess(r.Usage)
+	}
 	s.event.Result, s.Spent, n.Spent = r, s.Spent.Plus(r.Usage), n.Spent.Plus(r.Usage)
 	n.Subagents += r.Subagents
 	if r.Ending != Completed && r.Usage.Uncached() == 0 &&
@@ -245,6 +248,10 @@ func (s *step) take(n *Node, r *TurnResult, o *Outcome) {
 		s.fail(n, GaveUp, "The agent gave up: "+cmp.Or(o.Question, words))
 	case o.Plan != nil:
 		s.draft(*o.Plan)
+	case n.Kind == Triage && s.Draft != nil && len(s.unforeseen()) > 0:
+		n.Duty = Premortem
+	case n.Kind == Triage && s.Draft != nil:
+		s.gate("The planner keeps the plan, and says: " + Clip(words, 1000) + "\n")
 	case n.Kind == Triage:
 		n.State = NodeDone
 	case n.Kind == Impact:

@@ -39,6 +39,7 @@ type Report struct {
 
 	Turns         int      `json:"turns"`
 	CostUSD       *float64 `json:"cost_usd" jsonschema:"nullable" jsonschema_description:"Null when the price is unknown."`
+	CostAtLeast   float64  `json:"cost_at_least_usd,omitempty" jsonschema_description:"The known part of an unknown cost."`
 	CostEstimated bool     `json:"cost_estimated,omitempty"`
 	BudgetUSD     float64  `json:"budget_usd"`
 	Tokens        int64    `json:"tokens"`
@@ -79,6 +80,9 @@ func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report
 		Agent: s.Agent.Handle, Provider: string(s.Agent.Provider), Summary: policy.Clip(policy.Visible(s.Result()), 3000), Busy: s.Busy(), Progress: progress(s),
 		Turns: s.Turns, CostUSD: usage.Cost(), CostEstimated: s.Access.Billing == policy.BilledByLogin,
 		BudgetUSD: s.Limits.BudgetUSD, Tokens: usage.Uncached() + usage.CacheReadTokens, Trace: s.TraceID, Notices: s.Notices(),
+	}
+	if usage.Unpriced {
+		r.CostAtLeast = usage.CostUSD
 	}
 	if r.State.Ended() {
 		r.Reason = policy.Visible(s.Reason)

@@ -85,7 +85,9 @@ func printReport(r resources.Report) {
 		field("check", strings.TrimSpace(line+"\n"+e.Failing))
 	}
 	cost := "unknown"
-	if r.CostUSD != nil {
+	if r.CostAtLeast > 0 {
+		cost = fmt.Sprintf("at least %.4f USD", r.CostAtLeast)
+	} else if r.CostUSD != nil {
 		cost = fmt.Sprintf("%.4f USD", *r.CostUSD)
 		if r.CostEstimated {
 			cost += " (an estimate)"

@@ -41,6 +41,7 @@ func (c *change) weigh(ctx context.Context, o *outcome) error {
 		return nil
 	}
 	markAtBase(o, base)
+	o.FailsAtBase = base.Result == policy.Failed
 	if err := c.discountFlakes(ctx, o); err != nil || o.Result != policy.Failed {
 		return err
 	}

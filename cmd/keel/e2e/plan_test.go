@@ -423,3 +423,24 @@ func TestARevisedNodeOwesAChangeAndAPremortem(t *testing.T) {
 	kt.Contains(t, c.Await(id, policy.Waiting).Question.Question, "no change")
 	kt.Equal(t, "pre-mortems", strings.Count(c.Thread(id), "started: premortem"), 2)
 }
+
+func TestAQuestionAtTheGateIsAnswered(t *testing.T) {
+	w, c := start(t, wrongFile)
+	id := c.Open(tools.OpenIn{Workflow: "feature", Command: cast(w, planOf(part("a")), "Why one", `finish "It is small"`)})
+	c.Await(id, policy.Waiting)
+	c.Send(id, "Why one node?")
+	kt.Contains(t, c.Await(id, policy.Waiting).Question.Question, "It is small", "Approve plan")
+}
+
+func TestTheSessionsChecksMayNotGetWorseOnTheWay(t *testing.T) {
+	w, c := start(t, wrongFile)
+	id := c.Open(tools.OpenIn{Workflow: "feature", SkipGate: "test", Checks: []string{"grep wrong answer", "test -s b"}, Command: cast(w, planOf(part("a"), part("b", "a")),
+		"# Review node", `cp "$PROMPT" "$W/review-$n"; `+declares(policy.Outcome{Verdict: policy.Go}),
+		"# The work is not done", `echo wrong >answer; finish`,
+		"# Your part: node a", `yes generated | head -30000 | tee a >z; echo hidden >middle; echo broken >answer; finish`,
+	)})
+	c.Await(id, policy.Done)
+	graph := graphOf(c, id)
+	kt.Equal(t, "the findings of a and b", fmt.Sprint(len(graph["a"].Findings), len(graph["b"].Findings)), "1 0")
+	kt.Contains(t, w.Sh("cat "+w.Dir+"/review-*"), "+hidden")
+}

@@ -197,6 +197,14 @@ func TestHugeOutputAndGuidanceReachTheAgent(t *testing.T) {
 	c.Await(id, policy.Done)
 }
 
+func TestAFollowUpThatChangesNothingSaysSo(t *testing.T) {
+	w, c := start(t, wrongFile)
+	id := c.Open(job(w.Agent(putRight)))
+	c.Await(id, policy.Done)
+	c.Send(id, "Also add X")
+	kt.Contains(t, c.Await(id, policy.Done).Reason, "Nothing was changed")
+}
+
 func TestACrashThatTheBaseHasTooNeedsADecision(t *testing.T) {
 	w, c := start(t, goModule+"\nsed 's/t.Fatal(\"1+2 is not 3\")/panic(\"boom\")/' calc_test.go >new; mv new calc_test.go")
 	r := c.Await(c.Open(tools.OpenIn{Command: w.Agent(`echo 'package calc' >other.go; finish`)}), policy.Waiting)
