@@ -24,7 +24,7 @@ func (o outcome) stands() bool { return o.Result == policy.Passed || o.OnlyAtBas
 // of a change that could pass, since that takes a run on the base.
 func (c *change) weakened(ctx context.Context, checks []policy.Check, outcomes []outcome) ([]string, error) {
 	texts := weaken.Change{Base: c.base.files, Head: c.head.files, Files: c.files}
-	found := append(texts.Settings(checks), texts.Focused()...)
+	found := slices.Concat(texts.Settings(checks), texts.Focused(), texts.Inverted())
 	if slices.ContainsFunc(outcomes, func(o outcome) bool { return !o.stands() }) {
 		return found, nil
 	}

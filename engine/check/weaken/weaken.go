@@ -131,6 +131,25 @@ func (c Change) Focused() []string {
 	return found
 }
 
+var expectsFailure = regexp.MustCompile(`\b(?:it|test)(?:\.\w+)*\.(?:failing|fails)\(\s*(['"\x60].*?['"\x60])\s*,`)
+
+// Inverted lists the tests of the base that the change marks as expected to fail, which Jest and Vitest report as passes.
+func (c Change) Inverted() []string {
+	var found []string
+	for _, f := range c.Files {
+		if f.Added == 0 || !IsTestSide(f.Path) || !isScript.MatchString(f.Path) {
+			continue
+		}
+		unmarked := expectsFailure.ReplaceAllString(read(c.Base, oldPath(f)), "")
+		for _, match := range expectsFailure.FindAllStringSubmatch(read(c.Head, f.Path), -1) {
+			if strings.Contains(unmarked, match[1]) {
+				found = append(found, fmt.Sprintf("expects %s to fail in %s", match[1], f.Path))
+			}
+		}
+	}
+	return found
+}
+
 var takesOver = regexp.MustCompile(`\bTestMain\b|\bonly\b|\b_?[eE]xit\(`)
 
 // TakesOver says whether a test file may keep the tests of other files from running.

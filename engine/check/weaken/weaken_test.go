@@ -127,3 +127,19 @@ func TestUnnamed(t *testing.T) {
 		}
 	}
 }
+
+func TestInverted(t *testing.T) {
+	const plain, known = "test('adds', f);\n", "test.failing('rounds', f);\n"
+	for after, alarm := range map[string]bool{
+		"test.failing('adds', f);\n" + known:          true,
+		"it.concurrent.fails(\n'adds', f);\n" + known: true,
+		known + plain: false,
+		plain + known + "test.failing('new', f);\n": false,
+	} {
+		change := edit("a.test.js", plain+known, after)
+		change.Files[0].Added = 1
+		if found := change.Inverted(); len(found) > 0 != alarm {
+			t.Errorf("%q: got %q", after, found)
+		}
+	}
+}

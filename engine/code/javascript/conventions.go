@@ -88,6 +88,16 @@ func (l *linker) furtherSettings() {
 	}
 }
 
+// fromRoots resolves a string of some settings from each folder that they may make their root.
+func (l *linker) fromRoots(text string, facts source.Facts) (found []string) {
+	for _, ref := range facts.Refs {
+		if ref.Kind == moduleRootRef {
+			found = append(found, l.files(path.Join(l.from, withoutBase(ref.Text), withoutBase(text)))...)
+		}
+	}
+	return found
+}
+
 func (l *linker) aliasTarget(target string) {
 	fixed, _, _ := strings.Cut(withoutBase(target), "$")
 	if place := path.Join(l.project(), fixed); l.HasDir(place) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"path"
 	"slices"
+	"strings"
 
 	"keel/engine/code/source"
 )
@@ -22,6 +23,14 @@ func (s *scanner) loaderAsValue(i int) {
 		s.loader = string(s.raw(i - 2))
 	case s.kind(i-1) == '(' && s.kind(i+1) == ')' && (s.is(i-2, "map") || s.is(i-2, "flatMap") || s.is(i-2, "forEach")):
 		s.add(computedRef, unknown)
+	}
+}
+
+// besideFile takes a path that starts with __dirname. A pattern of scripts is for a library to load, as TypeORM does its entities.
+func (s *scanner) besideFile(text string) {
+	s.literal([]byte(text), true)
+	if strings.Contains(text, "/**/") && (strings.Contains(text, "js") || strings.Contains(text, "ts")) {
+		s.add(computedRef, text)
 	}
 }
 

@@ -179,6 +179,9 @@ func (l *linker) glob(pattern string) {
 
 func (l *linker) mention(text string, facts source.Facts) {
 	found := l.mentioned(text)
+	if l.links.Role == source.Config {
+		found = append(found, l.fromRoots(text, facts)...)
+	}
 	l.addFiles(found, source.Uses)
 	tail, rootless := strings.CutPrefix(text, unknown+"/")
 	switch {

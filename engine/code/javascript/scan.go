@@ -201,7 +201,7 @@ func (s *scanner) keyword(i int) int {
 		s.loaderAsValue(i)
 	case "__dirname":
 		if s.kind(i+1) == '+' {
-			s.literal([]byte(s.fold(s.expression(i))), true)
+			s.besideFile(s.fold(s.expression(i)))
 		}
 	case "exports":
 		s.commonExports(i)
