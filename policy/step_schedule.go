@@ -46,7 +46,7 @@ func (s *step) load() load {
 		if n.Run != nil && n.Run.Duty.IsTurn() {
 			l.turns, l.alone = l.turns+1, l.alone || n.outgrew()
 		}
-		if !n.Landed && (n.State == NodePending || n.State == NodeRunning) {
+		if len(n.Conflicts) > 0 && n.Slot != "" && !n.Landed && (n.State == NodePending || n.State == NodeRunning) && !s.blocked(n) {
 			l.contested = append(l.contested, n.Conflicts...)
 		}
 		l.merging = l.merging || n.Run != nil && n.Run.Duty == Merge
