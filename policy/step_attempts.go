@@ -1,0 +1,52 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// fanOut starts the node's attempts.
+func (s *step) fanOut(n *Node) {
+	earlier := len(s.children(n, Implementation))
+	for i, attempt := range n.Spec.Attempts {
+		s.add(&Node{
+			ID: fmt.Sprintf("%s.try%d", n.ID, earlier+i+1), Kind: Implementation, Parent: n.ID, Spec: n.Spec,
+			Agent: s.seat(cmp.Or(attempt.Agent, n.Agent)).Handle, Model: attempt.Model, Inbox: slices.Clip(n.Inbox),
+		})
+	}
+	n.Duty = Join
+}
+
+// join keeps the attempt with the best evidence: most tests passed, then fewest repairs, files and tokens.
+func (s *step) join(n *Node) {
+	proved := slices.DeleteFunc(s.children(n, Implementation), func(a *Node) bool { return a.State != NodeClaimed })
+	if len(proved) == 0 {
+		n.Duty = Work
+		why := []string{"No attempt passed its checks."}
+		for _, attempt := range s.children(n, Implementation) {
+			why = append(why, attempt.ID+": "+strings.Join(attempt.Findings[max(0, len(attempt.Findings)-1):], ""))
+		}
+		s.fail(n, GaveUp, strings.Join(why, "\n"))
+		return
+	}
+	passed := func(a *Node) (count int) {
+		for _, e := range a.Proof.Evidence {
+			count += cmp.Or(e.Tests, &Tally{}).Passed
+		}
+		return count
+	}
+	best := slices.MinFunc(proved, func(a, b *Node) int {
+		return cmp.Or(passed(b)-passed(a), len(a.Findings)-len(b.Findings), len(a.Files)-len(b.Files), cmp.Compare(a.Spent.Uncached(), b.Spent.Uncached()))
+	})
+	for _, attempt := range proved {
+		attempt.State = NodeDropped
+	}
+	n.Agent, n.Model, n.Conversation, n.Output, n.Turns, n.Inbox = best.Agent, best.Model, best.Conversation, best.Output, best.Turns, nil
+	n.Authors, n.Told = best.Authors, best.Told
+	n.Slot, n.Start, n.Head, n.Files, n.Proof = best.Slot, best.Start, best.Head, best.Files, best.Proof
+	best.State, best.Slot = NodeDone, ""
+	s.note(n, "Of %d attempts that passed, %s by @%s has the best evidence.", len(proved), best.ID, best.Agent)
+	s.proceed(n)
+}
