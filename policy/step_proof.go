@@ -208,12 +208,16 @@ func (s *step) fingerprint(n *Node, f finding) string {
 
 // proved says what the evidence shows, and all that it was allowed to leave out.
 func (c Case) proved() string {
-	var excused, flaky []string
+	var excused, flaky, idle []string
 	for _, e := range c.Proof.Evidence {
 		if e.Result != Passed {
 			excused = append(excused, e.failing()...)
 		}
 		flaky = append(flaky, e.Flaky...)
+		planned := c.find(func(n *Node) bool { return n.Planned() && n.Writes() && slices.Contains(n.Spec.Verify, e.Check.Name) })
+		if planned != nil && e.Tests == nil && !slices.Contains(c.Proof.Reproduced, e.Check.Name) {
+			idle = append(idle, Headline(e.Check.Name, 60))
+		}
 	}
 	sentences := []string{fmt.Sprintf("keel ran the checks on tree %.12s, and they passed.", c.Head.Tree)}
 	if c.Stood == c.Head.Tree {
@@ -226,6 +230,7 @@ func (c Case) proved() string {
 		{"Accepted, and failing on the base too", excused},
 		{"Accepted, though it weakens the checks", c.Proof.Weakened},
 		{"Discounted as flaky", flaky},
+		{"Named by the plan, and passing without the change too", idle},
 		{"Left out", c.tasksLeftOut()},
 	} {
 		if len(except.names) > 0 {

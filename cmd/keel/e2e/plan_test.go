@@ -307,11 +307,13 @@ func TestAMigrationNeedsItsWholeMatrix(t *testing.T) {
 
 func TestABugFixWithNoTestNeedsADecision(t *testing.T) {
 	w, c := start(t, wrongFile)
-	id := c.Open(tools.OpenIn{Workflow: "bug", SkipGate: "test", Command: cast(w, planOf(part("a")))})
+	fix := part("a")
+	fix.Verify = append(fix.Verify, "true")
+	id := c.Open(tools.OpenIn{Workflow: "bug", SkipGate: "test", Command: cast(w, planOf(fix))})
 	r := c.Await(id, policy.Waiting)
 	kt.Equal(t, "the decision", r.Kind, policy.DecideUntested)
 	c.Answer(r, policy.Accept)
-	kt.Contains(t, c.Await(id, policy.Done).Reason, "No test is known to fail")
+	kt.Contains(t, c.Await(id, policy.Done).Reason, "No test is known to fail", "without the change too: true.")
 }
 
 func TestParallelTurnsKeepToTheProjectsLimit(t *testing.T) {
