@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -26,10 +25,10 @@ import (
 )
 
 // Root is the module's folder.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "..")
-}
+var Root = sync.OnceValue(func() string {
+	out, _ := exec.Command("go", "env", "GOMOD").Output()
+	return filepath.Dir(strings.TrimSpace(string(out)))
+})
 
 var build = sync.OnceValues(func() (string, error) {
 	// go test caches a result by the files that the test itself has looked at.
