@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"keel/config"
 	"keel/engine/code"
@@ -60,13 +59,13 @@ type shared struct {
 	mu sync.Mutex
 	// inline is the worker of an ephemeral process, once it has work.
 	inline  *worker
-	spawned map[string]time.Time
+	spawned map[string]spawning
 }
 
 // New returns an engine. It touches no file, so that a server answers its first request at once.
 func New(cfg config.Config, endpoint Endpoint, observe Observer) *Engine {
 	e := &Engine{
-		Config: cfg, endpoint: endpoint, observe: observe, shared: &shared{spawned: map[string]time.Time{}},
+		Config: cfg, endpoint: endpoint, observe: observe, shared: &shared{spawned: map[string]spawning{}},
 		environ: os.Environ, named: NamedRepository(),
 		env: sync.OnceValue(func() []string { return process.Environment(context.Background(), os.Environ()) }),
 	}

@@ -18,7 +18,6 @@ const (
 	watchEvery = time.Second
 	// startGrace is how long a queued job's own process has to start its worker.
 	startGrace = 5 * time.Second
-	logLimit   = 10 << 20
 )
 
 // Watch revives dead workers' jobs until ctx ends. Every long-lived keel process runs it.
@@ -74,20 +73,21 @@ func (e *Engine) recoverJobs(ctx context.Context, queue, heir string) error {
 		}
 	}
 	jobs, err := e.Store.Jobs(ctx, queue)
+	broken := e.unstartable(queue)
 	for _, job := range jobs {
-		err = errors.Join(err, e.recoverJob(ctx, job, queue, heir != ""))
+		err = errors.Join(err, e.recoverJob(ctx, job, queue, heir != "", broken))
 	}
 	return err
 }
 
-func (e *Engine) recoverJob(ctx context.Context, job store.Job, queue string, served bool) error {
+func (e *Engine) recoverJob(ctx context.Context, job store.Job, queue string, served bool, broken string) error {
 	s, err := e.Session(ctx, job.Session)
 	if err != nil {
 		return err
 	}
 	own, ephemeral := sharedQueue(s.Secrets), strings.HasPrefix(queue, ephemeralPrefix)
 	ours := served || own == queue
-	if !job.Running && !ephemeral && (ours || time.Since(job.Created) < startGrace) {
+	if !job.Running && !ephemeral && broken == "" && (ours || time.Since(job.Created) < startGrace) {
 		return nil
 	}
 	if err := e.clearRun(job.Task); err != nil {
@@ -97,13 +97,15 @@ func (e *Engine) recoverJob(ctx context.Context, job store.Job, queue string, se
 	switch {
 	case ephemeral:
 		lost.Stranded, lost.Text = true, "The keel process that ran this session has stopped."
+	case broken != "":
+		lost.Stranded, lost.Text = true, "keel's worker cannot start: "+broken+"."
 	case ours || job.Running: // Its own kind of process has the first chance.
 	case sameSecrets(own, queue):
 		next = own
 	default:
 		lost.Stranded, lost.Text = true, "No running keel has this session's "+strings.Join(s.Secrets, " and ")+" in its environment; answer from one that does."
 	}
-	if job.Run == tidying && !ours {
+	if job.Run == tidying && (!ours || broken != "") {
 		return e.tidyHere(ctx, job)
 	}
 	if err := e.dropJob(ctx, job, lost, next); err != nil || next == "" {
@@ -151,44 +153,3 @@ func (e *Engine) clearRun(task store.Task) error {
 }
 
 func tag(task store.Task) string { return fmt.Sprintf("%s-%d", task.Session, task.Run) }
-
-// spawnFor starts a queue's worker, if the queue has jobs and this process has its secrets.
-func (e *Engine) spawnFor(ctx context.Context, queue string) error {
-	jobs, err := e.Store.Jobs(ctx, queue)
-	if len(jobs) == 0 || e.Config.Ephemeral {
-		return err
-	}
-	s, err := e.Session(ctx, jobs[0].Session)
-	if err != nil || sharedQueue(s.Secrets) != queue {
-		return err
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if time.Since(e.spawned[queue]) < watchEvery/4 {
-		return nil // That one is still starting.
-	}
-	e.spawned[queue] = time.Now()
-	return e.spawn(queue)
-}
-
-func (e *Engine) spawn(queue string) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	path := e.path("worker.log")
-	if info, err := os.Stat(path); err == nil && info.Size() > logLimit {
-		if err := os.Rename(path, path+".old"); err != nil {
-			return err
-		}
-	}
-	log, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	return process.Detach(process.Spec{
-		Path: self, Args: []string{"worker", "--queue", queue, "--home", e.Config.Home, "--config", e.Config.File},
-		Dir: e.Config.Home, Env: append(os.Environ(), "KEEL_EPHEMERAL=false"), Stdout: log, Stderr: log,
-	})
-}

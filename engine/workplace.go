@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,6 +41,9 @@ func (p workplace) leave() {
 func (e *Engine) workplace(ctx context.Context, s policy.Session, node *policy.Node, task store.Task) (place workplace, err error) {
 	if node.Run.Duty != policy.Work || !node.Writes() {
 		return e.readOnlyPlace(ctx, s, node, task)
+	}
+	if now, err := Get[policy.Project](ctx, e.Store.Reader, s.Project.Name); err == nil && now.ReadOnly {
+		return place, fmt.Errorf("the project %s has been made read-only: lift that with put_project, or stop", now.Name)
 	}
 	repo, worktree, err := e.checkout(ctx, s, node)
 	if err != nil {

@@ -142,6 +142,16 @@ func (e *Engine) release(ctx context.Context, repo *workspace.Repo, s policy.Ses
 	if err != nil {
 		return head, err
 	}
+	aside := e.path("sessions", s.ID, "ignored", newID())
+	moved, err := worktree.SetAside(ctx, aside)
+	if len(moved) > 0 {
+		text := fmt.Sprintf("Files that git ignores are on no branch, and were moved to %s: %s.", aside, policy.List(moved, 5))
+		_, noteErr := e.apply(ctx, s.ID, policy.Event{Kind: policy.Noted, Text: text, Warns: true})
+		err = errors.Join(err, noteErr)
+	}
+	if err != nil {
+		return head, err
+	}
 	return head, worktree.Release(ctx)
 }
 

@@ -68,6 +68,8 @@ type Event struct {
 	Node  string `json:"node,omitempty"`
 	Turn  int    `json:"turn,omitempty"`
 	Text  string `json:"text,omitempty"`
+	// Warns puts a note among the session's notices too.
+	Warns bool `json:"warns,omitempty"`
 
 	Input *Input `json:"input,omitempty"`
 	// Interrupt stops the running turn for a message, and ends any wait for a provider.

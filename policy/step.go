@@ -82,6 +82,9 @@ func (s *step) apply() error {
 			s.Kept = ""
 		}
 	case Noted:
+		if e.Warns {
+			s.warn(e.Text)
+		}
 	case Lost:
 		if e.Run != 0 {
 			return s.applyToRun()

@@ -131,7 +131,15 @@ func (w Workflow) Validate() error {
 		"a review, a pre-mortem and an approver each need a plan: add the gate plan")
 	refuse(w.Reviewer != "" && !rules.Has(GateReview) && !rules.Has(GatePlan),
 		"the reviewer is redundant, since no gate calls for one: add the gate review, or set reviewer to \"\"")
+	if least := rules.leastTurns(); w.Turns != nil && *w.Turns < least {
+		refuse(true, fmt.Sprintf("its gates take at least %d turns, so max_turns %d can never satisfy them: raise it, or drop a gate", least, *w.Turns))
+	}
 	return errors.Join(errs...)
+}
+
+// leastTurns counts the turn that does the work, and one for each gate that a turn has to pass.
+func (r Rules) leastTurns() int {
+	return 1 + len(slices.DeleteFunc(slices.Clone(r.Gates), func(g Gate) bool { return g == GateRegression }))
 }
 
 // Reserved is the refusal to lift a person's hold on the workflow's plans, or nil if by may.

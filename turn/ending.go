@@ -40,7 +40,7 @@ func (r *record) explain(kind policy.Ending, said string) ending {
 	if r.spec.Agent.Provider == policy.Custom {
 		name = "the agent's command"
 		if kind == policy.NotInstalled {
-			next = "Correct the command, or install its program."
+			next = "Install its program and go on, or open a new session with another command."
 		}
 	}
 	said = r.clip(strings.TrimSpace(said), 2*maxDetail)

@@ -30,7 +30,8 @@ func (c exitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
 
 func main() {
 	process.Init()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A hang-up is left alone: closing the terminal cancels no session, and nohup works.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends keel at once.
 	err := root().ExecuteContext(telemetry.Continue(ctx, os.Getenv("TRACEPARENT"), os.Getenv("TRACESTATE")))
 	if code, ok := errors.AsType[exitCode](err); ok {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,7 +28,9 @@ func runCommand() *cobra.Command {
 		Example: "  keel run \"Fix the off-by-one in the pager\"\n  keel run \"Add CSV export\" --check \"make test\" --budget 5\n  keel run --roadmap",
 		RunE: action(func(ctx context.Context, a app, args []string) (err error) {
 			if in.Goal = strings.Join(args, " "); a.cmd.Flags().Changed("budget") {
-				in.BudgetUSD = &budget
+				if in.BudgetUSD = &budget; math.IsNaN(budget) || math.IsInf(budget, 0) {
+					return fmt.Errorf("--budget %v is no amount: give USD, such as 5", budget)
+				}
 			}
 			if in.Project, err = here(in.Project, in.Workflow == policy.ChatWorkflow || policy.Name(in.Agent) == policy.Keelai); err != nil {
 				return err

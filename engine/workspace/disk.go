@@ -17,6 +17,9 @@ import (
 // lock waits for a lock that all of keel's processes on this repository share.
 func (r *Repo) lock(ctx context.Context, name string) (*flock.Flock, error) {
 	path := filepath.Join(r.CommonDir, "keel", "locks", name)
+	if !exists(r.CommonDir) {
+		return nil, fmt.Errorf("%s is %w any more: move the repository back", r.Root, ErrNotRepository)
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, err
 	}

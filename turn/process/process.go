@@ -118,7 +118,8 @@ func Run(ctx context.Context, spec Spec) (Exit, error) {
 
 // Detach starts a long-lived process in a session of its own, and does not wait
 // for it. Stdout and Stderr are files or nil; Timeout does not apply.
-func Detach(spec Spec) error {
+// If it ends before this process does, exited is told how.
+func Detach(spec Spec, exited func(Exit)) error {
 	for _, stream := range []any{spec.Stdin, spec.Stdout, spec.Stderr} {
 		if _, isFile := stream.(*os.File); stream != nil && !isFile {
 			return fmt.Errorf("detach %s: its streams must be files, since a pipe would close with this process", spec.Path)
@@ -131,7 +132,10 @@ func Detach(spec Spec) error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start %s: %w", spec.Path, err)
 	}
-	go func() { _ = cmd.Wait() }() // Leaves no zombie if it ends first.
+	go func(began time.Time) {
+		_ = cmd.Wait()
+		exited(Exit{Code: exitCode(cmd.ProcessState), Duration: time.Since(began)})
+	}(time.Now())
 	return nil
 }
 

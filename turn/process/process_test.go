@@ -237,7 +237,7 @@ func TestMarksNest(t *testing.T) {
 func TestDetach(t *testing.T) {
 	s, spec := newStage(t), shell("exec "+sleeper)
 	spec.Stdout, spec.Tag = s.in, t.TempDir()
-	if err := Detach(spec); err != nil {
+	if err := Detach(spec, func(Exit) {}); err != nil {
 		t.Fatal(err)
 	}
 	defer Reap(spec.Tag) //nolint:errcheck // Only tidies up.
@@ -246,7 +246,7 @@ func TestDetach(t *testing.T) {
 		t.Error("it shares a process group", err)
 	}
 	spec.Stdout = &strings.Builder{}
-	if Detach(spec) == nil {
+	if Detach(spec, func(Exit) {}) == nil {
 		t.Error("detached with a pipe")
 	}
 }

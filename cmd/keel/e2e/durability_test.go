@@ -102,7 +102,7 @@ func TestAWorktreeStaysWhenItsWorkCannotBeSaved(t *testing.T) {
 	r := kt.Call[resources.Report](c, "cancel", of(id))
 	kt.Contains(t, strings.Join(r.Notices, " "), "is kept", r.Worktree)
 	c.Refused("delete", tools.DeleteIn{URI: "keel://sessions/" + id}, "discard")
-	w.Sh("rm -rf .git; mv ../moved.git .git")
+	w.Sh("test ! -e .git && mv ../moved.git .git")
 	c.Refused("delete", tools.DeleteIn{URI: "keel://sessions/" + id}, "precious", "discard")
 	kt.Equal(t, "the edit", w.Sh("cat "+r.Worktree+"/precious"), "precious")
 	c.Do("delete", tools.DeleteIn{URI: "keel://sessions/" + id, Discard: true})

@@ -23,6 +23,7 @@ type used struct {
 var (
 	makefiles   = []string{"GNUmakefile", "makefile", "Makefile"}
 	interpreter = regexp.MustCompile(`(^|/)((ba|z|da)?sh|python[\d.]*|node|tsx|ruby|perl|source|\.)$`)
+	shellScript = regexp.MustCompile(`^#!.*sh\b`)
 	// A check may also run the program under repair, as in `node app.js | grep ok`.
 	checkLike = regexp.MustCompile(`(?i)test|check|verif|valid|lint|spec|assert|smoke|grade|(^|[/._-])ci([/._-]|$)`)
 	makeRule  = regexp.MustCompile(`^(?:export +|override +)?([^\s:=#][^:=#]*?) *(?:::?=|[?+]?=|::?)`)
@@ -34,14 +35,12 @@ func (u used) follow(dir, command string) {
 		return
 	}
 	u.followed[dir+"\n"+command] = true
-	all := suite.Steps(command)
+	all := programs(command)
+	// A script that only hands over to another has that one for its check.
+	alone := len(slices.DeleteFunc(slices.Clone(all), func(words []string) bool {
+		return slices.Contains([]string{"cd", "set", "export", "echo", "exit", "dirname"}, words[0])
+	})) == 1
 	for _, words := range all {
-		for len(words) > 0 && strings.Contains(words[0], "=") {
-			words = words[1:]
-		}
-		if len(words) == 0 {
-			continue
-		}
 		switch program := strings.TrimLeft(words[0], "@-"); {
 		case program == "cd" && len(words) > 1:
 			dir = path.Join(dir, words[1])
@@ -50,9 +49,28 @@ func (u used) follow(dir, command string) {
 		case slices.Contains([]string{"npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all"}, program):
 			u.followScripts(dir, words[1:])
 		default:
-			u.followProgram(dir, append([]string{program}, words[1:]...), len(all) == 1)
+			u.followProgram(dir, append([]string{program}, words[1:]...), alone)
 		}
 	}
+}
+
+// programs lists a command's steps, each from the name of its program on.
+func programs(command string) (all [][]string) {
+	var code strings.Builder
+	for line := range strings.Lines(command) {
+		if !strings.HasPrefix(strings.TrimSpace(line), "#") {
+			code.WriteString(line)
+		}
+	}
+	for _, words := range suite.Steps(code.String()) {
+		for len(words) > 0 && (strings.Contains(words[0], "=") || slices.Contains([]string{"exec", "env", "time", "if", "then", "else", "do", "!"}, words[0])) {
+			words = words[1:]
+		}
+		if words = slices.DeleteFunc(words, func(w string) bool { return w == "$@" || w == "" }); len(words) > 0 {
+			all = append(all, words)
+		}
+	}
+	return all
 }
 
 func (u used) followProgram(dir string, words []string, alone bool) {
@@ -64,17 +82,18 @@ func (u used) followProgram(dir string, words []string, alone bool) {
 	if suite.Parse(strings.Join(words, " ")).Runner.ReportsTests() {
 		return
 	}
+	sourced := words[0] == "." || words[0] == "source"
 	if interpreter.MatchString(words[0]) {
 		words = slices.DeleteFunc(words[1:], func(w string) bool { return strings.HasPrefix(w, "-") })
 	} else if !strings.Contains(words[0], "/") {
 		return
 	}
-	if len(words) == 0 || !checkLike.MatchString(words[0]) && (!alone || len(words) > 1) {
+	if len(words) == 0 || !sourced && !checkLike.MatchString(words[0]) && (!alone || len(words) > 1) {
 		return
 	}
 	name := path.Join(dir, words[0])
-	if u.files[name] = true; strings.HasSuffix(name, ".sh") {
-		u.follow(dir, read(u.tree, name)+"\n")
+	if u.files[name] = true; sourced || strings.HasSuffix(name, ".sh") || shellScript.MatchString(read(u.tree, name)) {
+		u.follow(dir, read(u.tree, name))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing/fstest"
 
 	"keel/engine/check/report"
+	"keel/engine/check/suite"
 	"keel/engine/workspace"
 	"keel/policy"
 )
@@ -79,6 +80,22 @@ func TestSettings(t *testing.T) {
 		found := edit(c.file, c.text, strings.ReplaceAll(c.text, c.from, c.to)).Settings([]policy.Check{{Command: c.command}})
 		if len(found) > 0 != c.alarm {
 			t.Errorf("%s, with %q for %q in %s: got %q", c.command, c.to, c.from, c.file, found)
+		}
+	}
+}
+
+func TestScriptsAreFollowed(t *testing.T) {
+	for script, alarm := range map[string]bool{
+		"#!/bin/sh\n# Runs it all.\nset -e\nexec sh lib/inner.sh \"$@\"\n": true,
+		"#!/bin/sh\n. lib/inner.sh\nassert_all\n":                          true,
+		"#!/bin/sh\nsh lib/inner.sh >out\ndiff out want\n":                 false,
+	} {
+		change := edit("lib/inner.sh", "exit 1", "exit 0")
+		for _, tree := range []suite.Tree{change.Base, change.Head} {
+			tree.(mapTree).MapFS["run"] = &fstest.MapFile{Data: []byte(script)}
+		}
+		if found := change.Settings([]policy.Check{{Command: "./run"}}); len(found) > 0 != alarm {
+			t.Errorf("%q: got %q", script, found)
 		}
 	}
 }
