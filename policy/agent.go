@@ -5,8 +5,13 @@ type Provider string
 
 // The providers that keel can drive.
 const (
-	Claude Provider = "claude"
-	Codex  Provider = "codex"
+	Claude   Provider = "claude"
+	Codex    Provider = "codex"
+	Gemini   Provider = "gemini"
+	OpenCode Provider = "opencode"
+	Copilot  Provider = "copilot"
+	// API is keel's own agent loop, on an OpenAI-compatible endpoint.
+	API    Provider = "api"
 	Custom Provider = "custom"
 	// Manual runs nothing: the caller takes the prompt and submits the result.
 	Manual Provider = "manual"
@@ -35,7 +40,17 @@ type Agent struct {
 	Guidance []string `json:"guidance,omitempty"`
 	// Env names further variables of the opener's environment that a custom command is given.
 	Env []string `json:"env,omitempty"`
+	// Endpoint is the api provider's preset or URL, and Key the name of the variable or secret that holds its key.
+	Endpoint string `json:"endpoint,omitempty"`
+	Key      string `json:"key,omitempty"`
+	// Window is the size of that model's context, in tokens.
+	Window int `json:"window,omitempty"`
+	// NoTools says that it has no tool calling, and answers with whole files.
+	NoTools bool `json:"no_tools,omitempty"`
 }
+
+// MinWindow is the smallest context that the api provider works in, in tokens.
+const MinWindow = 4096
 
 // Billing says how a turn's cost comes about.
 type Billing string

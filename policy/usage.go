@@ -1,5 +1,7 @@
 package policy
 
+import "cmp"
+
 // Usage counts tokens and money. InputTokens leaves out the cached ones.
 type Usage struct {
 	InputTokens      int64 `json:"input_tokens"`
@@ -43,4 +45,15 @@ type Price struct {
 	Output     float64 `json:"output"`
 	CacheRead  float64 `json:"cache_read,omitempty"`
 	CacheWrite float64 `json:"cache_write,omitempty"`
+}
+
+// Priced gives the tokens their cost by the model's price, or marks them as unpriced.
+func (u Usage) Priced(prices map[string]Price, model string) Usage {
+	price, known := prices[model]
+	u.Unpriced = !known && u.Uncached()+u.CacheReadTokens > 0
+	u.CostUSD = (float64(u.InputTokens)*price.Input +
+		float64(u.OutputTokens)*price.Output +
+		float64(u.CacheReadTokens)*cmp.Or(price.CacheRead, price.Input) +
+		float64(u.CacheWriteTokens)*cmp.Or(price.CacheWrite, price.Input)) / 1e6
+	return u
 }

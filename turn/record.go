@@ -122,13 +122,7 @@ func (r *record) use(soFar policy.Usage) {
 
 // price gives tokens their cost by the user's prices, or marks them as unpriced.
 func (r *record) price(model string, u policy.Usage) policy.Usage {
-	price, known := r.spec.Prices[model]
-	u.Unpriced = !known && u.Uncached()+u.CacheReadTokens > 0
-	u.CostUSD = (float64(u.InputTokens)*price.Input +
-		float64(u.OutputTokens)*price.Output +
-		float64(u.CacheReadTokens)*cmp.Or(price.CacheRead, price.Input) +
-		float64(u.CacheWriteTokens)*cmp.Or(price.CacheWrite, price.Input)) / 1e6
-	return u
+	return u.Priced(r.spec.Prices, model)
 }
 
 func (r *record) checkBudget() {

@@ -1,8 +1,8 @@
 // Package modeltest is a scripted model on loopback, against which tests run the
-// real claude and codex with no login and no network.
+// real agent CLIs and keel's own loop with no login and no network.
 //
-// It speaks Anthropic Messages and OpenAI Responses. Each request takes the next
-// [Step], and one script serves both CLIs.
+// It speaks Anthropic Messages, OpenAI Responses and Chat Completions, and Google's
+// generateContent. Each request takes the next [Step], and one script serves every provider.
 package modeltest
 
 import (
@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -69,13 +70,21 @@ func (m *Model) Requests() []Request {
 	return slices.Clone(m.requests)
 }
 
+// Agent returns an agent of the api provider that asks this model, with the key of [Model.Env].
+func (m *Model) Agent() policy.Agent {
+	return policy.Agent{Provider: policy.API, Endpoint: m.URL + "/v1", Model: "scripted", Key: "SCRIPTED_API_KEY"}
+}
+
 // Env returns the variables that point a CLI at the model, with a dummy key and
 // an empty folder for its settings, so that it finds no real login. The model is
 // also its proxy, and fails the test if the CLI turns to any other host.
 func (m *Model) Env(provider policy.Provider) []string {
 	env := []string{"HTTPS_PROXY=" + m.URL, "https_proxy=" + m.URL, "NO_PROXY=127.0.0.1,localhost", "no_proxy=127.0.0.1,localhost"}
-	if provider == policy.Codex {
+	switch provider {
+	case policy.Codex:
 		return append(env, "OPENAI_BASE_URL="+m.URL+"/v1", "OPENAI_API_KEY="+Key, "CODEX_HOME="+m.home)
+	case policy.API:
+		return append(env, m.Agent().Key+"="+Key)
 	}
 	return append(env,
 		"ANTHROPIC_BASE_URL="+m.URL, "ANTHROPIC_API_KEY="+Key, "CLAUDE_CONFIG_DIR="+m.home,
@@ -87,7 +96,10 @@ func (m *Model) Env(provider policy.Provider) []string {
 // starts with the real CLI's folder. It skips the test where that CLI is missing.
 func (m *Model) Environ(provider policy.Provider) []string {
 	m.t.Helper()
-	path := filepath.Dir(CLI(m.t, provider)) + ":" + os.Getenv("PATH")
+	path := os.Getenv("PATH")
+	if provider != policy.API {
+		path = filepath.Dir(CLI(m.t, provider)) + ":" + path
+	}
 	return append(m.Env(provider), "PATH="+path, "HOME="+m.t.TempDir())
 }
 
@@ -116,6 +128,13 @@ func (m *Model) serve(w http.ResponseWriter, r *http.Request) {
 		answer = answerMessages
 	case strings.HasSuffix(r.URL.Path, "/responses"):
 		answer = answerResponses
+	case strings.HasSuffix(r.URL.Path, "/chat/completions"):
+		answer = answerChat
+	case strings.HasSuffix(r.URL.Path, ":streamGenerateContent"):
+		answer = answerGemini
+	case strings.HasSuffix(r.URL.Path, "/embeddings"):
+		answerEmbeddings(w, r)
+		return
 	default:
 		http.NotFound(w, r)
 		return
@@ -128,6 +147,9 @@ func (m *Model) serve(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
+	}
+	if model, inPath := strings.CutSuffix(path.Base(r.URL.Path), ":streamGenerateContent"); inPath {
+		request.Model = model
 	}
 	step, number := m.next(request)
 	for step.decide != nil {
@@ -153,7 +175,7 @@ func (m *Model) next(request Request) (step Step, number int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// A request without tools is a CLI's own errand, such as a title.
-	if len(request.Tools) == 0 && (len(m.steps) == 0 || !m.steps[0].reached) {
+	if len(request.Tools) == 0 && request.Header.Get("User-Agent") != "keel" && (len(m.steps) == 0 || !m.steps[0].reached) {
 		return Say("ok"), 0
 	}
 	m.requests = append(m.requests, request)

@@ -12,7 +12,7 @@ type Request struct {
 	Header http.Header
 	Body   []byte
 	Model  string
-	// Tools names the tools on offer. Those of MCP servers read mcp__SERVER__TOOL for both CLIs.
+	// Tools names the tools on offer. For claude and codex, those of MCP servers read mcp__SERVER__TOOL.
 	Tools []string
 	// Text is all the text: instructions, messages and tool results, in order.
 	Text string
@@ -23,7 +23,7 @@ type Request struct {
 	Images int
 }
 
-// part is a message, a content block or a tool of either API.
+// part is a message, a content block or a tool of any of the APIs.
 type part struct {
 	Type    string `json:"type"`
 	Role    string `json:"role"`
@@ -32,9 +32,17 @@ type part struct {
 	Content parts  `json:"content"`
 	Output  parts  `json:"output"`
 	Tools   parts  `json:"tools"`
+	// Function is a tool of Chat Completions, and the rest are Google's.
+	Function struct{ Name string } `json:"function"`
+	Parts    parts                 `json:"parts"`
+	Declared parts                 `json:"functionDeclarations"`
+	Image    *struct{}             `json:"inlineData"`
+	Answer   *struct {
+		Response struct{ Output, Error string }
+	} `json:"functionResponse"`
 }
 
-// parts is a list, for which both APIs also accept a string.
+// parts is a list, for which the APIs also accept a string.
 type parts []part
 
 func (p *parts) UnmarshalJSON(data []byte) error {
@@ -47,8 +55,9 @@ func (p *parts) UnmarshalJSON(data []byte) error {
 
 func parseRequest(header http.Header, body []byte) (Request, error) {
 	var wire struct {
-		Model                                        string
-		Instructions, System, Messages, Input, Tools parts
+		Model                                                  string
+		Instructions, System, Messages, Input, Contents, Tools parts
+		SystemInstruction                                      part
 	}
 	if err := json.Unmarshal(body, &wire); err != nil {
 		return Request{}, err
@@ -56,10 +65,10 @@ func parseRequest(header http.Header, body []byte) (Request, error) {
 	request := Request{Header: header, Body: body, Model: wire.Model, Tools: toolNames(wire.Tools)}
 	var texts []string
 	answered := 0
-	for _, item := range slices.Concat(wire.Instructions, wire.System, wire.Messages, wire.Input) {
+	for _, item := range slices.Concat(wire.Instructions, wire.System, parts{wire.SystemInstruction}, wire.Messages, wire.Input, wire.Contents) {
 		request.Tools = append(request.Tools, toolNames(item.Tools)...)
 		texts = append(texts, request.read(item)...)
-		if item.Role == "assistant" || strings.HasSuffix(item.Type, "_call") {
+		if item.Role == "assistant" || item.Role == "model" || strings.HasSuffix(item.Type, "_call") {
 			answered = len(texts)
 		}
 	}
@@ -72,13 +81,16 @@ func (r *Request) read(p part) (texts []string) {
 	if p.Text != "" {
 		texts = append(texts, p.Text)
 	}
-	for _, inner := range slices.Concat(p.Content, p.Output) {
+	if p.Answer != nil {
+		texts = append(texts, p.Answer.Response.Output+p.Answer.Response.Error)
+	}
+	for _, inner := range slices.Concat(p.Content, p.Output, p.Parts) {
 		texts = append(texts, r.read(inner)...)
 	}
 	switch {
-	case p.Type == "image", p.Type == "input_image":
+	case p.Type == "image", p.Type == "input_image", p.Type == "image_url", p.Image != nil:
 		r.Images++
-	case p.Type == "tool_result", strings.HasSuffix(p.Type, "_call_output"):
+	case p.Type == "tool_result", p.Role == "tool", p.Answer != nil, strings.HasSuffix(p.Type, "_call_output"):
 		r.Result = strings.Join(texts, "\n")
 	}
 	return texts
@@ -86,9 +98,10 @@ func (r *Request) read(p part) (texts []string) {
 
 func toolNames(tools parts) (names []string) {
 	for _, tool := range tools {
-		if tool.Type != "namespace" {
-			names = append(names, tool.Name)
+		if name := tool.Name + tool.Function.Name; tool.Type != "namespace" && name != "" {
+			names = append(names, name)
 		}
+		names = append(names, toolNames(tool.Declared)...)
 		for _, name := range toolNames(tool.Tools) {
 			names = append(names, strings.TrimPrefix(tool.Name+"__"+name, "functions__"))
 		}

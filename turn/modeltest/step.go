@@ -17,6 +17,7 @@ type Step struct {
 	server, tool string
 	args         json.RawMessage
 	tokens       *policy.Usage
+	finish       string
 
 	status  int
 	headers map[string]string
@@ -47,6 +48,12 @@ func CallTool(name string, args any) Step {
 		panic(fmt.Sprintf("modeltest: the arguments of %s: %v", name, err))
 	}
 	return Step{tool: name, args: encoded}
+}
+
+// CutOff makes a step of Chat Completions end at the limit of output.
+func (s Step) CutOff() Step {
+	s.finish = "length"
+	return s
 }
 
 // Using makes a step report these tokens.

@@ -10,11 +10,16 @@ import (
 
 // send writes one server-sent event. fields is JSON, with a %v for each value.
 func send(w http.ResponseWriter, event, fields string, values ...any) {
+	fmt.Fprintf(w, "event: %s\ndata: {\"type\":%q%s}\n\n", event, event, fill(fields, values))
+}
+
+// fill puts a value, encoded as JSON, in place of each %v.
+func fill(text string, values []any) string {
 	for i, value := range values {
 		encoded, _ := json.Marshal(value)
 		values[i] = string(encoded)
 	}
-	fmt.Fprintf(w, "event: %s\ndata: {\"type\":%q%s}\n\n", event, event, fmt.Sprintf(fields, values...))
+	return fmt.Sprintf(text, values...)
 }
 
 // answerMessages streams a step in the form of Anthropic's Messages API.
