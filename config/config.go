@@ -27,6 +27,8 @@ type Config struct {
 	Worker    Worker    `mapstructure:"worker"`
 	HTTP      HTTP      `mapstructure:"http"`
 	GitHub    GitHub    `mapstructure:"github"`
+
+	Confinement Confinement `mapstructure:"confinement"`
 	// CallTime is how long a slow call may take before it becomes a task for wait. Zero is 20 s.
 	CallTime time.Duration `mapstructure:"call_time"`
 	// MaxTests and MaxSeconds cap a preflight or a verdict that sets no cap itself. Zero is none.
@@ -86,6 +88,14 @@ type HTTP struct {
 	Token string `mapstructure:"token"`
 	// Origins are the web origins, beside keel's own, whose pages may call it.
 	Origins []string `mapstructure:"origins"`
+}
+
+// Confinement tunes the sandbox of turns, checks and scripts.
+type Confinement struct {
+	Enabled bool `mapstructure:"enabled"`
+	// Writable may be written, beside the worktree and the caches. Hidden cannot be read, beside keel's own files.
+	Writable []string `mapstructure:"writable"`
+	Hidden   []string `mapstructure:"hidden"`
 }
 
 // GitHub says where pull requests go, when the remote's host does not.

@@ -55,7 +55,7 @@ func rules(by policy.Actor, req Request, s policy.Session) (policy.Rules, error)
 func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Request) (s policy.Session, err error) {
 	s.ID, s.Goal, s.Env, s.Created = id, strings.TrimSpace(req.Goal), e.env(), time.Now().UTC()
 	s.TraceID, s.TraceParent = traceOf(ctx)
-	s.Withheld = process.Withheld(e.environ())
+	s.Withheld, s.Confinement = process.Withheld(e.environ()), e.confinementSettings()
 	if s.Goal == "" {
 		return s, errors.New("the goal is empty: say what the agent should do")
 	}

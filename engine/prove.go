@@ -13,7 +13,7 @@ import (
 )
 
 func (e *Engine) checker(repo *workspace.Repo, s policy.Session, task store.Task) *check.Runner {
-	return &check.Runner{Repo: repo, Index: e.indexes.For(repo), Dir: e.path("scratch"), Setup: s.Project.Setup, Timeout: s.Limits.CheckTimeout, Tag: tag(task)}
+	return &check.Runner{Repo: repo, Index: e.indexes.For(repo), Dir: e.path("scratch"), Setup: s.Project.Setup, Timeout: s.Limits.CheckTimeout, Tag: tag(task), Confine: e.confinementOf(s)}
 }
 
 // prove runs a node's checks on its tree, or for the verification the session's.

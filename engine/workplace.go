@@ -51,7 +51,7 @@ func (e *Engine) workplace(ctx context.Context, s policy.Session, node *policy.N
 	}
 	place.dir, place.worktree = worktree.Path, worktree
 	// The goal may be to mend the set-up, so its failure is told and the turn goes ahead.
-	if place.env, err = check.Prepare(ctx, repo, worktree, s.Project.Setup, check.Options{Timeout: s.Limits.CheckTimeout, Tag: tag(task)}); err != nil && ctx.Err() == nil {
+	if place.env, err = check.Prepare(ctx, repo, worktree, s.Project.Setup, check.Options{Timeout: s.Limits.CheckTimeout, Tag: tag(task), Confine: e.turnConfinement(s, place)}); err != nil && ctx.Err() == nil {
 		place.setupError = policy.Clip(err.Error(), 4000)
 		_, err = e.apply(ctx, s.ID, policy.Event{Kind: policy.Noted, Node: node.ID, Text: "The dependencies could not be installed: " + place.setupError})
 	}

@@ -84,6 +84,8 @@ type Setup struct {
 	Command string `json:"command,omitempty"`
 	// Copy lists ignored files of the user's checkout, such as .env, as globs.
 	Copy []string `json:"copy,omitempty"`
+	// Writable lists paths outside the worktree that turns and checks may write to.
+	Writable []string `json:"writable,omitempty"`
 }
 
 // Commit is a git commit and its tree.

@@ -31,7 +31,8 @@ type Brief struct {
 	// Env is the opener's allow-listed environment. It holds no secret.
 	Env []string `json:"env"`
 	// Withheld names the variables that Env lacks only because they hold a password.
-	Withheld []string `json:"withheld,omitempty"`
+	Withheld    []string    `json:"withheld,omitempty"`
+	Confinement Confinement `json:"confinement,omitzero"`
 
 	Branch string `json:"branch,omitempty"`
 	// Target is the branch that the session started from, if it was one.

@@ -153,7 +153,7 @@ func newCodexConfig(spec Spec, settings codexSettings) codexConfig {
 	config.Shell.Exclude = slices.Concat([]string{codexSecretVar + "*", codexKey, "OPENAI_API_KEY"}, settings.keyNames())
 	if !spec.ReadOnly {
 		// Without the network, tests could not even listen on loopback.
-		config.Sandbox, config.Write.Network, config.Write.Roots = "workspace-write", true, buildCaches(spec.Env)
+		config.Sandbox, config.Write.Network, config.Write.Roots = "workspace-write", true, process.Caches(spec.Env)
 	}
 	if spec.MCPURL != "" {
 		config.Servers = map[string]codexServer{mcpServer: {

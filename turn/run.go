@@ -30,6 +30,7 @@ const (
 // it learns into the turn's record. Its methods never run at the same time.
 type provider interface {
 	// command writes the turn's private files and returns what to run. Its Env adds to the turn's.
+	// Its Confine, if set, is the turn's with what the program itself must write.
 	command() (process.Spec, error)
 	// Write takes the program's standard output.
 	Write(output []byte) (int, error)
@@ -87,6 +88,7 @@ func (r *record) run(ctx context.Context) error {
 	}
 	stderr := tail{limit: maxDetail}
 	cmd.Dir, cmd.Tag, cmd.Timeout = spec.Dir, spec.ID, spec.Timeout
+	cmd.Confine = cmp.Or(cmd.Confine, spec.Confine).Writing(spec.PrivateDir).Reading(spec.Attachments...)
 	cmd.Env = append(cliEnv(spec.Env, spec.Access), cmd.Env...)
 	cmd.Stdout, cmd.Stderr = listener{r, agent}, listener{r, &stderr}
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"keel/policy"
+	"keel/turn/process"
 )
 
 // Spec describes one turn.
@@ -31,6 +32,8 @@ type Spec struct {
 	// Conversation is resumed, unless its ID is empty.
 	Conversation policy.Conversation
 	ReadOnly     bool
+	// Confine is what the turn may read and write, beside PrivateDir and its CLI's own state. Nil is anything.
+	Confine *process.Confinement
 	// Subagents is how many read-only subagents the turn may start. Only claude can be held to that, so no other starts any.
 	Subagents int
 	// Allow holds the Rule of each Denial that was granted.

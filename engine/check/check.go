@@ -19,6 +19,7 @@ import (
 	"keel/engine/code"
 	"keel/engine/workspace"
 	"keel/policy"
+	"keel/turn/process"
 )
 
 // DefaultTimeout is the limit on one command where none is set.
@@ -34,6 +35,8 @@ type Runner struct {
 	Timeout time.Duration
 	// Tag marks the child processes, for process.Reap.
 	Tag string
+	// Confine is what commands may read and write beside their tree. Nil is anything.
+	Confine *process.Confinement
 	// Index is the import graph of Repo. If nil, the runner opens one with its cache in Dir.
 	Index *code.Index
 }
@@ -60,6 +63,7 @@ func Detect(ctx context.Context, repo *workspace.Repo, commit string) ([]policy.
 type Options struct {
 	Timeout time.Duration
 	Tag     string
+	Confine *process.Confinement
 }
 
 // Prepare gives an agent's worktree its dependencies, once, and returns the variables
@@ -73,7 +77,7 @@ func Prepare(ctx context.Context, repo *workspace.Repo, wt *workspace.Worktree, 
 	tree := deps.Tree{
 		Repo: repo, Path: root, Names: names, Setup: setup, State: filepath.Join(root, state), Lasting: true,
 		Placing: func(paths ...string) error { return wt.Exclude(context.WithoutCancel(ctx), paths...) },
-		Timeout: cmp.Or(opts.Timeout, DefaultTimeout), Tag: opts.Tag,
+		Timeout: cmp.Or(opts.Timeout, DefaultTimeout), Tag: opts.Tag, Confine: opts.Confine,
 	}
 	if err := tree.Placing(state); err != nil {
 		return nil, err

@@ -78,6 +78,7 @@ func (s *site) acquire(ctx context.Context) (err error) {
 	}
 	s.tree.Path, s.tree.State = s.scratch.Path, s.scratch.Path+".keel"
 	s.tree.Timeout = s.timeLeft()
+	s.tree.Confine = s.Confine.Writing(s.tree.Path, s.tree.State, s.scratch.GitDir).Keyed(s.tree.Path)
 	s.env, s.setupErr = s.tree.Provide(ctx)
 	return nil
 }
@@ -158,6 +159,7 @@ func (s *site) execute(ctx context.Context, command suite.Command, o *outcome) e
 	spec := process.Shell(command.Instrumented())
 	spec.Dir, spec.Env = s.tree.Path, slices.Concat(env, instruments, s.goEnv(ctx, command, env))
 	spec.Stdout, spec.Stderr, spec.Timeout, spec.Tag = reader, reader, s.timeLeft(), s.Tag
+	spec.Confine = s.tree.Confine
 	exit, err := process.Run(ctx, spec)
 	o.Report, o.Output = reader.Report(files, exit.Code)
 	log.close(o.Output)

@@ -14,6 +14,8 @@ import (
 // Scratch is a throw-away tree. Git works inside it, and `git worktree list` does not show it.
 type Scratch struct {
 	Path string
+	// GitDir holds its index and HEAD. It is made anew for each user.
+	GitDir string
 
 	lock *flock.Flock
 }
@@ -46,7 +48,7 @@ func (r *Repo) Scratch(ctx context.Context, poolDir, commit string, keep ...stri
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("check out %s in %s: %w", commit, tree, err), lock.Close())
 	}
-	return &Scratch{Path: tree, lock: lock}, nil
+	return &Scratch{Path: tree, GitDir: filepath.Join(slot, "git"), lock: lock}, nil
 }
 
 // freeSlot locks the first folder of the pool that nobody uses, whose caches are the warmest.

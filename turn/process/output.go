@@ -44,9 +44,11 @@ func Output(ctx context.Context, spec Spec) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmd.Start(); err != nil {
+	done, err := spec.Confine.start(cmd)
+	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", spec.Path, err)
 	}
+	defer done()
 
 	ctx, cancel := context.WithTimeout(ctx, spec.Timeout)
 	defer cancel()

@@ -4,8 +4,8 @@
 // group or session they moved to. If keel is killed first, a guardian process
 // ends them: see [Init]. [Output] is the cheap way to run a short helper such as git.
 //
-// This is housekeeping, not confinement: a descendant that leaves the child's
-// session, clears its environment and is orphaned cannot be told from a stranger.
+// A descendant that leaves the child's session, clears its environment and is
+// orphaned cannot be told from a stranger. It stays under the child's [Confinement].
 package process
 
 import (
@@ -40,6 +40,8 @@ type Spec struct {
 	Timeout time.Duration
 	// Tag names the run, so that another keel process can [Reap] it.
 	Tag string
+	// Confine, if set, limits the files that the child can reach. Where that cannot be done, it does not start.
+	Confine *Confinement
 	// Started, if set, is called by [Run] once the child exists.
 	Started func()
 }
@@ -74,9 +76,11 @@ func Run(ctx context.Context, spec Spec) (Exit, error) {
 		return Exit{}, err
 	}
 	began := time.Now()
-	if err := cmd.Start(); err != nil {
+	done, err := spec.Confine.start(cmd)
+	if err != nil {
 		return Exit{}, fmt.Errorf("start %s: %w", spec.Path, err)
 	}
+	defer done()
 	pid := cmd.Process.Pid
 	self.watch(pid)
 	defer self.forget(pid)
@@ -129,11 +133,13 @@ func Detach(spec Spec, exited func(Exit)) error {
 	if err != nil {
 		return err
 	}
-	if err := cmd.Start(); err != nil {
+	done, err := spec.Confine.start(cmd)
+	if err != nil {
 		return fmt.Errorf("start %s: %w", spec.Path, err)
 	}
 	go func(began time.Time) {
 		_ = cmd.Wait()
+		done()
 		exited(Exit{Code: exitCode(cmd.ProcessState), Duration: time.Since(began)})
 	}(time.Now())
 	return nil

@@ -40,6 +40,8 @@ type Tree struct {
 	Placing func(paths ...string) error
 	Timeout time.Duration
 	Tag     string
+	// Confine holds every command that runs in the tree. It allows Path and State.
+	Confine *process.Confinement
 }
 
 // InstallError is a command that failed to set a tree up.
@@ -140,7 +142,7 @@ func (t Tree) install(ctx context.Context, dir, command string, env []string) er
 	var output report.Excerpt
 	spec := process.Shell(command)
 	spec.Dir, spec.Env, spec.Timeout, spec.Tag = filepath.Join(t.Path, dir), slices.Concat(t.Repo.Env, env, []string{"CI=true"}), t.Timeout, t.Tag
-	spec.Stdout, spec.Stderr = &output, &output
+	spec.Stdout, spec.Stderr, spec.Confine = &output, &output, t.Confine
 	switch exit, err := process.Run(ctx, spec); {
 	case err != nil:
 		return err

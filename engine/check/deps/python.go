@@ -112,7 +112,7 @@ func (t Tree) overlay(ctx context.Context, program, required string, args []stri
 	// In the checkout, version managers pick the user's interpreter.
 	_, err := process.Output(ctx, process.Spec{
 		Path: program, Args: append([]string{"-B", "-c", overlayScript, required}, args...),
-		Dir: t.Repo.Root, Env: t.Repo.Env, Timeout: time.Minute,
+		Dir: t.Repo.Root, Env: t.Repo.Env, Timeout: time.Minute, Confine: t.Confine,
 	})
 	return err
 }

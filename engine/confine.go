@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"keel/policy"
+	"keel/turn/process"
+)
+
+// Confinement is what any child that works for a project outside a session starts from: keel's
+// home is hidden, and only the caches and the paths that the user named can be written.
+// Add the child's own folder with Writing. It is nil where confinement is off.
+func (e *Engine) Confinement(project policy.Project) *process.Confinement {
+	return e.confine(e.confinementSettings(), project, e.env())
+}
+
+// confinementOf is [Engine.Confinement] on the terms that a session was opened with.
+func (e *Engine) confinementOf(s policy.Session) *process.Confinement {
+	return e.confine(s.Confinement, s.Project, s.Env)
+}
+
+// turnConfinement is for all that runs in a turn's folder: its agent, and its scripts and hooks.
+func (e *Engine) turnConfinement(s policy.Session, place workplace) *process.Confinement {
+	c := e.confinementOf(s).Reading(place.dir, e.path("sessions", s.ID, "files"))
+	if place.scratch != nil {
+		c = c.Reading(place.scratch.GitDir)
+	}
+	if place.worktree != nil {
+		c = c.Writing(place.dir)
+	}
+	return c
+}
+
+func (e *Engine) confinementSettings() policy.Confinement {
+	c, home := e.Config.Confinement, process.Getenv(e.env(), "HOME")
+	return policy.Confinement{
+		Off:      !c.Enabled || process.Available().Missing != "",
+		Writable: expand(c.Writable, home), Hidden: append(expand(c.Hidden, home), e.Config.File),
+	}
+}
+
+func (e *Engine) confine(settings policy.Confinement, project policy.Project, env []string) *process.Confinement {
+	if settings.Off {
+		return nil
+	}
+	self, _ := os.Executable()
+	if strings.Contains(self, "/go-build/") { // go run keeps it in the very cache that builds need.
+		self = ""
+	}
+	hidden := slices.Concat(settings.Hidden, []string{e.Config.Home, e.Config.File})
+	writable := slices.Concat(process.Caches(env, project.Path, self), settings.Writable, expand(project.Setup.Writable, process.Getenv(env, "HOME")))
+	return &process.Confinement{Hide: hidden, Write: outside(e.Config.Home, writable), TempIn: e.path("tmp")}
+}
+
+// outside drops the paths that lead into dir.
+func outside(dir string, paths []string) []string {
+	dir, _ = filepath.EvalSymlinks(dir)
+	return slices.DeleteFunc(paths, func(path string) bool {
+		path, _ = filepath.EvalSymlinks(path)
+		return process.Within(dir, path)
+	})
+}
+
+// expand spells out a leading ~.
+func expand(paths []string, home string) (expanded []string) {
+	for _, path := range paths {
+		if rest, found := strings.CutPrefix(path, "~"); found {
+			path = home + rest
+		}
+		expanded = append(expanded, filepath.Clean(path))
+	}
+	return expanded
+}

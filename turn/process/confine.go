@@ -1,0 +1,143 @@
+package process
+
+import (
+	"cmp"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Confinement says what a child, and all that it starts, may do with files. It may read
+// whatever is not hidden, and write nowhere but to Write and to a temporary folder of its own.
+//
+// A path is absolute, and stands for all that lies below it. Of two that hold a file, the deeper
+// one decides. One that does not exist is passed over. A nil Confinement confines nothing.
+type Confinement struct {
+	Write []string
+	// Hide can be neither read nor written. The names in a hidden folder still show.
+	Hide []string
+	// Read opens paths below a hidden one.
+	Read []string
+	// Locks are folders in which empty folders may be made and removed, which is how Node programs lock a file.
+	Locks []string
+	// TempIn is where the temporary folder is made. It should be hidden.
+	TempIn string
+	// TempKey gives runs that follow each other the same folder, and so their tools' caches. They must not overlap.
+	TempKey string
+}
+
+// Writing returns a copy that may write to paths too. That of nil is nil.
+func (c *Confinement) Writing(paths ...string) *Confinement {
+	return c.with(func(c *Confinement) { c.Write = slices.Concat(c.Write, paths) })
+}
+
+// Reading returns a copy that may read paths too. That of nil is nil.
+func (c *Confinement) Reading(paths ...string) *Confinement {
+	return c.with(func(c *Confinement) { c.Read = slices.Concat(c.Read, paths) })
+}
+
+// Locking returns a copy with more Locks. That of nil is nil.
+func (c *Confinement) Locking(folders ...string) *Confinement {
+	return c.with(func(c *Confinement) { c.Locks = slices.Concat(c.Locks, folders) })
+}
+
+// Keyed returns a copy with that TempKey. That of nil is nil.
+func (c *Confinement) Keyed(key string) *Confinement {
+	return c.with(func(c *Confinement) { c.TempKey = key })
+}
+
+func (c *Confinement) with(change func(*Confinement)) *Confinement {
+	if c == nil {
+		return nil
+	}
+	changed := *c
+	change(&changed)
+	return &changed
+}
+
+// Sandbox is what this machine can do to confine a child.
+type Sandbox struct {
+	// Name is such as "Landlock ABI 6". It is empty where there is none, and Missing then says why.
+	Name    string `json:"name,omitempty"`
+	Missing string `json:"missing,omitempty"`
+	// Gaps are what an old one cannot stop.
+	Gaps []string `json:"gaps,omitempty"`
+}
+
+// start starts cmd. Call done once it has ended.
+func (c *Confinement) start(cmd *exec.Cmd) (done func(), err error) {
+	if c == nil {
+		return func() {}, cmd.Start()
+	}
+	temp, err := c.makeTemp()
+	if err != nil {
+		return nil, err
+	}
+	cmd.Env = append(cmd.Env, temp.variables(cmd.Env)...)
+	if err := startConfined(cmd, c.Writing(temp.path).resolved()); err != nil {
+		temp.remove()
+		return nil, err
+	}
+	return temp.remove, nil
+}
+
+// resolved names each path as the kernel does.
+func (c *Confinement) resolved() Confinement {
+	// A child may have put a link in the place of what lies in a folder that it can write to.
+	planted := func(path string) bool {
+		return slices.ContainsFunc(c.Write, func(dir string) bool {
+			return dir != path && Within(dir, path) && !slices.ContainsFunc(c.Hide, func(hidden string) bool { return Within(dir, hidden) })
+		})
+	}
+	resolve := func(paths []string, skip func(string) bool) (found []string) {
+		for _, path := range paths {
+			if path = filepath.Clean(path); !filepath.IsAbs(path) || skip(path) {
+				continue
+			}
+			if path, err := filepath.EvalSymlinks(path); err == nil {
+				found = append(found, path)
+			}
+		}
+		return found
+	}
+	return Confinement{
+		Write: resolve(c.Write, planted), Read: resolve(c.Read, planted), Locks: resolve(c.Locks, planted),
+		Hide: resolve(c.Hide, func(string) bool { return false }),
+	}
+}
+
+// Within reports whether path is dir or lies below it. Both are clean.
+func Within(dir, path string) bool {
+	rest, found := strings.CutPrefix(path, dir)
+	return found && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// seatbelt returns the options of macOS's sandbox-exec. Paths travel as parameters, so none is read as a rule.
+func (c Confinement) seatbelt() []string {
+	type rule struct{ text, path string }
+	var rules []rule
+	add := func(text string, paths []string) {
+		for _, path := range paths {
+			rules = append(rules, rule{text, path})
+		}
+	}
+	add(`(allow file-write-create file-write-unlink file-write-times (require-all (subpath @) (vnode-type DIRECTORY)))`, c.Locks)
+	add(`(allow file-read-data (subpath @))`, c.Read)
+	add(`(allow file-read-data file-write* (subpath @))`, c.Write)
+	add(`(deny file-write* (subpath @)) (deny file-read-data (require-all (subpath @) (vnode-type REGULAR-FILE)))`, c.Hide)
+	// The last rule that matches holds.
+	slices.SortStableFunc(rules, func(a, b rule) int { return cmp.Compare(len(a.path), len(b.path)) })
+
+	profile := []string{`(version 1) (allow default) (deny file-write*) (deny appleevent-send) (deny lsopen) (deny job-creation)`,
+		`(deny signal) (allow signal (target same-sandbox))`,
+		`(allow file-write* (literal "/dev/null" "/dev/zero" "/dev/tty" "/dev/ptmx" "/dev/dtracehelper") (regex #"^/dev/(fd/|ttys)[0-9]+$"))`}
+	var options []string
+	for i, rule := range rules {
+		name := "P" + strconv.Itoa(i)
+		profile = append(profile, strings.ReplaceAll(rule.text, "@", `(param "`+name+`")`))
+		options = append(options, "-D", name+"="+rule.path)
+	}
+	return append(options, "-p", strings.Join(profile, "\n"))
+}
