@@ -27,6 +27,7 @@ type Config struct {
 	Worker    Worker    `mapstructure:"worker"`
 	HTTP      HTTP      `mapstructure:"http"`
 	GitHub    GitHub    `mapstructure:"github"`
+	Secrets   Secrets   `mapstructure:"secrets"`
 
 	Confinement Confinement `mapstructure:"confinement"`
 	// CallTime is how long a slow call may take before it becomes a task for wait. Zero is 20 s.
@@ -103,8 +104,23 @@ type GitHub struct {
 	APIURL string `mapstructure:"api_url"`
 }
 
+// Secrets says where the key is that secrets are encrypted with.
+type Secrets struct {
+	// Keyring keeps a new key in the system keyring, where there is one, and not in a file.
+	Keyring bool `mapstructure:"keyring"`
+	// Key is an age key to use in place of keel's own, for machines that share a store.
+	Key string `mapstructure:"key"`
+}
+
+// The variables by which a CI job gives a secret its value, and grants that value.
+const (
+	SecretPrefix = "KEEL_SECRET_"
+	GrantPrefix  = "KEEL_GRANT_"
+)
+
 func defaults() Config {
 	return Config{
+		Secrets:  Secrets{Keyring: true},
 		LogLevel: "warn",
 		Limits: Limits{
 			BudgetUSD: 20, Turns: 50, Tokens: 5_000_000, Repairs: 3, SessionTurns: 16, ProjectTurns: 16, ProviderTurns: 16,

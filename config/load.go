@@ -132,7 +132,7 @@ func mistypedVariables(keys []string) error {
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
 		rest, ours := strings.CutPrefix(name, "KEEL_")
-		if !ours || len(rest) < 6 || slices.Contains(known, rest) {
+		if !ours || len(rest) < 6 || slices.Contains(known, rest) || strings.HasPrefix(name, SecretPrefix) || strings.HasPrefix(name, GrantPrefix) {
 			continue
 		}
 		if meant := spelling.Nearest(rest, known); meant != "" {

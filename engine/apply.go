@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"keel/config/scrub"
 	"keel/policy"
 	"keel/store"
 )
@@ -24,6 +25,7 @@ type change struct {
 func (c *change) step(ctx context.Context, event policy.Event) error {
 	s := &c.session
 	event.At = time.Now().UTC()
+	scrub.Value(&event)
 	next, effects, err := policy.Step(s.Case, event)
 	if err != nil {
 		return err

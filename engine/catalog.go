@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"keel/config/scrub"
 	"keel/config/spelling"
 	"keel/policy"
 	"keel/store"
@@ -68,6 +69,9 @@ func Put[T policy.Item](ctx context.Context, e *Engine, name string, patch func(
 		if err := cmp.Or(policy.Changeable(item.Ref()), item.Validate()); err != nil {
 			return err
 		}
+		if copied := item; scrub.Value(&copied) {
+			return errors.New("it holds the value of a secret, which the catalog never stores: name the secret instead")
+		}
 		for _, used := range item.Uses() {
 			if names, err := Names(ctx, tx.Reader, used.Shelf); !slices.Contains(names, used.Name) {
 				return cmp.Or(err, missing(ctx, tx.Reader, used))
@@ -96,7 +100,7 @@ func (e *Engine) Delete(ctx context.Context, by policy.Actor, ref policy.Ref) er
 		}
 		var users []string
 		for _, find := range []func(context.Context, store.Reader, policy.Ref) ([]string, error){
-			usersOf[policy.Agent], usersOf[policy.Project], usersOf[policy.Workflow],
+			usersOf[policy.Agent], usersOf[policy.Project], usersOf[policy.Workflow], usersOf[policy.Extension],
 		} {
 			found, err := find(ctx, tx.Reader, ref)
 			if err != nil {

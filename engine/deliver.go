@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"keel/config/scrub"
 	"keel/engine/workspace"
 	"keel/engine/workspace/github"
 	"keel/policy"
@@ -73,6 +74,9 @@ func (e *Engine) Deliver(ctx context.Context, by policy.Actor, h Handover) (d De
 	s = d.Session
 	if s.Head.Tree == s.Base.Tree {
 		return d, fmt.Errorf("session %s is %s and changed nothing, so there is nothing to deliver. %s", s.ID, s.State(), s.Reason)
+	}
+	if err := e.Deliverable(ctx, s); err != nil {
+		return d, err
 	}
 	if h.targeted() && s.State() != policy.Done && !h.Unproven {
 		return d, fmt.Errorf("session %s is %s, not done. %s Use send_message to have it finished, or pass allow_unproven to deliver it as it is", s.ID, s.State(), s.Reason)
@@ -218,5 +222,6 @@ func (e *Engine) Diff(ctx context.Context, s policy.Session) ([]byte, error) {
 	}
 	var patch bytes.Buffer
 	err = repo.Diff(ctx, s.Base.ID, s.Head.ID, &patch)
-	return patch.Bytes(), err
+	e.conceal(ctx, s)
+	return scrub.Bytes(patch.Bytes()), err
 }

@@ -13,6 +13,7 @@ import (
 
 	"keel/config"
 	"keel/engine/code"
+	"keel/engine/extend"
 	"keel/engine/workspace"
 	"keel/policy"
 	"keel/store"
@@ -35,6 +36,8 @@ type Engine struct {
 	Config config.Config
 	// Store is set once [Engine.Ready] has succeeded.
 	Store *store.Store
+	// Vault is set with Store.
+	Vault *extend.Vault
 
 	endpoint Endpoint
 	observe  Observer
@@ -52,7 +55,8 @@ type Engine struct {
 
 // shared is what an engine has in common with its deputies.
 type shared struct {
-	repos workspace.Finder
+	repos  workspace.Finder
+	hiding sync.Once
 	// releasing keeps two jobs from removing one worktree at once.
 	releasing sync.Mutex
 
@@ -79,6 +83,7 @@ func (e *Engine) Ready(ctx context.Context) (err error) {
 	defer e.mu.Unlock()
 	if e.Store == nil {
 		e.Store, err = store.Open(context.WithoutCancel(ctx), e.path("store"))
+		e.Vault = extend.NewVault(e.Config, e.Store, e.environ())
 	}
 	return err
 }

@@ -42,6 +42,7 @@ func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
 		return err
 	}
 
+	w.conceal(ctx, s)
 	var event policy.Event
 	switch node := s.RunOf(task.Run); {
 	case node == nil:

@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 
+	"keel/config/scrub"
 	"keel/policy"
 	"keel/policy/plan"
+	"keel/turn"
+	"keel/turn/process"
 )
 
 // Request opens a session. Only Goal is needed.
@@ -42,6 +45,8 @@ type Request struct {
 // Open starts a session. It finds all that it can find wrong before anything is spent.
 func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Request) (policy.Session, error) {
 	call := callOf(key, req)
+	process.Hide(e.environ(), turn.Secrets(e.environ(), e.env()))
+	scrub.Value(&req)
 	if s, seen, err := repeated(ctx, e.Store.Reader, call); seen || err != nil {
 		return s, err
 	}

@@ -16,12 +16,17 @@ func (e *Engine) checker(repo *workspace.Repo, s policy.Session, task store.Task
 	return &check.Runner{Repo: repo, Index: e.indexes.For(repo), Dir: e.path("scratch"), Setup: s.Project.Setup, Timeout: s.Limits.CheckTimeout, Tag: tag(task), Confine: e.confinementOf(s)}
 }
 
+// baseOf is the commit that a node's work is set against.
+func baseOf(s policy.Session, node *policy.Node) policy.Commit {
+	if node.Spec != nil {
+		return cmp.Or(node.Start, s.Head)
+	}
+	return s.Base
+}
+
 // prove runs a node's checks on its tree, or for the verification the session's.
 func (e *Engine) prove(ctx context.Context, s policy.Session, node *policy.Node, task store.Task) policy.Event {
-	event, base := policy.Event{Kind: policy.Proved}, s.Base
-	if node.Spec != nil {
-		base = cmp.Or(node.Start, s.Head)
-	}
+	event, base := policy.Event{Kind: policy.Proved}, baseOf(s, node)
 	repo, err := e.repoOf(ctx, s)
 	if err == nil && node.Slot != "" {
 		event.Files, err = changedFiles(ctx, repo, base, node.Head)
@@ -33,6 +38,9 @@ func (e *Engine) prove(ctx context.Context, s policy.Session, node *policy.Node,
 }
 
 func (e *Engine) runChecks(ctx context.Context, repo *workspace.Repo, s policy.Session, node *policy.Node, task store.Task, base, head policy.Commit) (*policy.Proof, error) {
+	if leaked, err := e.leaked(ctx, repo, s, base, head); leaked != nil || err != nil {
+		return leaked, err
+	}
 	checks := s.ChecksOf(node)
 	if len(checks) == 0 {
 		return &policy.Proof{Tree: head.Tree}, nil

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"keel/config/scrub"
 	"keel/policy"
 	"keel/store"
 	"keel/turn"
@@ -59,7 +60,7 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 				event = failed(policy.Crashed, err)
 			}
 		}
-		if event.Head, err = place.worktree.Checkpoint(context.WithoutCancel(ctx), commitMessage(s, outcome.Summary)); err != nil {
+		if event.Head, err = e.checkpoint(context.WithoutCancel(ctx), s, node, place.worktree, outcome.Summary); err != nil {
 			if _, gone := os.Stat(place.dir); gone != nil {
 				return failed(policy.NoWorktree, errors.New("the worktree was deleted during the turn, and that turn's edits with it"))
 			}
@@ -141,5 +142,6 @@ func (e *Engine) prompt(ctx context.Context, s policy.Session, node *policy.Node
 	if sent, err = prompt.Build(t); err != nil {
 		return sent, err
 	}
+	scrub.Value(&sent)
 	return sent, e.Store.KeepPrompt(ctx, store.Prompt{Session: s.ID, Turn: node.Run.Turn, System: []byte(sent.System), Message: []byte(sent.Message)})
 }

@@ -38,6 +38,8 @@ type Agent struct {
 	Command  string   `json:"command,omitempty"`
 	Auth     Auth     `json:"auth,omitempty"`
 	Guidance []string `json:"guidance,omitempty"`
+	// Extensions names its script tools, hooks and integrations.
+	Extensions []string `json:"extensions,omitempty"`
 	// Env names further variables of the opener's environment that a custom command is given.
 	Env []string `json:"env,omitempty"`
 	// Endpoint is the api provider's preset or URL, and Key the name of the variable or secret that holds its key.

@@ -80,7 +80,9 @@ func DefaultAgent() Agent { return Agent{Handle: "coder", Role: "implementer"} }
 func (a Agent) Ref() Ref { return Ref{Agents, a.Handle} }
 
 // Uses implements [Item].
-func (a Agent) Uses() []Ref { return refs(Guidances, a.Guidance) }
+func (a Agent) Uses() []Ref {
+	return append(refs(Guidances, a.Guidance), refs(Extensions, a.Extensions)...)
+}
 
 // Validate implements [Item].
 func (a Agent) Validate() error {
@@ -126,7 +128,9 @@ type Project struct {
 	Path     string   `json:"path"`
 	Agents   []string `json:"agents,omitempty"`
 	Guidance []string `json:"guidance,omitempty"`
-	Workflow string   `json:"workflow,omitempty"`
+	// Extensions reach every member's turns.
+	Extensions []string `json:"extensions,omitempty"`
+	Workflow   string   `json:"workflow,omitempty"`
 	// Checks replace the detected test commands.
 	Checks []string `json:"checks,omitempty"`
 	Setup  Setup    `json:"setup,omitzero"`
@@ -142,7 +146,7 @@ func (p Project) Ref() Ref { return Ref{Projects, p.Name} }
 
 // Uses implements [Item].
 func (p Project) Uses() []Ref {
-	used := slices.Concat(refs(Agents, p.Agents), refs(Agents, slices.Sorted(maps.Keys(p.Models))), refs(Guidances, p.Guidance))
+	used := slices.Concat(refs(Agents, p.Agents), refs(Agents, slices.Sorted(maps.Keys(p.Models))), refs(Guidances, p.Guidance), refs(Extensions, p.Extensions))
 	if p.Workflow != "" {
 		used = append(used, Ref{Workflows, p.Workflow})
 	}

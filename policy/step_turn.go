@@ -77,6 +77,9 @@ func (s *step) account(n *Node, run Run) {
 		return
 	}
 	if head := s.event.Head; head.ID != "" && n.Spec == nil {
+		if head != s.Head && s.Proof.leaked() { // That is about the commits, and the tree may be the same.
+			s.Proof = nil
+		}
 		s.Head = head
 	} else if head.ID != "" {
 		n.Head, n.Behind = head, false

@@ -91,7 +91,7 @@ func Read(ctx context.Context, e *engine.Engine, uri string, query Query) (Page,
 		query.Cursor = r.Cursor
 	}
 	r.Query = query
-	page, err := resource.read(ctx, r)
+	page, err := engine.Discreetly(ctx, e, func() (Page, error) { return resource.read(ctx, r) })
 	page.MIME = resource.MIME
 	return page, err
 }

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 
+	"keel/config/scrub"
 	"keel/config/spelling"
 	"keel/engine"
 	"keel/policy"
@@ -80,7 +81,12 @@ func define[In, Out any](name string, effect Effect, description string, run fun
 					return nil, err
 				}
 			}
-			return run(ctx, c, in)
+			return engine.Discreetly(ctx, c.Engine, func() (Out, error) {
+				if c.Turn.Node != nil || c.By == policy.Keelai {
+					scrub.Value(&in)
+				}
+				return run(ctx, c, in)
+			})
 		},
 	}
 }

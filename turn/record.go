@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"keel/config/scrub"
 	"keel/policy"
 	"keel/turn/process"
 )
@@ -25,7 +26,7 @@ type record struct {
 	spec    Spec
 	observe func(Activity)
 	cancel  func()
-	secrets *strings.Replacer
+	secrets hider
 
 	mu     sync.Mutex
 	result policy.TurnResult
@@ -37,24 +38,23 @@ type record struct {
 }
 
 func newRecord(spec Spec, observe func(Activity), cancel func()) *record {
-	var secrets []string
-	hide := func(value string) {
-		if len(value) >= 8 { // A shorter one is a placeholder, and may well be a word.
-			secrets = append(secrets, value, "[secret]")
-		}
-	}
-	hide(spec.MCPToken)
-	for _, name := range spec.Access.Secrets {
-		if value := process.Getenv(spec.Env, name); process.IsSecret(name, value) {
-			hide(value)
-		}
-	}
+	process.Hide(spec.Env, spec.Access.Secrets)
 	return &record{
 		spec: spec, observe: observe, cancel: cancel,
-		secrets: strings.NewReplacer(secrets...),
+		secrets: hider(spec.MCPToken),
 		result:  policy.TurnResult{Conversation: spec.Conversation, Model: spec.Agent.Model},
 		calls:   map[string]string{},
 	}
+}
+
+// A hider is the turn's token. That dies with the turn, so it does not join the process's list of secrets.
+type hider string
+
+func (token hider) Replace(text string) string {
+	if token != "" {
+		text = strings.ReplaceAll(text, string(token), "[secret]")
+	}
+	return scrub.Text(text)
 }
 
 // A listener passes a program's output on, and notes that it is alive.

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"keel/config"
+	"keel/config/scrub"
 	"keel/policy"
 	"keel/server"
 	"keel/server/telemetry"
@@ -37,7 +38,7 @@ func main() {
 	if code, ok := errors.AsType[exitCode](err); ok {
 		os.Exit(int(code))
 	} else if err != nil {
-		fmt.Fprintln(os.Stderr, "keel:", policy.Visible(err.Error()))
+		fmt.Fprintln(os.Stderr, "keel:", policy.Visible(scrub.Text(err.Error())))
 		os.Exit(1)
 	}
 }
@@ -90,7 +91,7 @@ func action(body func(ctx context.Context, a app, args []string) error) func(*co
 			return err
 		}
 		level, _ := cfg.Level() // Load has checked it.
-		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
+		slog.SetDefault(slog.New(slog.NewTextHandler(scrub.Records{To: os.Stderr}, &slog.HandlerOptions{Level: level})))
 		s, err := server.New(cmd.Context(), cfg)
 		if err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"keel/config/scrub"
 	"keel/engine/check/deps"
 	"keel/engine/check/report"
 	"keel/engine/check/suite"
@@ -107,6 +108,7 @@ func (s *site) run(ctx context.Context, j job) (o outcome, err error) {
 		if o, err = s.runNow(ctx, check); err != nil {
 			return o, err
 		}
+		scrub.Value(&o) // A runner's report files have not passed through package process.
 		entry.write(o)
 	}
 	o.Check, o.job = check, j

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"keel/config/scrub"
 	"keel/policy"
 )
 
@@ -149,7 +150,7 @@ func (g git) commitTree(ctx context.Context, tree, message string, parents ...st
 	for _, parent := range parents {
 		args = append(args, "-p", parent)
 	}
-	g = g.reading(strings.TrimSpace(strings.ReplaceAll(message, "\x00", "")) + "\n")
+	g = g.reading(strings.TrimSpace(strings.ReplaceAll(scrub.Text(message), "\x00", "")) + "\n")
 	id, err := g.configured("user.useConfigOnly=true", "i18n.commitEncoding=UTF-8").line(ctx, args...)
 	if exitedWith(err, 128) {
 		id, err = g.with("GIT_AUTHOR_NAME=keel", "GIT_AUTHOR_EMAIL=keel@localhost",

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"keel/config/scrub"
 )
 
 // recorded lists the variables that a session keeps. A final * stands for any ending.
@@ -77,6 +79,19 @@ func Withheld(environ []string) []string {
 // IsSecret reports whether a variable's name or value looks like that of a credential.
 func IsSecret(name, value string) bool {
 	return secretName.MatchString(name) || secretValue.MatchString(value)
+}
+
+// Hide has the credentials among those variables kept out of all output. Of a URL, only the password is one.
+func Hide(environ, names []string) {
+	for _, name := range names {
+		value := Getenv(environ, name)
+		if secretName.MatchString(name) && scrub.Distinct(value) && !filepath.IsAbs(value) {
+			scrub.Hide(name, value)
+		}
+		for _, credential := range scrub.Credentials(value) {
+			scrub.Hide(name, credential)
+		}
+	}
 }
 
 func allowedNames(environ []string) []string {

@@ -16,9 +16,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"reflect"
 	"slices"
 	"syscall"
 	"time"
+
+	"keel/config/scrub"
 )
 
 // drainLimit bounds the wait for output that an ended child left in its pipes.
@@ -36,6 +39,8 @@ type Spec struct {
 	Stdin io.Reader
 	// Stdout and Stderr may be the same writer. Nil discards.
 	Stdout, Stderr io.Writer
+	// Raw leaves secrets in the output of [Run], for a protocol or for binary data.
+	Raw bool
 	// Timeout is required.
 	Timeout time.Duration
 	// Tag names the run, so that another keel process can [Reap] it.
@@ -70,6 +75,7 @@ func Run(ctx context.Context, spec Spec) (Exit, error) {
 	if err != nil {
 		return Exit{}, err
 	}
+	defer spec.scrubOutput()()
 	mark := rand.Text()
 	cmd, err := spec.command(ownerMark, mark, tagMark(spec.Tag))
 	if err != nil {
@@ -151,6 +157,32 @@ func Reap(tag string) error {
 		return errors.New("reap: the tag is empty")
 	}
 	return newFamily(tagMark(tag)).end()
+}
+
+// scrubOutput keeps secrets from the child's listeners. Call flush once the child has ended.
+func (s *Spec) scrubOutput() (flush func()) {
+	if s.Raw {
+		return func() {}
+	}
+	var writers []*scrub.Writer
+	wrap := func(to io.Writer) io.Writer {
+		if to == nil {
+			return nil
+		}
+		writers = append(writers, scrub.NewWriter(to))
+		return writers[len(writers)-1]
+	}
+	shared := reflect.ValueOf(s.Stdout).Comparable() && s.Stdout == s.Stderr
+	if s.Stdout = wrap(s.Stdout); shared {
+		s.Stderr = s.Stdout
+	} else {
+		s.Stderr = wrap(s.Stderr)
+	}
+	return func() {
+		for _, w := range writers {
+			_ = w.Flush() // As with any other write, a listener's error is its own.
+		}
+	}
 }
 
 func (s Spec) ready(ctx context.Context) error {

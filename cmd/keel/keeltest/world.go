@@ -87,7 +87,7 @@ func New(t testing.TB, script string) *World {
 	w := &World{T: t, Dir: gittest.Dir(t), Repo: gittest.New(t, script)}
 	w.Home = filepath.Join(w.Dir, "keel")
 	// Without its first entry, PATH could be taken for a desktop client's bare one.
-	w.Env = slices.Concat(gittest.Env(), goEnv(), []string{"PATH=" + filepath.Join(w.Dir, "bin") + ":" + os.Getenv("PATH"), "HOME=" + w.Dir, "KEEL_HOME=" + w.Home})
+	w.Env = slices.Concat(gittest.Env(), goEnv(), []string{"PATH=" + filepath.Join(w.Dir, "bin") + ":" + os.Getenv("PATH"), "HOME=" + w.Dir, "KEEL_SECRETS_KEYRING=false", "KEEL_HOME=" + w.Home})
 	Binary(t)
 	t.Cleanup(w.stopWorkers)
 	return w

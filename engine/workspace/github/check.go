@@ -7,6 +7,8 @@ import (
 	"net/http"
 
 	api "github.com/google/go-github/v93/github"
+
+	"keel/config/scrub"
 )
 
 // Conclusion is how a check run ended.
@@ -30,6 +32,7 @@ type CheckRun struct {
 
 // Publish adds a check run to its commit, and returns its URL. GitHub shows the last one of each name.
 func (c *Client) Publish(ctx context.Context, run CheckRun) (string, error) {
+	scrub.Value(&run)
 	created, _, err := c.api.Checks.CreateCheckRun(ctx, c.repo.Owner, c.repo.Name, api.CreateCheckRunOptions{
 		Name: run.Name, HeadSHA: run.Commit, Status: new("completed"), Conclusion: new(string(run.Conclusion)),
 		Output: &api.CheckRunOutput{Title: &run.Title, Summary: &run.Summary, Text: &run.Text},

@@ -9,6 +9,7 @@ import (
 
 	api "github.com/google/go-github/v93/github"
 
+	"keel/config/scrub"
 	"keel/policy"
 )
 
@@ -43,6 +44,7 @@ func (c *Client) OpenDraft(ctx context.Context, request PullRequest) (Opened, er
 	if request.Head == "" {
 		return Opened{}, errors.New("a pull request needs a head: name the pushed branch")
 	}
+	scrub.Value(&request)
 	request.Title = policy.Headline(cmp.Or(strings.TrimSpace(request.Title), request.Head), maxTitle)
 	request.Body = fitBody(request.Body)
 	opened, err := c.openDraft(ctx, request)

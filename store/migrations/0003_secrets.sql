@@ -1,0 +1,7 @@
+-- sealed is the value, encrypted to the age key whose public half is sealed_to. A pending secret has neither.
+CREATE TABLE secrets (
+    name      TEXT PRIMARY KEY,
+    about     BYTEA NOT NULL,
+    sealed    BYTEA,
+    sealed_to TEXT NOT NULL
+);
