@@ -124,10 +124,3 @@ func usersOf[T policy.Item](ctx context.Context, r store.Reader, ref policy.Ref)
 	}
 	return uris, err
 }
-
-// guidanceFor returns the guidance that reaches an agent's turns in a session, as the catalog holds it now.
-func (e *Engine) guidanceFor(ctx context.Context, s policy.Session, agent policy.Agent) ([]policy.Guidance, error) {
-	named := slices.Concat(s.Project.Guidance, s.Workflow.Guidance, agent.Guidance)
-	all, err := store.Items[policy.Guidance](ctx, e.Store.Reader)
-	return slices.DeleteFunc(all, func(g policy.Guidance) bool { return !g.Global && !slices.Contains(named, g.Name) }), err
-}

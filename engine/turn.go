@@ -83,7 +83,7 @@ func (e *Engine) runAgent(ctx context.Context, s policy.Session, node *policy.No
 	spec := turn.Spec{
 		ID: tag(task), Agent: member.Agent, Access: member.Access, Dir: place.dir, PrivateDir: e.path("run", tag(task)),
 		Env: slices.Concat(s.Env, place.env, secrets), System: sent.System, Prompt: sent.Message, Attachments: sent.Attachments,
-		ReadOnly: place.worktree == nil, Confine: e.turnConfinement(s, place), MCPURL: url, MCPToken: token,
+		ReadOnly: place.worktree == nil, Confine: e.turnConfinement(s, place).Reading(sent.Folders...), MCPURL: url, MCPToken: token,
 		BudgetUSD: node.Run.BudgetUSD, BudgetTokens: node.Run.Tokens, Prices: s.Prices, Timeout: s.Limits.TurnTimeout, Silence: s.Limits.Silence,
 	}
 	if node.Run.Duty == policy.Work {
@@ -117,7 +117,7 @@ func (e *Engine) prompt(ctx context.Context, s policy.Session, node *policy.Node
 	if place.seeds != nil {
 		t.Session.Matrix = place.seeds
 	}
-	if t.Guidance, err = e.guidanceFor(ctx, s, agent); err != nil {
+	if t.Guide, err = e.guide(ctx, s, node, agent); err != nil {
 		return sent, err
 	}
 	if t.Requirements, err = e.awaiting(ctx, s, node); err != nil {

@@ -97,31 +97,6 @@ func (a Agent) Validate() error {
 	return validName(a.Handle)
 }
 
-// Guidance is text that reaches prompts.
-type Guidance struct {
-	Name string `json:"name"`
-	// Kind is "skill" or "rule".
-	Kind        string `json:"kind"`
-	Description string `json:"description,omitempty"`
-	Text        string `json:"text"`
-	// Global guidance reaches every turn.
-	Global bool `json:"global,omitempty"`
-}
-
-// Ref implements [Item].
-func (g Guidance) Ref() Ref { return Ref{Guidances, g.Name} }
-
-// Uses implements [Item].
-func (Guidance) Uses() []Ref { return nil }
-
-// Validate implements [Item].
-func (g Guidance) Validate() error {
-	if strings.TrimSpace(g.Text) == "" {
-		return errors.New("guidance needs text")
-	}
-	return validName(g.Name)
-}
-
 // Project is one repository and how keel works in it.
 type Project struct {
 	Name     string   `json:"name"`

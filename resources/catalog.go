@@ -24,7 +24,7 @@ func guidanceLine(g policy.Guidance) string {
 	if g.Global {
 		g.Kind = "global " + g.Kind
 	}
-	return g.Kind + ": " + cmp.Or(g.Description, g.Text)
+	return g.Kind + ": " + cmp.Or(g.Description, g.Text, g.Source)
 }
 
 func projectLine(p policy.Project) string   { return p.Path }

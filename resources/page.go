@@ -64,6 +64,9 @@ func (q Query) document(value any) (Page, error) {
 	return q.slice(bytes.NewReader(data))
 }
 
+// PageOf pages a text that is in memory whole.
+func PageOf(q Query, text string) (Page, error) { return q.slice(strings.NewReader(text)) }
+
 // slice pages text by bytes, and never splits a character.
 func (q Query) slice(text io.ReaderAt) (Page, error) {
 	offset, err := q.position()

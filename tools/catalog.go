@@ -49,7 +49,7 @@ type AgentIn struct {
 	Command  *string          `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
 	Auth     *policy.Auth     `json:"auth,omitempty" jsonschema:"enum=login,enum=api_key" jsonschema_description:"Who pays. Default: the CLI's login, else an API key from keel's environment. Set it only if the user asks."`
 	Env      *[]string        `json:"env,omitempty" jsonschema_description:"For the custom provider: names of variables of keel's environment that the command needs."`
-	Guidance *[]string        `json:"guidance,omitempty" jsonschema_description:"Names of skills and rules."`
+	Guidance *[]string        `json:"guidance,omitempty" jsonschema_description:"Names from put_guidance."`
 }
 
 func putAgent() Tool {
@@ -77,18 +77,25 @@ func putAgent() Tool {
 // GuidanceIn is the input of put_guidance.
 type GuidanceIn struct {
 	Name        string  `json:"name"`
-	Kind        string  `json:"kind,omitempty" jsonschema:"enum=rule,enum=skill" jsonschema_description:"A rule (default) must be followed; a skill explains how to do something."`
+	Kind        string  `json:"kind,omitempty" jsonschema:"enum=rule,enum=skill,enum=knowledge" jsonschema_description:"A rule (default) must be followed; a skill explains how to do something."`
+	Source      *string `json:"source,omitempty" jsonschema_description:"Of a knowledge base: a git URL, or a folder, absolute or inside the project."`
+	Branch      *string `json:"branch,omitempty"`
 	Text        *string `json:"text,omitempty" jsonschema:"maxLength=1000000"`
 	Description *string `json:"description,omitempty" jsonschema:"maxLength=2000"`
 	Global      *bool   `json:"global,omitempty" jsonschema_description:"Send it to every turn. Otherwise an agent, project or workflow has to name it."`
 }
 
 func putGuidance() Tool {
-	return define("put_guidance", Writes|Destroys|Repeatable,
-		"Create a skill or a rule for agents' prompts, or change the given fields of one.",
+	return define("put_guidance", Writes|Destroys|Repeatable|ReachesOut|Slow,
+		"Create a skill, a rule or a knowledge base for agents' prompts, or change the given fields of one.",
 		func(ctx context.Context, c Call, in GuidanceIn) (PutOut, error) {
-			return put(engine.Put(ctx, c.Engine, in.Name, func(g *policy.Guidance) {
-				g.Name, g.Kind = policy.Name(in.Name), cmp.Or(in.Kind, g.Kind, "rule")
+			return put(c.Engine.PutGuidance(ctx, in.Name, func(g *policy.Guidance) {
+				if in.Source != nil && *in.Source != "" {
+					g.Kind, g.Bundle = cmp.Or(g.Kind, policy.Knowledge), ""
+				}
+				g.Name, g.Kind = policy.Name(in.Name), cmp.Or(in.Kind, g.Kind, policy.Rule)
+				patch(&g.Source, in.Source)
+				patch(&g.Branch, in.Branch)
 				patch(&g.Text, in.Text)
 				patch(&g.Description, in.Description)
 				patch(&g.Global, in.Global)

@@ -14,14 +14,14 @@ import (
 // keelai has the supervisor's, as far as the process that opened its session offered them.
 func Served(e *engine.Engine, turn engine.Turn) ([]Tool, Call, error) {
 	if !turn.Session.Supervises() {
-		return ForTurn(turn), Call{Engine: e, Turn: turn}, nil
+		return append(ForTurn(turn), guidanceToolsFor(turn)...), Call{Engine: e, Turn: turn}, nil
 	}
 	deputy, err := e.Deputy(turn.Session)
 	if err != nil {
 		return nil, Call{}, err
 	}
 	offered, err := Offered(deputy.Config.Toolsets, false)
-	return offered, Call{Engine: deputy, By: policy.Keelai, Client: unattended{}}, err
+	return append(offered, guidanceToolsFor(turn)...), Call{Engine: deputy, By: policy.Keelai, Client: unattended{}}, err
 }
 
 // unattended is a client with no folder, no screen and no person.

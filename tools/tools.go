@@ -110,7 +110,7 @@ func All() []Tool {
 
 // ForTurns lists every tool that some turn may have.
 func ForTurns() []Tool {
-	return append([]Tool{finish(), ask(), consult(), proposeAgent(), proposePlan(), giveImpact(), reportFinding(), giveVerdict(), giveScores(), giveChecks(), giveRisks()}, projectTools()...)
+	return append([]Tool{finish(), ask(), consult(), proposeAgent(), proposePlan(), giveImpact(), reportFinding(), giveVerdict(), giveScores(), giveChecks(), giveRisks()}, slices.Concat(projectTools(), guidanceTools(engine.Turn{}))...)
 }
 
 // ForTurn lists the tools that an agent has during that turn.

@@ -31,11 +31,7 @@ func (r *Repo) Push(ctx context.Context, remote, branch, commit string) error {
 	if err != nil {
 		return err
 	}
-	g := r.git().with("GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never").withHooks()
-	if !r.choosesSSH(ctx) {
-		g = g.with("GIT_SSH_COMMAND=ssh -o BatchMode=yes")
-	}
-	err = g.run(ctx, "push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--", remote, resolved.ID+":"+branchPrefix+branch)
+	err = r.unprompted(ctx, r.git().withHooks()).run(ctx, "push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--", remote, resolved.ID+":"+branchPrefix+branch)
 	switch {
 	case gitSaid(err, "(non-fast-forward)", "(fetch first)"):
 		return fmt.Errorf("%w: %s on %s has commits that the change lacks: merge them into the local branch, then deliver again", ErrMoved, branch, remote)

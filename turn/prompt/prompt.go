@@ -41,8 +41,7 @@ type Turn struct {
 	Diff string
 	// SystemMap describes keel to keelai.
 	SystemMap string
-	// Guidance may repeat; each name is sent once.
-	Guidance []policy.Guidance
+	Guide     Guide
 	// Fresh says that the agent remembers no earlier turn, and History is then the node's part of the log.
 	Fresh   bool
 	History []policy.Event
@@ -56,12 +55,13 @@ type Turn struct {
 type Prompt struct {
 	System, Message string
 	Attachments     []string
+	// Folders hold the files of the skills, which the turn has to be able to read.
+	Folders []string
 }
 
 // Build renders a turn's prompt.
 func Build(t Turn) (Prompt, error) {
-	t.Guidance = inOrder(t.Guidance)
-	var p Prompt
+	p := Prompt{Folders: t.Guide.folders()}
 	var parts []string
 	var failed error
 	render := func(name string, data any) string {
@@ -163,19 +163,6 @@ func (t Turn) Failures() []policy.Evidence {
 type told struct {
 	Turn
 	policy.Input
-}
-
-func inOrder(guidance []policy.Guidance) []policy.Guidance {
-	scope := func(g policy.Guidance) int {
-		if g.Global {
-			return 0
-		}
-		return 1
-	}
-	sorted := slices.SortedFunc(slices.Values(guidance), func(a, b policy.Guidance) int {
-		return cmp.Or(scope(a)-scope(b), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
-	})
-	return slices.CompactFunc(sorted, func(a, b policy.Guidance) bool { return a.Name == b.Name })
 }
 
 // past is the data of the recap's template.

@@ -1,0 +1,96 @@
+package knowledge
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"keel/policy"
+)
+
+// MapBytes bounds a map, whatever the size of its base.
+const MapBytes = 2000
+
+// Entry is a document, or a folder with the number of documents below it.
+type Entry struct {
+	// Path ends in a slash for a folder.
+	Path      string
+	Documents int
+}
+
+func (e Entry) String() string {
+	line := strings.ReplaceAll(policy.Visible(e.Path), "\n", " ")
+	if e.Documents > 0 {
+		line += fmt.Sprintf(" (%d)", e.Documents)
+	}
+	return line + "\n"
+}
+
+// List returns what lies directly in a folder, which is "" or ends in a slash. Folders come first.
+func List(documents []string, folder string) []Entry {
+	below := map[string]int{}
+	var files []string
+	for _, name := range documents {
+		if rest, inside := strings.CutPrefix(name, folder); !inside {
+			continue
+		} else if slash := strings.IndexByte(rest, '/'); slash >= 0 {
+			below[name[:len(folder)+slash+1]]++
+		} else {
+			files = append(files, name)
+		}
+	}
+	slices.Sort(files)
+	entries := make([]Entry, 0, len(below)+len(files))
+	for _, name := range slices.Sorted(maps.Keys(below)) {
+		entries = append(entries, Entry{name, below[name]})
+	}
+	for _, name := range files {
+		entries = append(entries, Entry{Path: name})
+	}
+	return entries
+}
+
+// Map outlines the documents in at most [MapBytes]. It opens folders, the shallowest first, for as
+// long as their entries fit. It depends only on the names, so an edit leaves a provider's cache valid.
+func Map(documents []string) string {
+	const lastLine = 40
+	var lines []string
+	room, top := MapBytes-lastLine, List(documents, "")
+	for i, entry := range top {
+		if room -= len(entry.String()); room < 0 {
+			return strings.Join(lines, "") + fmt.Sprintf("and %d more\n", len(top)-i)
+		}
+		lines = append(lines, entry.String())
+	}
+	// Each look at a folder goes through every name, so the looks are counted too.
+	for queue, looks := top, 0; len(queue) > 0 && looks < 40; queue = queue[1:] {
+		folder := queue[0]
+		if folder.Documents == 0 || room <= 0 {
+			continue
+		}
+		looks++
+		entries, size := List(documents, folder.Path), -len(folder.String())
+		var opened []string
+		for _, entry := range entries {
+			if opened, size = append(opened, entry.String()), size+len(entry.String()); size > room {
+				break
+			}
+		}
+		if size <= room {
+			at := slices.Index(lines, folder.String())
+			lines, queue, room = slices.Replace(lines, at, at+1, opened...), append(queue, entries...), room-size
+		}
+	}
+	return strings.Join(lines, "")
+}
+
+// Index returns the name of the base's INDEX.md, in whatever letter case, or "".
+func Index(documents []string) (name string) {
+	for _, document := range documents {
+		if len(document) == len("INDEX.md") && strings.EqualFold(document, "INDEX.md") && (name == "" || document < name) {
+			name = document
+		}
+	}
+	return name
+}
