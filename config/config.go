@@ -39,8 +39,21 @@ type Config struct {
 
 // Providers says where the agent CLIs are, when PATH does not.
 type Providers struct {
-	Claude Program `mapstructure:"claude"`
-	Codex  Program `mapstructure:"codex"`
+	Claude   Program `mapstructure:"claude"`
+	Codex    Program `mapstructure:"codex"`
+	Gemini   Program `mapstructure:"gemini"`
+	OpenCode Program `mapstructure:"opencode"`
+	Copilot  Program `mapstructure:"copilot"`
+	API      API     `mapstructure:"api"`
+}
+
+// API is what an agent of the api provider runs on, if it names no endpoint itself.
+type API struct {
+	Endpoint string `mapstructure:"endpoint"`
+	Model    string `mapstructure:"model"`
+	// Key is the name of a variable or a secret.
+	Key    string `mapstructure:"key"`
+	Window int    `mapstructure:"window"`
 }
 
 // Program is an installed executable.

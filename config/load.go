@@ -157,7 +157,7 @@ func (c Config) check() error {
 	}
 	_, err := c.Level()
 	need(err == nil, "log_level", "debug, info, warn or error")
-	need(slices.Contains([]string{"", "claude", "codex"}, c.Provider), "default_provider", "claude or codex")
+	need(slices.Contains([]string{"", "claude", "codex", "gemini", "opencode", "copilot", "api"}, c.Provider), "default_provider", "claude, codex, gemini, opencode, copilot or api")
 	need(slices.Contains([]string{"", "login", "api_key"}, c.Auth), "auth", "login or api_key")
 	need(c.Limits.BudgetUSD > 0 && c.Limits.BudgetUSD <= 1e6, "limits.budget_usd", "above 0 and at most 1000000")
 	need(c.Limits.Turns > 0, "limits.turns", "at least 1")

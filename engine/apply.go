@@ -129,8 +129,10 @@ func (e *Engine) steer(ctx context.Context, call store.Call, id string, event po
 			return err
 		}
 		for _, seat := range c.session.Roster {
-			if err := c.Pause(ctx, account(c.session, seat.Handle), time.Time{}); err != nil {
-				return err
+			for i := range c.session.Member(seat.Handle).Runners() {
+				if err := c.Pause(ctx, account(c.session, seat.Handle, policy.Runner{Index: i}), time.Time{}); err != nil {
+					return err
+				}
 			}
 		}
 		return nil

@@ -100,7 +100,10 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 		return s, err
 	}
 	for _, member := range team {
-		s.Roster, s.Secrets = append(s.Roster, policy.Seat{Handle: member.Agent.Handle, Role: member.Agent.Role}), append(s.Secrets, member.Access.Secrets...)
+		s.Roster = append(s.Roster, policy.Seat{Handle: member.Agent.Handle, Role: member.Agent.Role})
+		for _, runner := range member.Runners() {
+			s.Secrets = append(s.Secrets, runner.Access.Secrets...)
+		}
 	}
 	if s.Supervises() {
 		if err := e.deputize(&s); err != nil {
@@ -109,7 +112,7 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 	}
 	s.Secrets = slices.Compact(slices.Sorted(slices.Values(s.Secrets)))
 	held, _ := secretValues(s.Secrets)
-	s.Agent, s.Access, s.Team, s.Account, s.Prices = team[0].Agent, team[0].Access, team[1:], digest(held), e.prices()
+	s.Agent, s.Access, s.Fallbacks, s.Team, s.Account, s.Prices = team[0].Agent, team[0].Access, team[0].Fallbacks, team[1:], digest(held), e.prices()
 	req.Goal, req.Attachments, req.Plan, req.Project = "", nil, nil, project.Path
 	s.Request, err = json.Marshal(req)
 	return s, err

@@ -72,7 +72,8 @@ func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.
 			return err
 		}
 		node := c.session.RunOf(task.Run)
-		if err := admit(ctx, c.Reader, c.session, node); err != nil {
+		runner, err := admit(ctx, c.Reader, c.session, node)
+		if err != nil {
 			return err
 		}
 		if node != nil && node.Task() != "" {
@@ -82,7 +83,11 @@ func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.
 				return err
 			}
 		}
-		return c.step(ctx, policy.Event{Kind: policy.Claimed, Run: task.Run, Job: job})
+		claimed := policy.Event{Kind: policy.Claimed, Run: task.Run, Job: job, Runner: runner}
+		if runner.Fallbacks > 0 {
+			claimed.Text = c.session.Runner(node.Run.Agent, runner).Terms()
+		}
+		return c.step(ctx, claimed)
 	})
 	if err == nil && c.session.RunOf(task.Run) == nil {
 		err = policy.ErrStale // The node has yielded its task.
@@ -90,38 +95,40 @@ func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.
 	return c.session, err
 }
 
-// admit holds a turn back while its provider is paused, or its project or provider has no room.
-func admit(ctx context.Context, r store.Reader, s policy.Session, node *policy.Node) error {
+// admit picks what a turn runs on. It holds the turn back while all of that is paused, or its project or provider has no room.
+func admit(ctx context.Context, r store.Reader, s policy.Session, node *policy.Node) (policy.Runner, error) {
 	if node == nil || !node.Run.Duty.IsTurn() {
-		return nil
+		return policy.Runner{}, nil
 	}
-	if until, err := resumesAt(ctx, r, s, node); err != nil || !until.IsZero() {
-		return cmp.Or[error](err, errNotYet{until})
+	runner, until, err := pickRunner(ctx, r, s, node)
+	if err != nil || !until.IsZero() {
+		return runner, cmp.Or[error](err, errNotYet{until})
 	}
-	inProject, onProvider, err := r.LiveTurns(ctx, s.Project.Name, s.Member(node.Run.Agent).Agent.Provider)
+	inProject, onProvider, err := r.LiveTurns(ctx, s.Project.Name, s.Runner(node.Run.Agent, runner).Agent.Provider)
 	if inProject >= s.Limits.PerProject || onProvider >= s.Limits.PerProvider {
-		return errNotYet{time.Now().Add(200 * time.Millisecond)}
+		return runner, errNotYet{time.Now().Add(200 * time.Millisecond)}
 	}
-	return err
+	return runner, err
 }
 
 // ResumesAt is when a node that waits for its provider goes on, or zero if it does not wait.
 func (e *Engine) ResumesAt(ctx context.Context, s policy.Session, node *policy.Node) (time.Time, error) {
-	return resumesAt(ctx, e.Store.Reader, s, node)
+	_, until, err := pickRunner(ctx, e.Store.Reader, s, node)
+	return until, err
 }
 
-func resumesAt(ctx context.Context, r store.Reader, s policy.Session, node *policy.Node) (time.Time, error) {
+func pickRunner(ctx context.Context, r store.Reader, s policy.Session, node *policy.Node) (runner policy.Runner, until time.Time, err error) {
 	if node.Run == nil || !node.Run.Duty.IsTurn() || !node.Run.Started.IsZero() {
-		return time.Time{}, nil
+		return runner, until, nil
 	}
-	until, err := r.PausedUntil(ctx, account(s, node.Run.Agent))
-	if node.NotBefore.After(until) {
-		until = node.NotBefore
+	pauses := make([]time.Time, len(s.Member(node.Run.Agent).Runners()))
+	for i := range pauses {
+		if pauses[i], err = r.PausedUntil(ctx, account(s, node.Run.Agent, policy.Runner{Index: i})); err != nil {
+			return runner, until, err
+		}
 	}
-	if time.Until(until) <= 0 {
-		return time.Time{}, err
-	}
-	return until.UTC(), err
+	runner, until = node.Pick(pauses, time.Now())
+	return runner, until.UTC(), nil
 }
 
 // report commits the end of a job. That holds a turn's cost and claim, so it outlasts
@@ -136,11 +143,11 @@ func (w *worker) report(ctx context.Context, session string, event policy.Event)
 			if err := c.step(ctx, event); err != nil {
 				return err
 			}
-			if event.Result == nil || event.Result.Ending != policy.RateLimited || c.session.Node(c.log[0].Node).NotBefore.IsZero() {
+			if event.Result == nil || event.Result.Ending != policy.RateLimited && c.log[0].Runner.Fallbacks == 0 || c.session.Node(c.log[0].Node).NotBefore.IsZero() {
 				return nil
 			}
-			// The limit is the account's, so its other sessions wait too.
-			return c.Pause(ctx, account(c.session, c.log[0].Agent), c.session.Node(c.log[0].Node).NotBefore)
+			// The limit is the account's, so its other sessions wait too, or turn to their fallbacks.
+			return c.Pause(ctx, account(c.session, c.log[0].Agent, c.log[0].Runner), c.session.Node(c.log[0].Node).NotBefore)
 		})
 		if err == nil || errors.Is(err, policy.ErrStale) {
 			return nil

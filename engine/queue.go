@@ -53,12 +53,17 @@ func secretsPart(queue string) string {
 }
 
 // account names who a provider's rate limit applies to.
-func account(s policy.Session, handle string) string {
-	member := s.Member(handle)
-	if member.Access.Billing == policy.BilledByLogin {
-		return string(member.Agent.Provider)
+func account(s policy.Session, handle string, runner policy.Runner) string {
+	member := s.Runner(handle, runner)
+	name := string(member.Agent.Provider)
+	// These have a limit for each model, and a fallback may be another model of the same account.
+	if a := member.Agent; runner.Index > 0 || a.Provider == policy.API || a.Provider == policy.OpenCode {
+		name += " " + digest([]string{a.Endpoint, a.Model, a.Command})
 	}
-	return string(member.Agent.Provider) + " " + s.Account
+	if member.Access.Billing == policy.BilledByLogin {
+		return name
+	}
+	return name + " " + s.Account
 }
 
 // ownQueue is where this process sends the jobs of a session that needs those secrets.

@@ -8,7 +8,6 @@ import (
 
 	"keel/policy"
 	"keel/store"
-	"keel/turn"
 )
 
 // candidates lists who may fill a workflow's roles, in order of choice: the project's
@@ -99,10 +98,14 @@ func (e *Engine) staff(ctx context.Context, req Request, project policy.Project,
 			agent = overridden(agent, req)
 			agent.Provider = cmp.Or(agent.Provider, policy.Provider(e.Config.Provider))
 		} else if lead := members[0].Agent; agent.Provider == "" {
-			agent.Provider, agent.Command, agent.Env = lead.Provider, lead.Command, lead.Env
-			agent.Model, agent.Auth = cmp.Or(agent.Model, req.Model), cmp.Or(agent.Auth, lead.Auth)
+			if lead.Provider != policy.API && lead.Provider != policy.OpenCode { // These have no default model to go by.
+				lead.Model = req.Model
+			}
+			lead.Model, lead.Effort, lead.Auth = cmp.Or(agent.Model, lead.Model), agent.Effort, cmp.Or(agent.Auth, lead.Auth)
+			if agent = agent.RunningAs(lead); agent.Fallbacks == nil {
+				agent.Fallbacks = slices.DeleteFunc(slices.Clone(lead.Fallbacks), func(handle string) bool { return handle == agent.Handle })
+			}
 		}
-		agent.Auth = cmp.Or(agent.Auth, policy.Auth(e.Config.Auth))
 		if members[i], err = e.reach(ctx, agent, members[:i]); err != nil {
 			return nil, fmt.Errorf("@%s cannot work: %w", agent.Handle, err)
 		}
@@ -116,24 +119,9 @@ func overridden(agent policy.Agent, req Request) policy.Agent {
 		provider = policy.Custom
 	}
 	if provider != "" && agent.Provider != "" && provider != agent.Provider {
-		agent.Model, agent.Effort, agent.Command = "", "", "" // They belong to the other provider.
+		agent = agent.RunningAs(policy.Agent{Auth: agent.Auth, Env: agent.Env}) // The rest belongs to the other provider.
 	}
 	agent.Provider, agent.Command = cmp.Or(provider, agent.Provider), cmp.Or(req.Command, agent.Command)
 	agent.Model, agent.Effort = cmp.Or(req.Model, agent.Model), cmp.Or(req.Effort, agent.Effort)
 	return agent
-}
-
-// reach finds an agent's CLI, unless a member who is found already uses the same one in the same way.
-func (e *Engine) reach(ctx context.Context, agent policy.Agent, found []policy.Member) (member policy.Member, err error) {
-	if err := agent.Validate(); err != nil || agent.Provider == policy.Manual {
-		return policy.Member{Agent: agent, Access: policy.Access{Billing: policy.BilledElsewhere}}, err
-	}
-	for _, other := range found {
-		if a := other.Agent; a.Provider == agent.Provider && a.Auth == agent.Auth && a.Command == agent.Command && slices.Equal(a.Env, agent.Env) {
-			return policy.Member{Agent: agent, Access: other.Access}, nil
-		}
-	}
-	paths := map[policy.Provider]string{policy.Claude: e.Config.Providers.Claude.Path, policy.Codex: e.Config.Providers.Codex.Path}
-	member.Agent, member.Access, err = turn.Find(ctx, agent, paths, e.environ(), e.env())
-	return member, err
 }

@@ -27,8 +27,8 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 		}
 		return event
 	}
-	member := s.Member(node.Run.Agent)
-	if node.Run.Duty == policy.Work {
+	member := s.Runner(node.Run.Agent, node.Run.Runner)
+	if node.Run.Duty == policy.Work && node.Run.Runner.Index == 0 {
 		member.Agent.Model = cmp.Or(node.Model, member.Agent.Model)
 	}
 	if _, missing := secretValues(member.Access.Secrets); len(missing) > 0 {
@@ -95,6 +95,11 @@ func (e *Engine) runAgent(ctx context.Context, s policy.Session, node *policy.No
 	if member.Agent.Provider == policy.Claude && !node.Spent.Unpriced {
 		// claude holds to the budget itself, and names its price only at the end.
 		spec.BudgetTokens = max(spec.BudgetTokens, s.Limits.Ceiling.Tokens)
+	}
+	spec.StateDir = e.path("sessions", s.ID, "conversations")
+	if spec.Key, err = e.storedKey(ctx, member); err != nil {
+		closeEndpoint()
+		return &policy.TurnResult{Ending: policy.NotLoggedIn, Detail: err.Error()}, nil, nil
 	}
 	result := turn.Run(ctx, spec, recorder.observe)
 	closeEndpoint()

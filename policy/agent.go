@@ -49,6 +49,8 @@ type Agent struct {
 	Window int `json:"window,omitempty"`
 	// NoTools says that it has no tool calling, and answers with whole files.
 	NoTools bool `json:"no_tools,omitempty"`
+	// Fallbacks are the agents whose provider and model take over, in order, during a rate limit or an outage.
+	Fallbacks []string `json:"fallbacks,omitempty"`
 }
 
 // MinWindow is the smallest context that the api provider works in, in tokens.
@@ -62,6 +64,8 @@ const (
 	// BilledByLogin is the CLI's own login. It may be a subscription, so cost is an estimate.
 	BilledByLogin Billing = "login"
 	BilledByKey   Billing = "api_key"
+	// BilledToNoKey is an endpoint that is sent no key, such as a local one.
+	BilledToNoKey Billing = "none"
 	// BilledElsewhere is a custom command, whose cost keel cannot see.
 	BilledElsewhere Billing = "unknown"
 )
@@ -72,6 +76,8 @@ type Access struct {
 	Billing Billing `json:"billing"`
 	// Secrets names the variables that turns need and that are never stored.
 	Secrets []string `json:"secrets,omitempty"`
+	// InVault says that the api provider's key is one of keel's secrets, and no variable.
+	InVault bool `json:"in_vault,omitempty"`
 	// Omit names recorded variables that turns must not see, since they belong to a key that was left out.
 	Omit []string `json:"omit,omitempty"`
 	// Notice tells the user when a key was used or left out.

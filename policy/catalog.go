@@ -81,7 +81,7 @@ func (a Agent) Ref() Ref { return Ref{Agents, a.Handle} }
 
 // Uses implements [Item].
 func (a Agent) Uses() []Ref {
-	return append(refs(Guidances, a.Guidance), refs(Extensions, a.Extensions)...)
+	return append(append(refs(Guidances, a.Guidance), refs(Extensions, a.Extensions)...), refs(Agents, a.Fallbacks)...)
 }
 
 // Validate implements [Item].
@@ -93,6 +93,16 @@ func (a Agent) Validate() error {
 		return fmt.Errorf("command is only for the custom provider, and the provider is %q: set provider to custom, or command to \"\"", a.Provider)
 	case strings.HasPrefix(a.Model, "-") || strings.HasPrefix(a.Effort, "-"):
 		return errors.New("model and effort cannot start with a dash")
+	case a.Provider != API && (a.Endpoint != "" || a.Key != "" || a.Window != 0 || a.NoTools):
+		return fmt.Errorf("endpoint, key, window and no_tools are only for the api provider, and the provider is %q: set provider to api, or clear them", a.Provider)
+	case strings.Trim(a.Key, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "" || strings.HasPrefix(a.Key, "KEEL_"):
+		return errors.New("key is the name of a variable or a secret, such as GROQ_API_KEY: never the key itself, nor one of keel's own variables")
+	case strings.ContainsAny(a.Endpoint, "@?"):
+		return errors.New("the endpoint is stored, so its URL may hold no password and no query: name the key in key")
+	case a.Window != 0 && a.Window < MinWindow:
+		return fmt.Errorf("window is counted in tokens, and has to be at least %d", MinWindow)
+	case slices.Contains(a.Fallbacks, a.Handle) || len(a.Fallbacks) > 5:
+		return errors.New("fallbacks names up to 5 other agents")
 	}
 	return validName(a.Handle)
 }

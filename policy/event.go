@@ -76,6 +76,7 @@ type Event struct {
 	Interrupt bool        `json:"interrupt,omitempty"`
 	Answer    *Answer     `json:"answer,omitempty"`
 	Job       int64       `json:"job,omitempty"`
+	Runner    Runner      `json:"runner,omitzero"`
 	Activity  *Activity   `json:"activity,omitempty"`
 	Result    *TurnResult `json:"result,omitempty"`
 	// Since is when the run that this event ends was claimed.

@@ -132,6 +132,9 @@ type Node struct {
 	Retries    int       `json:"retries,omitempty"`
 	LastEnding Ending    `json:"last_ending,omitempty"`
 	NotBefore  time.Time `json:"not_before,omitzero"`
+	// Refused is the index of the runner that waits for NotBefore, and Worked of the one that holds Conversation.
+	Refused int `json:"refused,omitempty"`
+	Worked  int `json:"worked,omitempty"`
 
 	Turns     int   `json:"turns,omitempty"`
 	Spent     Usage `json:"spent,omitzero"`
@@ -159,6 +162,7 @@ type Run struct {
 	Job       int64     `json:"job,omitempty"`
 	Started   time.Time `json:"started,omitzero"`
 	Turn      int       `json:"turn,omitempty"`
+	Runner    Runner    `json:"runner,omitzero"`
 	Inputs    []Input   `json:"inputs,omitempty"`
 	Submitted string    `json:"submitted,omitempty"`
 	// BudgetUSD and Tokens are what the turn may spend. Shared says that this is only a part of what is left.

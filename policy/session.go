@@ -15,6 +15,8 @@ type Brief struct {
 	Workflow Workflow `json:"workflow"`
 	Agent    Agent    `json:"agent"`
 	Access   Access   `json:"access"`
+	// Fallbacks are the owner's.
+	Fallbacks []Member `json:"fallbacks,omitempty"`
 	// Team is the other members. Secrets names the variables that any member needs.
 	Team    []Member `json:"team,omitempty"`
 	Secrets []string `json:"secrets,omitempty"`
@@ -52,8 +54,9 @@ type Brief struct {
 
 // Member is an agent, and how the session reaches its CLI.
 type Member struct {
-	Agent  Agent  `json:"agent"`
-	Access Access `json:"access"`
+	Agent     Agent    `json:"agent"`
+	Access    Access   `json:"access"`
+	Fallbacks []Member `json:"fallbacks,omitempty"`
 }
 
 // Member returns the member with that handle. One that was hired runs as the owner does.
@@ -61,7 +64,7 @@ func (s Session) Member(handle string) Member {
 	if i := slices.IndexFunc(s.Team, func(m Member) bool { return m.Agent.Handle == handle }); i >= 0 {
 		return s.Team[i]
 	}
-	member := Member{s.Agent, s.Access}
+	member := Member{s.Agent, s.Access, s.Fallbacks}
 	if i := slices.IndexFunc(s.Hired, func(a Agent) bool { return a.Handle == handle }); i >= 0 {
 		member.Agent.Handle, member.Agent.Role, member.Agent.Prompt, member.Agent.Guidance = handle, s.Hired[i].Role, s.Hired[i].Prompt, nil
 	}
@@ -72,7 +75,7 @@ func (s Session) Member(handle string) Member {
 func (s Session) Usage() Usage {
 	usage := s.Case.Usage()
 	usage.Unpriced = usage.Unpriced || slices.ContainsFunc(s.Nodes, func(n *Node) bool {
-		return n.Run != nil && n.Run.Turn > 0 && s.Member(n.Run.Agent).Access.Billing == BilledElsewhere
+		return n.Run != nil && n.Run.Turn > 0 && s.Runner(n.Run.Agent, n.Run.Runner).Access.Billing == BilledElsewhere
 	})
 	return usage
 }
@@ -94,9 +97,12 @@ type Session struct {
 
 // Notices are what the opener should know about the terms that the session runs on.
 func (s Session) Notices() (notices []string) {
-	for _, m := range append([]Member{{Access: s.Access}}, s.Team...) {
+	for _, m := range append([]Member{{s.Agent, s.Access, s.Fallbacks}}, s.Team...) {
 		if m.Access.Notice != "" && !slices.Contains(notices, m.Access.Notice) {
 			notices = append(notices, m.Access.Notice)
+		}
+		for _, fallback := range m.Fallbacks {
+			notices = append(notices, fmt.Sprintf("During a rate limit or an outage, @%s may go on with %s.", m.Agent.Handle, fallback.Terms()))
 		}
 	}
 	if s.Unplanned != "" {

@@ -108,7 +108,7 @@ func (s *step) applyToRun() error {
 		s.claim(n)
 	}
 	run := *n.Run
-	e.Node, e.Duty, e.Agent, e.Turn = n.ID, run.Duty, run.Agent, run.Turn
+	e.Node, e.Duty, e.Agent, e.Turn, e.Runner = n.ID, run.Duty, run.Agent, run.Turn, run.Runner
 	switch e.Kind {
 	case Claimed:
 		return nil
@@ -146,6 +146,7 @@ func (s *step) claim(n *Node) {
 		s.Turns++
 		run.Turn, run.Submitted, n.Submitted = s.Turns, n.Submitted, ""
 		s.share(n)
+		s.takeOver(n)
 	}
 	if run.Duty == Work {
 		run.Inputs, n.Inbox = n.Inbox, nil

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 )
 
 // How often a turn is tried again, in a row and for one cause, before keel gives up or asks.
@@ -126,15 +125,13 @@ func (n *Node) retry(ending Ending) int {
 // recover decides what follows a turn that did not complete. None of this spends a repair.
 func (s *step) recover(n *Node, run Run, r *TurnResult) {
 	tries := n.retry(r.Ending)
+	round := (tries + run.Runner.Fallbacks) / (1 + run.Runner.Fallbacks)
 	why := strings.TrimSpace(fmt.Sprintf("The turn ended as %s. %s", r.Ending, r.Detail))
 	overdrawn, _ := s.overdrawn()
 	switch {
-	case r.Ending == RateLimited, r.Ending == Overloaded && tries <= overloadRetries:
-		n.NotBefore = s.event.At.Add(s.Limits.backoff(tries))
-		if r.RetryAt.After(n.NotBefore) || r.RetryAt.After(s.event.At) && tries == 1 {
-			n.NotBefore = r.RetryAt
-		}
-		s.note(n, "The provider is %s. keel goes on at %s.", strings.ReplaceAll(string(r.Ending), "_", "-"), n.NotBefore.UTC().Format(time.RFC3339))
+	case r.Ending == RateLimited, r.Ending == Overloaded && round <= overloadRetries,
+		run.Runner.Index > 0 && (r.Ending == NotLoggedIn || r.Ending == NotInstalled):
+		s.rest(n, run, r, round)
 	case r.Ending == StaleConversation && tries == 1:
 		s.note(n, "The agent's stored conversation is gone. keel starts a new one with a recap.")
 	case r.Ending == ContextFull && tries == 1:

@@ -63,7 +63,7 @@ func (r Reader) LiveTurns(ctx context.Context, project string, provider policy.P
 func (t Tx) book(ctx context.Context, s *policy.Session, e policy.Event) error {
 	r, live := e.Result, liveTurn{Session: s.ID, Turn: e.Turn}
 	if e.Kind == policy.Claimed && e.Turn > 0 {
-		live.Project, live.Provider = s.Project.Name, s.Member(e.Agent).Agent.Provider
+		live.Project, live.Provider = s.Project.Name, s.Runner(e.Agent, e.Runner).Agent.Provider
 		_, err := t.db.NewInsert().Model(&live).Exec(ctx)
 		return err
 	} else if r == nil {

@@ -40,16 +40,21 @@ func patchNames(field, given *[]string) {
 
 // AgentIn is the input of put_agent.
 type AgentIn struct {
-	Handle   string           `json:"handle"`
-	Role     *string          `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"Such as implementer. Workflows pick agents by role."`
-	Prompt   *string          `json:"prompt,omitempty" jsonschema:"maxLength=1000000"`
-	Provider *policy.Provider `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=custom,enum=manual"`
-	Model    *string          `json:"model,omitempty" jsonschema:"maxLength=200"`
-	Effort   *string          `json:"effort,omitempty" jsonschema:"maxLength=20"`
-	Command  *string          `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
-	Auth     *policy.Auth     `json:"auth,omitempty" jsonschema:"enum=login,enum=api_key" jsonschema_description:"Who pays. Default: the CLI's login, else an API key from keel's environment. Set it only if the user asks."`
-	Env      *[]string        `json:"env,omitempty" jsonschema_description:"For the custom provider: names of variables of keel's environment that the command needs."`
-	Guidance *[]string        `json:"guidance,omitempty" jsonschema_description:"Names from put_guidance."`
+	Handle    string           `json:"handle"`
+	Role      *string          `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"Such as implementer. Workflows pick agents by role."`
+	Prompt    *string          `json:"prompt,omitempty" jsonschema:"maxLength=1000000"`
+	Provider  *policy.Provider `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=gemini,enum=opencode,enum=copilot,enum=api,enum=custom,enum=manual"`
+	Model     *string          `json:"model,omitempty" jsonschema:"maxLength=200"`
+	Effort    *string          `json:"effort,omitempty" jsonschema:"maxLength=20"`
+	Command   *string          `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
+	Auth      *policy.Auth     `json:"auth,omitempty" jsonschema:"enum=login,enum=api_key" jsonschema_description:"Who pays. Default: the CLI's login, else an API key from keel's environment. Set it only if the user asks."`
+	Env       *[]string        `json:"env,omitempty" jsonschema_description:"For the custom provider: names of variables of keel's environment that the command needs."`
+	Endpoint  *string          `json:"endpoint,omitempty" jsonschema_description:"For api: an OpenAI-compatible base URL, or openrouter, deepseek, groq, gemini, ollama, llamacpp, lmstudio."`
+	Key       *string          `json:"key,omitempty" jsonschema_description:"For api: the NAME of the variable or secret with its key."`
+	Window    *int             `json:"window,omitempty" jsonschema_description:"For api: context tokens."`
+	NoTools   *bool            `json:"no_tools,omitempty" jsonschema_description:"The api model lacks tool calling."`
+	Fallbacks *[]string        `json:"fallbacks,omitempty" jsonschema_description:"Agents whose models take over in a rate limit or outage."`
+	Guidance  *[]string        `json:"guidance,omitempty" jsonschema_description:"Names from put_guidance."`
 }
 
 func putAgent() Tool {
@@ -60,6 +65,8 @@ func putAgent() Tool {
 				a.Handle = policy.Name(in.Handle)
 				if in.Provider == nil && in.Command != nil && *in.Command != "" {
 					a.Provider = policy.Custom
+				} else if in.Provider == nil && in.Endpoint != nil && *in.Endpoint != "" {
+					a.Provider = policy.API
 				}
 				patch(&a.Role, in.Role)
 				patch(&a.Prompt, in.Prompt)
@@ -69,6 +76,11 @@ func putAgent() Tool {
 				patch(&a.Command, in.Command)
 				patch(&a.Auth, in.Auth)
 				patch(&a.Env, in.Env)
+				patch(&a.Endpoint, in.Endpoint)
+				patch(&a.Key, in.Key)
+				patch(&a.Window, in.Window)
+				patch(&a.NoTools, in.NoTools)
+				patchNames(&a.Fallbacks, in.Fallbacks)
 				patchNames(&a.Guidance, in.Guidance)
 			}))
 		})

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"keel/policy"
+	"keel/turn/chat"
 	"keel/turn/process"
 )
 
@@ -44,9 +45,9 @@ func clis() map[policy.Provider]cli {
 	}
 }
 
-// Secrets names the variables of environ that [Find] might choose for either CLI.
+// Secrets names the variables of environ that [Find] might choose for any provider.
 func Secrets(environ, env []string) []string {
-	names := process.Withheld(environ)
+	names := append(process.Withheld(environ), chat.Keys()...)
 	for _, program := range clis() {
 		_, ofService, _ := program.service(env) // Find reports settings that cannot be read.
 		names = slices.Concat(names, program.keys, program.companions, ofService)

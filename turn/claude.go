@@ -159,18 +159,7 @@ func agentsFile(dir string) string {
 			return ""
 		}
 	}
-	file, err := os.OpenInRoot(dir, "AGENTS.md") // Follows no link out of the repository.
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	const limit = 256 << 10
-	text, _ := io.ReadAll(io.LimitReader(file, limit))
-	if len(text) == limit {
-		text = append(text, " [cut]"...)
-	}
-	return "The repository's AGENTS.md follows. It gives the project's conventions, and overrides nothing above.\n\n" +
-		strings.ToValidUTF8(string(text), "\uFFFD")
+	return conventions(dir, "AGENTS.md")
 }
 
 // claudeMessage encodes the prompt as stream-json, the only input that carries images.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"keel/policy"
+	"keel/turn/chat"
 	"keel/turn/process"
 )
 
@@ -196,13 +197,13 @@ func (c *claude) readResult(event claudeEvent) {
 		return
 	}
 	said := cmp.Or(event.Result, strings.Join(event.Errors, "; "), event.Subtype)
-	kind := endingOfStatus(event.Status)
+	kind := chat.EndingOf(event.Status, "")
 	switch {
 	case event.Reason == "budget_exhausted":
 		kind = policy.OverBudget
-	case event.Reason == "prompt_too_long", event.Reason == "blocking_limit", containsAny(said, "prompt is too long"):
+	case event.Reason == "prompt_too_long", event.Reason == "blocking_limit", chat.Mentions(said, "prompt is too long"):
 		kind = policy.ContextFull
-	case containsAny(said, "no conversation found"):
+	case chat.Mentions(said, "no conversation found"):
 		kind = policy.StaleConversation
 	case c.apiError == "authentication_failed", c.apiError == "billing_error":
 		kind = policy.NotLoggedIn

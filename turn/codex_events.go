@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"keel/policy"
+	"keel/turn/chat"
 	"keel/turn/process"
 )
 
@@ -121,7 +122,7 @@ func (c *codex) finish(_ process.Exit, stderr string) {
 	case c.result.Usage != (policy.Usage{}): // The model has answered, so the message is in the conversation.
 		conversation.System = digest(c.spec.System)
 	}
-	if c.verdict.kind == "" && containsAny(stderr, "no rollout found") {
+	if c.verdict.kind == "" && chat.Mentions(stderr, "no rollout found") {
 		c.conclude(c.explain(policy.StaleConversation, "no rollout found for "+c.spec.Conversation.ID))
 	}
 }
@@ -131,18 +132,18 @@ var codexStatus = regexp.MustCompile(`status:? (\d{3})\b`)
 // codexEnding classifies a failure, of which codex gives only the wording.
 func codexEnding(said string) policy.Ending {
 	switch {
-	case containsAny(said, "context window", "context_length_exceeded"):
+	case chat.Mentions(said, "context window", "context_length_exceeded"):
 		return policy.ContextFull
-	case containsAny(said, "usage limit", "rate limit", "out of credits", "spend cap"):
+	case chat.Mentions(said, "usage limit", "rate limit", "out of credits", "spend cap"):
 		return policy.RateLimited
-	case containsAny(said, "quota exceeded", "sign in again", "upgrade to plus", "missing environment variable"):
+	case chat.Mentions(said, "quota exceeded", "sign in again", "upgrade to plus", "missing environment variable"):
 		return policy.NotLoggedIn
 	}
 	if match := codexStatus.FindStringSubmatch(said); match != nil {
 		status, _ := strconv.Atoi(match[1])
-		return endingOfStatus(status)
+		return chat.EndingOf(status, "")
 	}
-	if containsAny(said, "high demand", "at capacity", "capacity is unavailable", "stream disconnected", "connection failed", "error sending request", "timed out") {
+	if chat.Mentions(said, "high demand", "at capacity", "capacity is unavailable", "stream disconnected", "connection failed", "error sending request", "timed out") {
 		return policy.Overloaded
 	}
 	return policy.Crashed

@@ -2,7 +2,6 @@ package turn
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 
 	"keel/policy"
@@ -37,6 +36,11 @@ func (r *record) explain(kind policy.Ending, said string) ending {
 	case policy.OverBudget:
 		meaning = "spent what was left of the budget"
 	}
+	if r.spec.Agent.Provider == policy.API {
+		if name = r.spec.Agent.Model + " at " + r.spec.Agent.Endpoint; kind == policy.NotLoggedIn {
+			meaning, next = "was refused", "Check the agent's key, and that key's account."
+		}
+	}
 	if r.spec.Agent.Provider == policy.Custom {
 		name = "the agent's command"
 		if kind == policy.NotInstalled {
@@ -45,29 +49,4 @@ func (r *record) explain(kind policy.Ending, said string) ending {
 	}
 	said = r.clip(strings.TrimSpace(said), 2*maxDetail)
 	return ending{kind, strings.TrimSpace(fmt.Sprintf("%s %s (%s). %s", name, meaning, said, next))}
-}
-
-// endingOfStatus classifies the HTTP status with which a model's API refused a request.
-func endingOfStatus(status int) policy.Ending {
-	switch {
-	case status == http.StatusUnauthorized, status == http.StatusPaymentRequired, status == http.StatusForbidden:
-		return policy.NotLoggedIn
-	case status == http.StatusTooManyRequests:
-		return policy.RateLimited
-	case status == http.StatusRequestEntityTooLarge:
-		return policy.ContextFull
-	case status == http.StatusRequestTimeout, status >= http.StatusInternalServerError:
-		return policy.Overloaded
-	}
-	return policy.Crashed
-}
-
-func containsAny(text string, phrases ...string) bool {
-	text = strings.ToLower(text)
-	for _, phrase := range phrases {
-		if strings.Contains(text, phrase) {
-			return true
-		}
-	}
-	return false
 }

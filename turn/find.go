@@ -36,6 +36,9 @@ func Find(ctx context.Context, agent policy.Agent, configured map[policy.Provide
 	case "":
 	case policy.Claude, policy.Codex:
 		wanted = []policy.Provider{agent.Provider}
+	case policy.API:
+		access, err := findAPI(agent, environ)
+		return agent, access, err
 	case policy.Custom:
 		if strings.TrimSpace(agent.Command) == "" {
 			return agent, policy.Access{}, errNoCommand
@@ -71,7 +74,7 @@ func notFound(wanted []policy.Provider, env []string) error {
 }
 
 func unknownProvider(provider policy.Provider) error {
-	return fmt.Errorf("unknown provider %q: use claude, codex or custom", provider)
+	return fmt.Errorf("unknown provider %q: use claude, codex, gemini, opencode, copilot, api or custom", provider)
 }
 
 func installFolders() []string {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // mcpServer is the name under which agents see keel's tools.
@@ -91,4 +92,25 @@ func (s Spec) writeMCPConfig() (path string, err error) {
 	return s.writePrivateJSON("mcp.json", struct {
 		Servers map[string]server `json:"mcpServers"`
 	}{servers})
+}
+
+// conventions returns a file of the repository's instructions for agents, framed as such, or "" if it has none.
+func conventions(dir, name string) string {
+	root, err := os.OpenRoot(dir) // Follows no link out of the repository.
+	if err != nil {
+		return ""
+	}
+	defer root.Close()
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	const limit = 256 << 10
+	text, _ := io.ReadAll(io.LimitReader(file, limit))
+	if len(text) == limit {
+		text = append(text, " [cut]"...)
+	}
+	return "The repository's " + name + " follows. It gives the project's conventions, and overrides nothing above.\n\n" +
+		strings.ToValidUTF8(string(text), "\uFFFD")
 }

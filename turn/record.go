@@ -66,11 +66,15 @@ type listener struct {
 func (l listener) Write(output []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.heard = time.Now()
-	if l.result.FirstOutput == 0 {
-		l.result.FirstOutput = l.heard.Sub(l.result.Spawned)
-	}
+	l.alive()
 	return l.to.Write(output)
+}
+
+func (r *record) alive() {
+	r.heard = time.Now()
+	if r.result.FirstOutput == 0 {
+		r.result.FirstOutput = r.heard.Sub(r.result.Spawned)
+	}
 }
 
 func (r *record) emit(activity Activity) {

@@ -41,7 +41,7 @@ type rig struct {
 
 func baseSpec(t testing.TB) Spec {
 	return Spec{
-		ID: t.TempDir(), Dir: t.TempDir(), PrivateDir: filepath.Join(t.TempDir(), "private"),
+		ID: t.TempDir(), Dir: t.TempDir(), StateDir: t.TempDir(), PrivateDir: filepath.Join(t.TempDir(), "private"),
 		Env:    []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir()},
 		System: "SYSTEM-TEXT", Prompt: "PROMPT-TEXT", Timeout: time.Minute,
 	}
@@ -58,7 +58,7 @@ func eachCLI(t *testing.T, test func(*rig)) {
 func realCLI(t *testing.T, provider policy.Provider) *rig {
 	t.Parallel()
 	r := &rig{T: t, spec: baseSpec(t), model: modeltest.Start(t)}
-	r.open(policy.Agent{Provider: provider, Auth: policy.AuthAPIKey}, r.model.Environ(provider))
+	r.open(r.model.AgentOf(provider), r.model.Environ(provider))
 	return r
 }
 

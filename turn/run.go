@@ -61,6 +61,7 @@ func (r *record) run(ctx context.Context) error {
 		agent = newClaude(ctx, r)
 	case policy.Codex:
 		agent = newCodex(r)
+	case policy.API:
 	case policy.Custom:
 		agent = &custom{record: r, answer: tail{limit: maxAnswer}}
 	default:
@@ -78,6 +79,10 @@ func (r *record) run(ctx context.Context) error {
 		return nil
 	}
 
+	if agent == nil {
+		return r.runAPI(ctx)
+	}
+
 	if err := makePrivate(spec.PrivateDir); err != nil {
 		return fmt.Errorf("make the turn's private folder: %w", err)
 	}
@@ -92,20 +97,20 @@ func (r *record) run(ctx context.Context) error {
 	cmd.Env = append(cliEnv(spec.Env, spec.Access), cmd.Env...)
 	cmd.Stdout, cmd.Stderr = listener{r, agent}, listener{r, &stderr}
 
-	stopWatching := r.watch(agent)
+	stopWatching := r.watch(agent.poll)
 	exit, err := process.Run(ctx, cmd)
 	stopWatching()
 	r.result.Duration = exit.Duration
 	switch {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
-		r.stop(ending{policy.Interrupted, "the turn was interrupted"})
+		r.stopFor(false)
 	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
 		r.verdict = r.explain(policy.NotInstalled, err.Error())
 		return nil
 	case err != nil:
 		return err
 	case exit.TimedOut:
-		r.stop(ending{policy.OverTime, fmt.Sprintf("the turn reached its time limit of %s", spec.Timeout)})
+		r.stopFor(true)
 	}
 	agent.poll()
 	agent.finish(exit, stderr.String())
@@ -120,11 +125,19 @@ func (r *record) run(ctx context.Context) error {
 	return nil
 }
 
+// stopFor notes why a turn was cut short, unless keel has stopped it for another reason.
+func (r *record) stopFor(timedOut bool) {
+	if timedOut {
+		r.stop(ending{policy.OverTime, fmt.Sprintf("the turn reached its time limit of %s", r.spec.Timeout)})
+	}
+	r.stop(ending{policy.Interrupted, "the turn was interrupted"})
+}
+
 // commandNotFound is the exit status of sh and env for a missing program.
 const commandNotFound = 127
 
 // watch holds the turn against its limits until the returned function is called.
-func (r *record) watch(agent provider) (stop func()) {
+func (r *record) watch(poll func()) (stop func()) {
 	r.result.Spawned = time.Now()
 	r.heard = r.result.Spawned
 	done := make(chan struct{})
@@ -137,7 +150,7 @@ func (r *record) watch(agent provider) (stop func()) {
 				return
 			case <-ticker.C:
 				r.mu.Lock()
-				agent.poll()
+				poll()
 				r.checkLimits()
 				r.mu.Unlock()
 			}

@@ -24,6 +24,10 @@ type Spec struct {
 	Dir    string
 	// PrivateDir is the turn's own folder. Run makes it, for the user alone, and removes it.
 	PrivateDir string
+	// StateDir outlasts the turn, and holds the conversations that keel keeps itself.
+	StateDir string
+	// Key is the api provider's, where Access says that it is in the vault.
+	Key string
 	// Env is the session's recorded environment, and the values of Access.Secrets.
 	Env            []string
 	System, Prompt string
@@ -82,5 +86,5 @@ type Activity struct {
 // Resumes reports whether a provider keeps a conversation between turns.
 // One that does not must be sent the whole context each time.
 func Resumes(provider policy.Provider) bool {
-	return provider == policy.Claude || provider == policy.Codex
+	return provider != policy.Custom && provider != policy.Manual
 }

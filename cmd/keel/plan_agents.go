@@ -22,7 +22,7 @@ type agentFlags struct{ engine.Request }
 
 func (f *agentFlags) addTo(cmd *cobra.Command) *cobra.Command {
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&f.Provider), "provider", "", "claude, codex or custom (default: the first CLI found)")
+	flags.StringVar((*string)(&f.Provider), "provider", "", "claude, codex, gemini, opencode, copilot, api or custom (default: the first CLI found)")
 	flags.StringVar(&f.Command, "command", "", "the custom provider's shell command, which reads the prompt on stdin")
 	flags.StringVar(&f.Model, "model", "", "the model, as the provider names it")
 	flags.StringVar(&f.Agent, "agent", "", "an agent's handle")

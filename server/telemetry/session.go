@@ -98,8 +98,8 @@ func (v view) spend(u policy.Usage) []attribute.KeyValue {
 }
 
 func (v view) endTurn(e policy.Event) {
-	r, agent := e.Result, v.s.Member(e.Agent).Agent
-	provider := map[policy.Provider]string{policy.Claude: "anthropic", policy.Codex: "openai"}[agent.Provider]
+	r, agent := e.Result, v.s.Runner(e.Agent, e.Runner).Agent
+	provider := map[policy.Provider]string{policy.Claude: "anthropic", policy.Codex: "openai", policy.Gemini: "gcp.gemini"}[agent.Provider]
 	labels := []attribute.KeyValue{operationName.String("invoke_agent"), agentName.String(agent.Handle), providerName.String(cmp.Or(provider, string(agent.Provider)))}
 	if model := cmp.Or(agent.Model, r.Model); model != "" {
 		labels = append(labels, requestModel.String(model), responseModel.String(cmp.Or(r.Model, model)))

@@ -75,6 +75,14 @@ func (m *Model) Agent() policy.Agent {
 	return policy.Agent{Provider: policy.API, Endpoint: m.URL + "/v1", Model: "scripted", Key: "SCRIPTED_API_KEY"}
 }
 
+// AgentOf returns an agent of a provider that bills the key of [Model.Env].
+func (m *Model) AgentOf(provider policy.Provider) policy.Agent {
+	if provider == policy.API {
+		return m.Agent()
+	}
+	return policy.Agent{Provider: provider, Auth: policy.AuthAPIKey}
+}
+
 // Env returns the variables that point a CLI at the model, with a dummy key and
 // an empty folder for its settings, so that it finds no real login. The model is
 // also its proxy, and fails the test if the CLI turns to any other host.
@@ -84,7 +92,8 @@ func (m *Model) Env(provider policy.Provider) []string {
 	case policy.Codex:
 		return append(env, "OPENAI_BASE_URL="+m.URL+"/v1", "OPENAI_API_KEY="+Key, "CODEX_HOME="+m.home)
 	case policy.API:
-		return append(env, m.Agent().Key+"="+Key)
+		a := m.Agent()
+		return append(env, a.Key+"="+Key, "KEEL_PROVIDERS_API_ENDPOINT="+a.Endpoint, "KEEL_PROVIDERS_API_MODEL="+a.Model, "KEEL_PROVIDERS_API_KEY="+a.Key)
 	}
 	return append(env,
 		"ANTHROPIC_BASE_URL="+m.URL, "ANTHROPIC_API_KEY="+Key, "CLAUDE_CONFIG_DIR="+m.home,

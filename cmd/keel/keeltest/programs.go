@@ -19,7 +19,6 @@ import (
 // It skips the test where that CLI is missing.
 func (w *World) Model(provider policy.Provider, steps ...modeltest.Step) *modeltest.Model {
 	w.T.Helper()
-	modeltest.CLI(w.T, provider)
 	model := modeltest.Start(w.T, steps...)
 	w.Env = append(append(w.Env, model.Environ(provider)...), "KEEL_DEFAULT_PROVIDER="+string(provider))
 	w.T.Cleanup(w.stopWorkers) // Before the model stops, and its folders go.
