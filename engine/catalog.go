@@ -60,12 +60,19 @@ func Names(ctx context.Context, r store.Reader, shelf policy.Shelf) ([]string, e
 
 // Put creates or patches an item. patch gets the item as it stands in the store at that moment.
 func Put[T policy.Item](ctx context.Context, e *Engine, name string, patch func(*T)) (item T, created bool, err error) {
+	return PutVetted(ctx, e, name, func(_ store.Reader, item *T) error { patch(item); return nil })
+}
+
+// PutVetted is [Put] with a patch that may refuse.
+func PutVetted[T policy.Item](ctx context.Context, e *Engine, name string, patch func(store.Reader, *T) error) (item T, created bool, err error) {
 	err = e.Store.Update(ctx, func(tx store.Tx) error {
 		item, err = Get[T](ctx, tx.Reader, name)
 		if created = errors.Is(err, store.ErrNotFound); err != nil && !created {
 			return err
 		}
-		patch(&item)
+		if err := patch(tx.Reader, &item); err != nil {
+			return err
+		}
 		if err := cmp.Or(policy.Changeable(item.Ref()), item.Validate()); err != nil {
 			return err
 		}

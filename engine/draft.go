@@ -113,6 +113,9 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 	s.Secrets = slices.Compact(slices.Sorted(slices.Values(s.Secrets)))
 	held, _ := secretValues(s.Secrets)
 	s.Agent, s.Access, s.Fallbacks, s.Team, s.Account, s.Prices = team[0].Agent, team[0].Access, team[0].Fallbacks, team[1:], digest(held), e.prices()
+	if err := e.checkHooks(ctx, s); err != nil {
+		return s, err
+	}
 	req.Goal, req.Attachments, req.Plan, req.Project = "", nil, nil, project.Path
 	s.Request, err = json.Marshal(req)
 	return s, err

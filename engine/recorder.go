@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"keel/engine/extend"
 	"keel/policy"
 	"keel/turn"
 )
@@ -24,7 +25,9 @@ type Turn struct {
 	Session policy.Session
 	Node    *policy.Node
 	// Dir is the turn's working folder.
-	Dir      string
+	Dir string
+	// Kit is its scripts, hooks and integrations.
+	Kit      *extend.Kit
 	recorder *recorder
 }
 

@@ -39,6 +39,11 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 	if err != nil {
 		return failed(policy.NoWorktree, err)
 	}
+	place.kit, place.printed, err = e.equip(ctx, s, node, task, member.Agent, place)
+	defer place.kit.Close()
+	if err != nil {
+		return failed(policy.Blocked, err)
+	}
 	sent, err := e.prompt(ctx, s, node, member.Agent, place)
 	if err != nil {
 		return failed(policy.Crashed, err)
@@ -50,6 +55,8 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 	} else if event.Result, declared, err = e.runAgent(ctx, s, node, task, member, place, sent); err != nil {
 		return failed(policy.Crashed, err)
 	}
+	place.kit.Close()
+	endHooks(ctx, place.kit, event.Result, declared)
 	if place.worktree != nil {
 		if on := place.worktree.Branch(); on != "" && on != Branch(s, node.Slot) {
 			event.Text = fmt.Sprintf("In turn %d the agent switched to the branch %s, and may have made or moved it: see `git reflog %[2]s`.", node.Run.Turn, on)
@@ -75,7 +82,7 @@ func (e *Engine) runAgent(ctx context.Context, s policy.Session, node *policy.No
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	recorder := e.newRecorder(s.ID, task.Run, stop)
-	url, token, closeEndpoint, err := e.endpoint.Open(Turn{s, node, place.dir, recorder})
+	url, token, closeEndpoint, err := e.endpoint.Open(Turn{Session: s, Node: node, Dir: place.dir, Kit: place.kit, recorder: recorder})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -88,6 +95,9 @@ func (e *Engine) runAgent(ctx context.Context, s policy.Session, node *policy.No
 	}
 	if node.Run.Duty == policy.Work {
 		spec.Conversation, spec.Subagents = node.Conversation, max(0, s.Workflow.Subagents-node.Subagents)
+	}
+	if place.kit.WatchesOwnTools() {
+		spec.Hooks = place.kit.OnTool
 	}
 	if !spec.ReadOnly {
 		spec.Allow = s.Granted()
@@ -118,7 +128,7 @@ func handOut(s policy.Session, node *policy.Node, place workplace) *policy.TurnR
 
 // prompt builds what the turn is sent, and keeps it.
 func (e *Engine) prompt(ctx context.Context, s policy.Session, node *policy.Node, agent policy.Agent, place workplace) (sent prompt.Prompt, err error) {
-	t := prompt.Turn{Session: s, Node: node, Agent: agent, SetupError: place.setupError, Diff: place.diff}
+	t := prompt.Turn{Session: s, Node: node, Agent: agent, SetupError: place.setupError, Hooks: place.printed, Diff: place.diff}
 	if place.seeds != nil {
 		t.Session.Matrix = place.seeds
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"keel/engine/check"
+	"keel/engine/extend"
 	"keel/engine/workspace"
 	"keel/policy"
 	"keel/store"
@@ -30,6 +31,9 @@ type workplace struct {
 	setupError string
 	diff       string
 	seeds      []policy.Area
+	// kit is the turn's extensions, and printed what the hooks of its start said.
+	kit     *extend.Kit
+	printed string
 }
 
 func (p workplace) leave() {

@@ -17,8 +17,14 @@ func (s *step) conclude(n *Node, run Run, r *TurnResult) {
 	} else if lacks := s.lacks(n, run.Duty, o); lacks != "" {
 		problem = fmt.Sprintf("The turn declared no outcome that keel can use: it lacks %s.", lacks)
 	}
+	// An agent that is not finished, or gives up, claims nothing for a guard to refuse.
+	refused := r.Objection != "" && problem == "" && (o.Status == OutcomeDone || o.Status == "")
 	switch {
 	case run.Duty == Work && s.pause(n, r, o):
+	case refused && run.Duty == Work:
+		s.repair(n, finding{text: r.Objection, end: GaveUp})
+	case refused:
+		s.ask(n, Decision{Kind: DecideRetry, Question: r.Objection + "\nTry again?"})
 	case problem == "" && run.Duty == Work:
 		s.take(n, r, o)
 	case problem == "":

@@ -66,7 +66,7 @@ func (s *step) account(n *Node, run Run) {
 	s.event.Result, s.Spent, n.Spent = r, s.Spent.Plus(r.Usage), n.Spent.Plus(r.Usage)
 	n.Subagents += r.Subagents
 	if r.Ending != Completed && r.Usage.Uncached() == 0 &&
-		slices.Contains([]Ending{RateLimited, Overloaded, NotInstalled, NotLoggedIn, NoWorktree, StaleConversation, HandedOut}, r.Ending) {
+		slices.Contains([]Ending{RateLimited, Overloaded, NotInstalled, NotLoggedIn, NoWorktree, StaleConversation, HandedOut, Blocked}, r.Ending) {
 		s.FreeTurns++
 	}
 	if r.Ending != Completed && run.Duty == n.Duty {

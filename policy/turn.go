@@ -22,6 +22,8 @@ const (
 	Crashed           Ending = "crashed"
 	// NoWorktree means that keel could not give the turn its worktree, or commit its edits.
 	NoWorktree Ending = "worktree_error"
+	// Blocked means that a guard kept the turn from starting, or could not be honoured.
+	Blocked Ending = "blocked_by_hook"
 	// HandedOut is a turn of the manual provider, whose answer comes by a decision.
 	HandedOut Ending = "handed_out"
 )
@@ -49,6 +51,8 @@ type TurnResult struct {
 	Ending Ending `json:"ending"`
 	// Detail gives the cause of any ending but Completed, and the user's next step.
 	Detail string `json:"detail,omitempty"`
+	// Objection is why a guard refuses the end of a completed turn.
+	Objection string `json:"objection,omitempty"`
 	// Answer is the agent's last message.
 	Answer       string       `json:"answer,omitempty"`
 	Outcome      *Outcome     `json:"outcome,omitempty"`

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"keel/config/spelling"
@@ -78,7 +79,7 @@ func All() []Resource {
 		{"keel://sessions/{session}/cost", "cost", JSON, "A session's cost and latency, turn by turn.", readCost},
 		{"keel://sessions/{session}/turns/{turn}", "turn", JSON, "Exactly what a turn was sent, and how it ended.", readTurn},
 		{"keel://sessions/{session}/logs/{log}", "log", Text, "The whole output of a check.", readLog},
-	}, append(roadmapResources(), requirementResources()...)...)
+	}, slices.Concat(roadmapResources(), requirementResources(), extensionResources())...)
 }
 
 // Read renders one page of a resource. A cursor may also come in the URI, as ?cursor=.
@@ -144,7 +145,7 @@ func match(template, uri string) map[string]string {
 
 // ParseItem returns the catalog item that a URI names.
 func ParseItem(uri string) (ref policy.Ref, ok bool) {
-	for _, shelf := range []policy.Shelf{policy.Agents, policy.Guidances, policy.Projects, policy.Workflows} {
+	for _, shelf := range []policy.Shelf{policy.Agents, policy.Extensions, policy.Guidances, policy.Projects, policy.Workflows} {
 		if variables := match("keel://"+string(shelf)+"/{name}", uri); variables != nil {
 			return policy.Ref{Shelf: shelf, Name: policy.Name(variables["name"])}, true
 		}

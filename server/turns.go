@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"keel/engine"
+	"keel/engine/extend"
 	"keel/tools"
 )
 
@@ -44,7 +45,7 @@ func (t *turnEndpoint) Open(turn engine.Turn) (url, token string, closeTurn func
 	var once sync.Once
 	path, opened := "/turns/"+strings.ToLower(rand.Text()), &openTurn{token: rand.Text()}
 	opened.mcp = func() *mcp.Server {
-		once.Do(func() { server = turnServer(offered, call) })
+		once.Do(func() { server = turnServer(offered, call, turn.Kit) })
 		return server
 	}
 	t.open[path] = opened
@@ -66,9 +67,11 @@ func (*turnEndpoint) SystemMap(e *engine.Engine) (string, error) {
 	return tools.SystemMap(offered), err
 }
 
-func turnServer(offered []tools.Tool, call tools.Call) *mcp.Server {
+func turnServer(offered []tools.Tool, call tools.Call, kit *extend.Kit) *mcp.Server {
 	server := mcp.NewServer(implementation(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}, SetCacheable: keepPrivate})
-	addTools(server, offered, func(*mcp.CallToolRequest) tools.Call { return call })
+	callOf := func(*mcp.CallToolRequest) tools.Call { return call }
+	addTools(server, offered, callOf)
+	addKit(server, kit, offered, callOf)
 	return server
 }
 

@@ -40,21 +40,22 @@ func patchNames(field, given *[]string) {
 
 // AgentIn is the input of put_agent.
 type AgentIn struct {
-	Handle    string           `json:"handle"`
-	Role      *string          `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"Such as implementer. Workflows pick agents by role."`
-	Prompt    *string          `json:"prompt,omitempty" jsonschema:"maxLength=1000000"`
-	Provider  *policy.Provider `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=gemini,enum=opencode,enum=copilot,enum=api,enum=custom,enum=manual"`
-	Model     *string          `json:"model,omitempty" jsonschema:"maxLength=200"`
-	Effort    *string          `json:"effort,omitempty" jsonschema:"maxLength=20"`
-	Command   *string          `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
-	Auth      *policy.Auth     `json:"auth,omitempty" jsonschema:"enum=login,enum=api_key" jsonschema_description:"Who pays. Default: the CLI's login, else an API key from keel's environment. Set it only if the user asks."`
-	Env       *[]string        `json:"env,omitempty" jsonschema_description:"For the custom provider: names of variables of keel's environment that the command needs."`
-	Endpoint  *string          `json:"endpoint,omitempty" jsonschema_description:"For api: an OpenAI-compatible base URL, or openrouter, deepseek, groq, gemini, ollama, llamacpp, lmstudio."`
-	Key       *string          `json:"key,omitempty" jsonschema_description:"For api: the NAME of the variable or secret with its key."`
-	Window    *int             `json:"window,omitempty" jsonschema_description:"For api: context tokens."`
-	NoTools   *bool            `json:"no_tools,omitempty" jsonschema_description:"The api model lacks tool calling."`
-	Fallbacks *[]string        `json:"fallbacks,omitempty" jsonschema_description:"Agents whose models take over in a rate limit or outage."`
-	Guidance  *[]string        `json:"guidance,omitempty" jsonschema_description:"Names from put_guidance."`
+	Handle     string           `json:"handle"`
+	Role       *string          `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"Such as implementer. Workflows pick agents by role."`
+	Prompt     *string          `json:"prompt,omitempty" jsonschema:"maxLength=1000000"`
+	Provider   *policy.Provider `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=gemini,enum=opencode,enum=copilot,enum=api,enum=custom,enum=manual"`
+	Model      *string          `json:"model,omitempty" jsonschema:"maxLength=200"`
+	Effort     *string          `json:"effort,omitempty" jsonschema:"maxLength=20"`
+	Command    *string          `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
+	Auth       *policy.Auth     `json:"auth,omitempty" jsonschema:"enum=login,enum=api_key" jsonschema_description:"Who pays. Default: the CLI's login, else an API key from keel's environment. Set it only if the user asks."`
+	Env        *[]string        `json:"env,omitempty" jsonschema_description:"For the custom provider: names of variables of keel's environment that the command needs."`
+	Endpoint   *string          `json:"endpoint,omitempty" jsonschema_description:"For api: an OpenAI-compatible base URL, or openrouter, deepseek, groq, gemini, ollama, llamacpp, lmstudio."`
+	Key        *string          `json:"key,omitempty" jsonschema_description:"For api: the NAME of the variable or secret with its key."`
+	Window     *int             `json:"window,omitempty" jsonschema_description:"For api: context tokens."`
+	NoTools    *bool            `json:"no_tools,omitempty" jsonschema_description:"The api model lacks tool calling."`
+	Fallbacks  *[]string        `json:"fallbacks,omitempty" jsonschema_description:"Agents whose models take over in a rate limit or outage."`
+	Guidance   *[]string        `json:"guidance,omitempty" jsonschema_description:"Names from put_guidance."`
+	Extensions *[]string        `json:"extensions,omitempty"`
 }
 
 func putAgent() Tool {
@@ -82,6 +83,7 @@ func putAgent() Tool {
 				patch(&a.NoTools, in.NoTools)
 				patchNames(&a.Fallbacks, in.Fallbacks)
 				patchNames(&a.Guidance, in.Guidance)
+				patchNames(&a.Extensions, in.Extensions)
 			}))
 		})
 }
@@ -117,17 +119,18 @@ func putGuidance() Tool {
 
 // ProjectIn is the input of put_project.
 type ProjectIn struct {
-	Name     string             `json:"name,omitempty" jsonschema_description:"Default: from the path."`
-	Path     string             `json:"path,omitempty" jsonschema_description:"The repository's absolute path."`
-	Checks   *[]string          `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that every session must pass, in place of the detected tests."`
-	Setup    *string            `json:"setup,omitempty" jsonschema_description:"A shell command that installs dependencies in a fresh worktree, in place of the defaults."`
-	Copy     *[]string          `json:"copy,omitempty" jsonschema_description:"Globs of ignored files to copy into worktrees, such as .env."`
-	Agents   *[]string          `json:"agents,omitempty" jsonschema_description:"The members' handles. The first is the default."`
-	Guidance *[]string          `json:"guidance,omitempty"`
-	Workflow *string            `json:"workflow,omitempty" jsonschema_description:"The default workflow."`
-	Remote   *string            `json:"remote,omitempty" jsonschema_description:"Where pull requests are pushed. Default origin."`
-	Models   *map[string]string `json:"models,omitempty" jsonschema_description:"A member's model in this project, by handle."`
-	ReadOnly *bool              `json:"read_only,omitempty" jsonschema_description:"Allow only sessions that change nothing."`
+	Name       string             `json:"name,omitempty" jsonschema_description:"Default: from the path."`
+	Path       string             `json:"path,omitempty" jsonschema_description:"The repository's absolute path."`
+	Checks     *[]string          `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that every session must pass, in place of the detected tests."`
+	Setup      *string            `json:"setup,omitempty" jsonschema_description:"A shell command that installs dependencies in a fresh worktree, in place of the defaults."`
+	Copy       *[]string          `json:"copy,omitempty" jsonschema_description:"Globs of ignored files to copy into worktrees, such as .env."`
+	Agents     *[]string          `json:"agents,omitempty" jsonschema_description:"The members' handles. The first is the default."`
+	Guidance   *[]string          `json:"guidance,omitempty"`
+	Extensions *[]string          `json:"extensions,omitempty"`
+	Workflow   *string            `json:"workflow,omitempty" jsonschema_description:"The default workflow."`
+	Remote     *string            `json:"remote,omitempty" jsonschema_description:"Where pull requests are pushed. Default origin."`
+	Models     *map[string]string `json:"models,omitempty" jsonschema_description:"A member's model in this project, by handle."`
+	ReadOnly   *bool              `json:"read_only,omitempty" jsonschema_description:"Allow only sessions that change nothing."`
 }
 
 func putProject() Tool {
@@ -140,6 +143,7 @@ func putProject() Tool {
 				patch(&p.Setup.Copy, in.Copy)
 				patchNames(&p.Agents, in.Agents)
 				patchNames(&p.Guidance, in.Guidance)
+				patchNames(&p.Extensions, in.Extensions)
 				patch(&p.Workflow, in.Workflow)
 				patch(&p.Remote, in.Remote)
 				patch(&p.ReadOnly, in.ReadOnly)
@@ -202,7 +206,7 @@ type DeleteOut struct {
 
 func deleteItem() Tool {
 	return define("delete", Writes|Destroys|Repeatable,
-		"Delete an agent, guidance, project or workflow, or archive a session. Repositories and branches are never touched, and an archived session can still be read.",
+		"Delete an agent, guidance, extension, project or workflow, or archive a session. Repositories and branches are never touched, and an archived session can still be read.",
 		func(ctx context.Context, c Call, in DeleteIn) (DeleteOut, error) {
 			uri := strings.TrimSpace(in.URI)
 			if ref, ok := resources.ParseItem(uri); ok {
@@ -211,6 +215,6 @@ func deleteItem() Tool {
 			if session := resources.ParseSession(uri); session != "" {
 				return DeleteOut{uri}, c.Engine.Archive(ctx, c.By, session, in.Discard)
 			}
-			return DeleteOut{}, fmt.Errorf("%q names nothing that can be deleted: pass keel://agents/, guidance/, projects/, workflows/ or sessions/ and a name", uri)
+			return DeleteOut{}, fmt.Errorf("%q names nothing that can be deleted: pass keel://agents/, guidance/, extensions/, projects/, workflows/ or sessions/ and a name", uri)
 		})
 }

@@ -103,14 +103,14 @@ func (t Tool) Run(ctx context.Context, c Call, arguments json.RawMessage) (any, 
 func All() []Tool {
 	return slices.Concat(
 		toolset("sessions", openSession(), wait(), status(), read(), sendMessage(), answerDecision(), revisePlan(), submitResult(), cancel(), deliver(), updateRequirement()),
-		toolset("catalog", putAgent(), putProject(), putWorkflow(), putGuidance(), deleteItem()),
+		toolset("catalog", putAgent(), putProject(), putWorkflow(), putGuidance(), putExtension(), requestSecret(), deleteItem()),
 		toolset("code", getDependencies(), getImpact(), selectTests(), preflight(), verdict(), workspaceImpact(), report()),
 	)
 }
 
 // ForTurns lists every tool that some turn may have.
 func ForTurns() []Tool {
-	return append([]Tool{finish(), ask(), consult(), proposeAgent(), proposePlan(), giveImpact(), reportFinding(), giveVerdict(), giveScores(), giveChecks(), giveRisks()}, slices.Concat(projectTools(), guidanceTools(engine.Turn{}))...)
+	return append([]Tool{finish(), ask(), requestSecret(), consult(), proposeAgent(), proposePlan(), giveImpact(), reportFinding(), giveVerdict(), giveScores(), giveChecks(), giveRisks()}, slices.Concat(projectTools(), guidanceTools(engine.Turn{}))...)
 }
 
 // ForTurn lists the tools that an agent has during that turn.
@@ -136,6 +136,7 @@ func ForTurn(turn engine.Turn) []Tool {
 	offer(len(turn.Session.Companions(node)) > 0, consult())
 	offer(node.Kind == policy.Triage, proposePlan())
 	offer(node.Kind == policy.Triage || node.Planned(), proposeAgent())
+	offer(node.Kind != policy.Consultation, requestSecret())
 	offer(node.Kind == policy.Impact, giveImpact())
 	offer(node.Kind != policy.Consultation, projectToolsFor(turn)...)
 	return offered

@@ -74,6 +74,11 @@ func (c *claude) command() (process.Spec, error) {
 		settings.Permissions.Ask = []string{subagentTool}
 		settings.Hooks.OnRequest = append(settings.Hooks.OnRequest, claudeHooks{subagentTool, []claudeHook{{Type: "http", URL: hook}}})
 	}
+	if settings.Hooks.Before, err = c.toolHooks(c.live); err != nil {
+		return process.Spec{}, err
+	} else if settings.Hooks.Before != nil {
+		settings.Hooks.After, settings.Hooks.Failed, settings.NoHooks = settings.Hooks.Before, settings.Hooks.Before, new(false)
+	}
 	settingsFile, err := spec.writePrivateJSON("settings.json", settings)
 	if err != nil {
 		return process.Spec{}, err
@@ -121,19 +126,27 @@ type claudeSettings struct {
 	} `json:"permissions"`
 	Hooks struct {
 		OnRequest []claudeHooks `json:"PermissionRequest,omitempty"`
+		Before    []claudeHooks `json:"PreToolUse,omitempty"`
+		After     []claudeHooks `json:"PostToolUse,omitempty"`
+		Failed    []claudeHooks `json:"PostToolUseFailure,omitempty"`
 	} `json:"hooks"`
+	// NoHooks overrides the user's own setting.
+	NoHooks *bool `json:"disableAllHooks,omitempty"`
 }
 
+// claudeHooks is codex's shape too.
 type claudeHooks struct {
-	Matcher string       `json:"matcher,omitempty"`
-	Hooks   []claudeHook `json:"hooks"`
+	Matcher string       `json:"matcher,omitempty" toml:"matcher,omitempty"`
+	Hooks   []claudeHook `json:"hooks" toml:"hooks"`
 }
 
 type claudeHook struct {
-	Type    string `json:"type"`
-	If      string `json:"if,omitempty"`
-	Command string `json:"command,omitempty"`
-	URL     string `json:"url,omitempty"`
+	Type    string `json:"type" toml:"type"`
+	If      string `json:"if,omitempty" toml:"-"`
+	Command string `json:"command,omitempty" toml:"command"`
+	URL     string `json:"url,omitempty" toml:"-"`
+	// Timeout is in seconds.
+	Timeout int `json:"timeout,omitempty" toml:"timeout"`
 }
 
 // grant also answers claude's request, since for files such as those in .vscode it asks whatever its rules say.

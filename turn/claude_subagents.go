@@ -1,13 +1,8 @@
 package turn
 
 import (
-	"context"
-	"crypto/rand"
 	"encoding/json"
-	"fmt"
-	"net"
 	"net/http"
-	"time"
 )
 
 const (
@@ -30,16 +25,7 @@ type subagentInput struct {
 // serveQuota answers claude's requests to start a subagent until the turn ends, and returns the hook's URL.
 // claude is told to ask before each one, so a hook that fails or is turned off starts none.
 func (c *claude) serveQuota() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", fmt.Errorf("listen for requests to start a subagent: %w", err)
-	}
-	path, mux := "/"+rand.Text(), http.NewServeMux()
-	mux.HandleFunc("POST "+path, c.answerQuota)
-	server := &http.Server{Handler: mux, ReadTimeout: time.Minute}
-	go func() { _ = server.Serve(listener) }()
-	context.AfterFunc(c.live, func() { _ = server.Close() })
-	return "http://" + listener.Addr().String() + path, nil
+	return serveOnLoopback(c.live, c.answerQuota)
 }
 
 func (c *claude) answerQuota(w http.ResponseWriter, r *http.Request) {

@@ -3,6 +3,7 @@ package turn
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -28,13 +29,15 @@ const (
 type codex struct {
 	*record
 	events[codexEvent]
+	// live ends with the turn.
+	live    context.Context
 	rollout *rollout
 	// total is what the final event counted.
 	total *codexTokens
 }
 
-func newCodex(r *record) *codex {
-	c := &codex{record: r, rollout: newRollout(r)}
+func newCodex(ctx context.Context, r *record) *codex {
+	c := &codex{record: r, live: ctx, rollout: newRollout(r)}
 	c.events = events[codexEvent]{handle: c.read, skipped: r.notice}
 	return c
 }
@@ -52,13 +55,14 @@ type codexConfig struct {
 	Shell      struct {
 		Exclude []string `toml:"exclude"`
 	} `toml:"shell_environment_policy"`
-	Servers   map[string]codexServer `toml:"mcp_servers,omitempty"`
-	WebSearch string                 `toml:"web_search"`
-	Features  map[string]bool        `toml:"features"`
-	Tools     map[string]codexSwitch `toml:"tools"`
-	Agents    codexSwitch            `toml:"agents"`
-	Analytics codexSwitch            `toml:"analytics"`
-	Updates   bool                   `toml:"check_for_update_on_startup"`
+	Servers   map[string]codexServer   `toml:"mcp_servers,omitempty"`
+	Hooks     map[string][]claudeHooks `toml:"hooks,omitempty"`
+	WebSearch string                   `toml:"web_search"`
+	Features  map[string]bool          `toml:"features"`
+	Tools     map[string]codexSwitch   `toml:"tools"`
+	Agents    codexSwitch              `toml:"agents"`
+	Analytics codexSwitch              `toml:"analytics"`
+	Updates   bool                     `toml:"check_for_update_on_startup"`
 }
 
 type codexSwitch struct {
@@ -66,10 +70,12 @@ type codexSwitch struct {
 }
 
 type codexServer struct {
-	URL      string   `toml:"url"`
-	TokenVar string   `toml:"bearer_token_env_var"`
-	Required bool     `toml:"required"`
-	Timeout  float64  `toml:"tool_timeout_sec"`
+	URL      string  `toml:"url"`
+	TokenVar string  `toml:"bearer_token_env_var"`
+	Required bool    `toml:"required"`
+	Timeout  float64 `toml:"tool_timeout_sec"`
+	// Startup leaves time for the turn's integrations to start.
+	Startup  float64  `toml:"startup_timeout_sec"`
 	Approval string   `toml:"default_tools_approval_mode"`
 	OmitFrom []string `toml:"omit_tools_from"`
 }
@@ -105,9 +111,16 @@ func (c *codex) command() (process.Spec, error) {
 		args = append(args, "--image="+link)
 	}
 	args = append(args, "--json", "--ignore-user-config", "--skip-git-repo-check")
+	config := newCodexConfig(spec, settings)
+	if hooks, err := c.toolHooks(c.live); err != nil {
+		return process.Spec{}, err
+	} else if hooks != nil {
+		config.Features["hooks"], config.Hooks = true, map[string][]claudeHooks{"PreToolUse": hooks, "PostToolUse": hooks}
+		args = append(args, "--dangerously-bypass-hook-trust") // Or they are skipped in silence.
+	}
 	var overrides bytes.Buffer
 	encoder := toml.NewEncoder(&overrides).SetTablesInline(true)
-	if err := errors.Join(encoder.Encode(settings), encoder.Encode(newCodexConfig(spec, settings))); err != nil {
+	if err := errors.Join(encoder.Encode(settings), encoder.Encode(config)); err != nil {
 		return process.Spec{}, err
 	}
 	for setting := range strings.Lines(overrides.String()) {
@@ -158,7 +171,7 @@ func newCodexConfig(spec Spec, settings codexSettings) codexConfig {
 	if spec.MCPURL != "" {
 		config.Servers = map[string]codexServer{mcpServer: {
 			URL: spec.MCPURL, TokenVar: codexMCPToken, Required: true, Timeout: spec.Timeout.Seconds(),
-			Approval: "approve", OmitFrom: []string{"deferred", "code_mode"},
+			Startup: 30, Approval: "approve", OmitFrom: []string{"deferred", "code_mode"},
 		}}
 	}
 	return config

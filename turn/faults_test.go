@@ -145,7 +145,7 @@ func TestCrashKeepsUsageAndHidesSecrets(t *testing.T) {
 		echo "out of memory near $ANTHROPIC_API_KEY" >&2; kill -9 $$`)
 	r.spec.Access.Secrets, r.spec.Env = []string{"ANTHROPIC_API_KEY"}, append(r.spec.Env, "ANTHROPIC_API_KEY=a-dummy-value")
 	result := r.run(policy.Crashed)
-	contains(t, result.Detail, "status 137", "out of memory near [secret]")
+	contains(t, result.Detail, "status 137", "out of memory near [secret ANTHROPIC_API_KEY]")
 	equal(t, "usage", uncosted(result.Usage), tokens(1))
 	equal(t, "the cost is unknown", result.Usage.Unpriced, true)
 	equal(t, "has a conversation", result.Conversation.ID != "", true)
@@ -214,7 +214,7 @@ func TestCustomCommand(t *testing.T) {
 		append(r.spec.Env, "MODEL_NAME=a-local-model", "MODEL_KEY=a-dummy-value", "UNLISTED=x"))
 	r.serveMCP()
 	r.spec.Prompt = strings.Repeat("never read ", 100_000)
-	equal(t, "answer", r.run(policy.Completed).Answer, "a-local-model [secret]")
+	equal(t, "answer", r.run(policy.Completed).Answer, "a-local-model [secret MODEL_KEY]")
 	contains(t, r.read("mcp.json"), `{"mcpServers":{"keel":{"type":"http","url":"`+r.spec.MCPURL, "Bearer "+r.spec.MCPToken)
 
 	r.spec.Agent.Command = "yes | head -c 3000000; echo '" + doneBlock + "'"

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"keel/config/scrub"
@@ -27,6 +28,8 @@ type record struct {
 	observe func(Activity)
 	cancel  func()
 	secrets hider
+	// unhooked holds from when a CLI is given hooks until it first runs one.
+	unhooked atomic.Bool
 
 	mu     sync.Mutex
 	result policy.TurnResult
@@ -113,6 +116,9 @@ func (r *record) endTool(id string, failed bool) {
 	if tool, running := r.calls[id]; running {
 		delete(r.calls, id)
 		r.emit(Activity{Kind: ToolEnded, Tool: tool, CallID: id, Failed: failed})
+		if !failed {
+			r.checkHooked(tool)
+		}
 		r.checkBudget()
 	}
 }
@@ -156,7 +162,7 @@ func (r *record) close() policy.TurnResult {
 	}
 	end := r.verdict
 	switch r.stopped.kind {
-	case policy.StaleConversation, policy.Crashed: // The agent lacked its context or its tools, whatever it then said.
+	case policy.StaleConversation, policy.Crashed, policy.Blocked: // The agent lacked its context, tools or guards, whatever it then said.
 		end = r.stopped
 	default: // A stopped CLI reports a failure of its own. Any other verdict came first.
 		if end.kind == policy.Crashed {

@@ -60,7 +60,7 @@ func (r *record) run(ctx context.Context) error {
 	case policy.Claude:
 		agent = newClaude(ctx, r)
 	case policy.Codex:
-		agent = newCodex(r)
+		agent = newCodex(ctx, r)
 	case policy.API:
 	case policy.Custom:
 		agent = &custom{record: r, answer: tail{limit: maxAnswer}}

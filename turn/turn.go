@@ -9,6 +9,7 @@
 package turn
 
 import (
+	"context"
 	"time"
 
 	"keel/policy"
@@ -42,6 +43,8 @@ type Spec struct {
 	Subagents int
 	// Allow holds the Rule of each Denial that was granted.
 	Allow []string
+	// Hooks, if set, hears of each call of the provider's own tools, and returns a guard's objection. See [Hooked].
+	Hooks func(context.Context, policy.ToolEvent) (objection string)
 	// MCPURL is keel's endpoint for this turn. Empty gives the agent no MCP server.
 	MCPURL, MCPToken string
 	// BudgetUSD and BudgetTokens (uncached) are what is left to spend. 0 is no limit.

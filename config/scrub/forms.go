@@ -121,5 +121,6 @@ func Credentials(value string) (found []string) {
 // Distinct reports whether a value is unlike a word or a placeholder, such as "password" or "not-needed",
 // which could not be hidden without hiding ordinary text.
 func Distinct(value string) bool {
-	return len(value) >= 3*MinLength || len(value) >= MinLength && strings.Trim(value, "abcdefghijklmnopqrstuvwxyz-_") != ""
+	word := len(value) < 12 && strings.Trim(value, "abcdefghijklmnopqrstuvwxyz-_") == ""
+	return len(value) >= MinLength && !word
 }

@@ -25,14 +25,25 @@ const (
 var ErrNeedsPerson = errors.New("only a person can change a secret or its grants: run this in an interactive terminal. " +
 	"A CI job sets " + config.SecretPrefix + "NAME and " + config.GrantPrefix + "NAME instead")
 
-// List returns the secrets by name, those that only the environment has included.
-func (v *Vault) List(ctx context.Context) ([]policy.Secret, error) {
+// List returns the secrets by name, with those that only the environment has, and those that are only asked for.
+func (v *Vault) List(ctx context.Context, asking ...policy.Recipient) ([]policy.Secret, error) {
 	stored, err := v.store.Secrets(ctx)
-	for _, entry := range v.environ {
-		variable, _, _ := strings.Cut(entry, "=")
-		name, ours := strings.CutPrefix(variable, config.SecretPrefix)
-		if ours && !slices.ContainsFunc(stored, func(s store.Secret) bool { return s.Name == name }) {
-			stored = append(stored, store.Secret{Secret: policy.Secret{Name: name}})
+	entry := func(name string) *store.Secret {
+		i := slices.IndexFunc(stored, func(s store.Secret) bool { return s.Name == name })
+		if i < 0 {
+			i, stored = len(stored), append(stored, store.Secret{Secret: policy.Secret{Name: name}})
+		}
+		return &stored[i]
+	}
+	for _, setting := range v.environ {
+		variable, _, _ := strings.Cut(setting, "=")
+		if name, ours := strings.CutPrefix(variable, config.SecretPrefix); ours {
+			entry(name)
+		}
+	}
+	for _, recipient := range asking {
+		for _, name := range recipient.Needs() {
+			entry(name).Want(recipient.Receiver())
 		}
 	}
 	secrets := make([]policy.Secret, len(stored))
@@ -128,22 +139,25 @@ func (v *Vault) Set(ctx context.Context, by policy.Actor, name, description, val
 
 // Grant lets a receiver have a secret, for as long as it stays as the person saw it.
 func (v *Vault) Grant(ctx context.Context, by policy.Actor, name string, seen policy.Receiver) error {
-	return v.editUse(ctx, by, name, seen.Name, func(use *policy.Use) { use.Granted = seen.Digest })
+	if by != policy.Person {
+		return ErrNeedsPerson
+	}
+	return v.edit(ctx, name, func(s *store.Secret) error {
+		s.Want(seen)
+		s.Use(seen.Name).Granted = seen.Digest
+		return nil
+	})
 }
 
 // Revoke takes a grant back.
 func (v *Vault) Revoke(ctx context.Context, by policy.Actor, name, receiver string) error {
-	return v.editUse(ctx, by, name, receiver, func(use *policy.Use) { use.Granted = "" })
-}
-
-func (v *Vault) editUse(ctx context.Context, by policy.Actor, name, receiver string, change func(*policy.Use)) error {
 	if by != policy.Person {
 		return ErrNeedsPerson
 	}
 	return v.edit(ctx, name, func(s *store.Secret) error {
 		use, err := FindUse(s.Secret, receiver)
 		if err == nil {
-			change(use)
+			use.Granted = ""
 		}
 		return err
 	})

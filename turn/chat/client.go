@@ -66,7 +66,7 @@ func New(agent policy.Agent, key string, env []string) (*Client, error) {
 	if key = strings.TrimSpace(key); endpoint.Key != "" && key == "" {
 		return nil, &Error{Ending: policy.NotLoggedIn, Message: fmt.Sprintf("%s needs the key %s: set that variable where keel starts, or run `keel secret set %[2]s`", endpoint.Name, endpoint.Key)}
 	}
-	transport, err := newTransport(env)
+	transport, err := Transport(env)
 	return &Client{
 		Endpoint: endpoint, Model: agent.Model, Effort: agent.Effort, key: key, formats: []string{"json_schema", "json_object", ""},
 		OnData: func() {}, OnSpend: func(policy.Usage) {}, OnRetry: func(string) {},
@@ -75,7 +75,8 @@ func New(agent policy.Agent, key string, env []string) (*Client, error) {
 	}, err
 }
 
-func newTransport(env []string) (*http.Transport, error) {
+// Transport sends requests through the proxy, and with the certificates, that a session's environment names.
+func Transport(env []string) (*http.Transport, error) {
 	either := func(name string) string {
 		if value := process.Getenv(env, name); value != "" {
 			return value

@@ -22,11 +22,18 @@ var self owner
 
 // Init makes the children of [Run] end even when this process is killed. Call it
 // first in main or TestMain: the guardian is this same program, started again at
-// the first Run, and there Init never returns.
+// the first Run, and there Init never returns. Nor does it in a [RelayCommand].
 func Init() {
 	if len(os.Args) == 2 && os.Args[0] == guardianName {
 		if outlive(os.Args[1], os.Stdin) != nil {
 			os.Exit(1)
+		}
+		os.Exit(0)
+	}
+	if len(os.Args) == 3 && os.Args[1] == relayName {
+		if err := relay(os.Args[2]); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(blocks)
 		}
 		os.Exit(0)
 	}

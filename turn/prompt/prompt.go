@@ -47,6 +47,8 @@ type Turn struct {
 	History []policy.Event
 	// SetupError says why the worktree lacks its dependencies, if it does.
 	SetupError string
+	// Hooks is what the hooks of the turn's start printed.
+	Hooks string
 	// Requirements wait for the project. They change, so they go in the message.
 	Requirements []requirement.Requirement
 }
@@ -98,6 +100,9 @@ func Build(t Turn) (Prompt, error) {
 	}
 	if len(t.Requirements) > 0 {
 		parts = append(parts, render("requirements", t))
+	}
+	if t.Hooks != "" {
+		parts = append(parts, render("hooks", t))
 	}
 	if t.SetupError != "" {
 		parts = append(parts, render("setup", t))

@@ -1,0 +1,178 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"keel/config"
+	"keel/engine/extend"
+	"keel/policy"
+	"keel/resources"
+)
+
+func secretCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "secret", Short: "Set and grant the secrets of scripts, integrations and boards", Args: cobra.NoArgs, RunE: action(listSecrets),
+		Long: "Only a person at a terminal can change a secret, and nothing shows its value.\n" +
+			"A CI job sets " + config.SecretPrefix + "NAME to a value, and " + config.GrantPrefix + "NAME to the pins that `keel secret list` shows.",
+	}
+	set := &cobra.Command{Use: "set NAME", Short: "Give a secret its value, and review those that ask for it", Args: cobra.ExactArgs(1), RunE: secretAction(setSecret)}
+	set.Flags().String("description", "", "what it is for")
+	set.Flags().String("file", "", "read the value from this file, as for a key of several lines")
+	cmd.AddCommand(set,
+		&cobra.Command{Use: "list", Short: "List the secrets, and who is granted each", Args: cobra.NoArgs, RunE: action(listSecrets)},
+		&cobra.Command{Use: "grant NAME [RECEIVER]", Short: "Review what asks for a secret, and grant it", Args: cobra.RangeArgs(1, 2), RunE: secretAction(grantSecret)},
+		&cobra.Command{Use: "revoke NAME RECEIVER", Short: "Take a grant back", Args: cobra.ExactArgs(2),
+			RunE: secretAction(func(ctx context.Context, a app, name string, args []string) error {
+				return a.Engine.Vault.Revoke(ctx, a.call.By, name, args[0])
+			})},
+		&cobra.Command{Use: "delete NAME", Short: "Delete a secret and its grants", Args: cobra.ExactArgs(1),
+			RunE: secretAction(func(ctx context.Context, a app, name string, _ []string) error {
+				return a.Engine.Vault.Delete(ctx, a.call.By, name)
+			})},
+	)
+	return cmd
+}
+
+// secretAction runs a person's change of one secret, and shows how it then stands.
+func secretAction(change func(ctx context.Context, a app, name string, args []string) error) func(*cobra.Command, []string) error {
+	return action(func(ctx context.Context, a app, args []string) error {
+		if a.call.By != policy.Person {
+			return extend.ErrNeedsPerson
+		}
+		name := policy.SecretName(args[0])
+		if policy.ValidSecretName(name) != nil { // It may be a value, so it is not repeated.
+			return fmt.Errorf("give the secret's name alone, such as GITHUB_TOKEN: up to %d letters, digits and _", policy.MaxName)
+		} else if err := a.Engine.Ready(ctx); err != nil {
+			return err
+		} else if err := a.Engine.Outside(ctx); err != nil {
+			return err
+		} else if err := change(ctx, a, name, args[1:]); err != nil {
+			return err
+		}
+		return listSecrets(ctx, a, []string{name})
+	})
+}
+
+func listSecrets(ctx context.Context, a app, names []string) error {
+	if err := a.Engine.Ready(ctx); err != nil {
+		return err
+	}
+	secrets, err := a.Engine.Secrets(ctx, names...)
+	if err != nil {
+		return err
+	}
+	lines := resources.SecretLines(secrets...)
+	return a.show(resources.List[resources.SecretLine]{Total: int64(len(lines)), Items: lines}, func() {
+		if len(lines) == 0 {
+			fmt.Println(strings.TrimSpace("There is no secret "+strings.Join(names, "")) + ".")
+		}
+		for _, s := range lines {
+			fmt.Println(strings.TrimSpace(fmt.Sprintf("%s (%s) %s", s.Name, s.State, policy.Headline(s.Description, 200))))
+			for _, use := range s.Uses {
+				fmt.Printf("  %-9s  %s\n", use.State, policy.Visible(use.Pin))
+			}
+		}
+	})
+}
+
+func setSecret(ctx context.Context, a app, name string, _ []string) error {
+	description, _ := a.cmd.Flags().GetString("description")
+	file, _ := a.cmd.Flags().GetString("file")
+	value, err := readValue(name, file)
+	if err == nil {
+		err = a.Engine.Vault.Set(ctx, a.call.By, name, description, value)
+	}
+	if err != nil {
+		return err
+	}
+	return grantSecret(ctx, a, name, nil)
+}
+
+func readValue(name, file string) (string, error) {
+	if file == "" {
+		return typed("The value of "+name+" (not shown): ", true)
+	}
+	opened, err := os.Open(file)
+	if err != nil {
+		return "", err
+	}
+	defer opened.Close()
+	value, err := readText(io.LimitReader(opened, 4*extend.MaxValue))
+	return string(value), err
+}
+
+// typed reads a line from the terminal, or several that are pasted at once.
+func typed(prompt string, hidden bool) (string, error) {
+	state, err := term.MakeRaw(int(os.Stdin.Fd()))
+	if err != nil {
+		return "", err
+	}
+	defer term.Restore(int(os.Stdin.Fd()), state) //nolint:errcheck // The terminal is gone.
+	terminal := term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{byteByByte{os.Stdin}, os.Stderr}, prompt)
+	if !hidden {
+		return terminal.ReadLine()
+	}
+	terminal.SetBracketedPasteMode(true)
+	defer terminal.SetBracketedPasteMode(false)
+	var lines []string
+	for {
+		line, err := terminal.ReadPassword(prompt)
+		if lines, prompt = append(lines, line), ""; len(line) >= maxTyped {
+			return "", fmt.Errorf("a terminal takes no line of %d characters: use --file", maxTyped)
+		} else if errors.Is(err, io.EOF) {
+			return "", errors.New("no value was given, and nothing has changed")
+		} else if !errors.Is(err, term.ErrPasteIndicator) {
+			return strings.Join(lines, "\n"), err
+		}
+	}
+}
+
+// maxTyped is where package term cuts a line off.
+const maxTyped = 4096
+
+// byteByByte leaves what is typed ahead for the next question.
+type byteByByte struct{ io.Reader }
+
+func (b byteByByte) Read(p []byte) (int, error) { return b.Reader.Read(p[:min(len(p), 1)]) }
+
+// grantSecret shows each receiver that lacks the secret as it is now, and grants exactly that.
+func grantSecret(ctx context.Context, a app, name string, receivers []string) error {
+	uses, err := a.Engine.Ungranted(ctx, name, receivers...)
+	for _, use := range uses {
+		fmt.Fprintf(os.Stderr, "\n%s asks for %s:\n\n%s\n\n", spelledOut(use.Name), name, spelledOut(strings.TrimSpace(use.Shown)))
+		answer, err := typed("Grant it, until it changes? [y/N] ", false)
+		if answer = strings.ToLower(strings.TrimSpace(answer)); err == nil && (answer == "y" || answer == "yes") {
+			err = a.Engine.Vault.Grant(ctx, a.call.By, name, use.Receiver)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// spelledOut escapes what a terminal would hide or act on, so that a person sees all that will run.
+func spelledOut(text string) string {
+	var out strings.Builder
+	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
+		if unicode.IsPrint(r) || r == '\n' || r == '\t' {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return out.String()
+}
