@@ -30,6 +30,7 @@ type Config struct {
 	Secrets   Secrets   `mapstructure:"secrets"`
 
 	Confinement Confinement `mapstructure:"confinement"`
+	Preview     Preview     `mapstructure:"preview"`
 	// CallTime is how long a slow call may take before it becomes a task for wait. Zero is 20 s.
 	CallTime time.Duration `mapstructure:"call_time"`
 	// MaxTests and MaxSeconds cap a preflight or a verdict that sets no cap itself. Zero is none.
@@ -112,6 +113,17 @@ type Confinement struct {
 	Hidden   []string `mapstructure:"hidden"`
 }
 
+// Preview tunes the previews of web apps.
+type Preview struct {
+	// Chromium is the browser's path, when PATH does not have one.
+	Chromium string `mapstructure:"chromium"`
+	// AllowHosts are the hosts that a previewed page may reach beside its own.
+	AllowHosts []string `mapstructure:"allow_hosts"`
+	// Idle is how long a preview stays after its last use, and Max how many each process keeps.
+	Idle time.Duration `mapstructure:"idle"`
+	Max  int           `mapstructure:"max"`
+}
+
 // GitHub says where pull requests go, when the remote's host does not.
 type GitHub struct {
 	APIURL string `mapstructure:"api_url"`
@@ -139,6 +151,7 @@ func defaults() Config {
 			BudgetUSD: 20, Turns: 50, Tokens: 5_000_000, Repairs: 3, SessionTurns: 16, ProjectTurns: 16, ProviderTurns: 16,
 			TurnTimeout: time.Hour, Silence: 10 * time.Minute, CheckTimeout: 30 * time.Minute, Backoff: 15 * time.Second,
 		},
-		Worker: Worker{Concurrency: 48, Idle: 5 * time.Minute, Lease: 15 * time.Second},
+		Preview: Preview{Idle: 10 * time.Minute, Max: 4},
+		Worker:  Worker{Concurrency: 48, Idle: 5 * time.Minute, Lease: 15 * time.Second},
 	}
 }

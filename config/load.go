@@ -169,6 +169,12 @@ func (c Config) check() error {
 	need(c.Limits.SessionTurns > 0, "limits.parallel_per_session", "at least 1")
 	need(c.Limits.ProjectTurns > 0, "limits.parallel_per_project", "at least 1")
 	need(c.Limits.ProviderTurns > 0, "limits.parallel_per_provider", "at least 1")
+	need(c.Preview.Max > 0, "preview.max", "at least 1")
+	need(c.Preview.Idle >= time.Millisecond, "preview.idle", "a duration with its unit, such as 90s or 10m")
+	for _, host := range c.Preview.AllowHosts {
+		name := strings.TrimPrefix(strings.ToLower(host), "*.")
+		need(name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789.-:[]") == "", "preview.allow_hosts", fmt.Sprintf("a list such as api.example.com, *.example.com or localhost:3001, with no scheme or path as in %q", host))
+	}
 	need(c.Worker.Concurrency > 0 && c.Worker.Concurrency <= 10_000, "worker.concurrency", "from 1 to 10000")
 	for key, d := range map[string]time.Duration{
 		"limits.turn_timeout": c.Limits.TurnTimeout, "limits.silence": c.Limits.Silence, "limits.check_timeout": c.Limits.CheckTimeout,

@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/errgroup"
 
+	"keel/engine/app"
 	"keel/engine/check"
 	"keel/engine/workspace"
 	"keel/policy"
@@ -51,15 +52,24 @@ func rules(by policy.Actor, req Request, s policy.Session) (policy.Rules, error)
 	return r, nil
 }
 
+func (req Request) valid() error {
+	if strings.TrimSpace(req.Goal) == "" {
+		return errors.New("the goal is empty: say what the agent should do")
+	}
+	for _, command := range req.Checks {
+		if _, _, err := app.ParseCheck(command); err != nil {
+			return err
+		}
+	}
+	return policy.ValidChecks(req.Checks)
+}
+
 // draft settles everything that the session will run with.
 func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Request) (s policy.Session, err error) {
 	s.ID, s.Goal, s.Env, s.Created = id, strings.TrimSpace(req.Goal), e.env(), time.Now().UTC()
 	s.TraceID, s.TraceParent = traceOf(ctx)
 	s.Withheld, s.Confinement = process.Withheld(e.environ()), e.confinementSettings()
-	if s.Goal == "" {
-		return s, errors.New("the goal is empty: say what the agent should do")
-	}
-	if err := policy.ValidChecks(req.Checks); err != nil {
+	if err := req.valid(); err != nil {
 		return s, err
 	}
 	project, repo, placeErr := e.Project(ctx, req.Place)
@@ -74,6 +84,9 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 		return s, placeErr
 	}
 	if s.Rules, err = rules(by, req, s); err != nil {
+		return s, err
+	}
+	if s.Rules.Ensemble, err = attempts(req.Ensemble, s.Rules, s.Workflow.Kind); err != nil {
 		return s, err
 	}
 	if e.funder != nil {
@@ -145,7 +158,7 @@ func survey(ctx context.Context, s *policy.Session, repo *workspace.Repo, req Re
 		s.Base, err = repo.Resolve(ctx, req.Base)
 	}
 	if err == nil && s.Changes() {
-		s.Checks, err = checksFor(ctx, repo, s.Base, slices.Concat(req.Checks, s.Project.Checks), s.Workflow.Checks)
+		s.Checks, err = checksFor(ctx, repo, s.Base, slices.Concat(req.Checks, s.Project.Checks), s.Workflow.Required())
 	}
 	if err := cmp.Or(err, group.Wait()); err != nil {
 		return err

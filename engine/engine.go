@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"keel/config"
+	"keel/engine/app"
 	"keel/engine/code"
 	"keel/engine/extend"
 	"keel/engine/workspace"
@@ -55,8 +56,9 @@ type Engine struct {
 
 // shared is what an engine has in common with its deputies.
 type shared struct {
-	repos  workspace.Finder
-	hiding sync.Once
+	previews *app.Previews
+	repos    workspace.Finder
+	hiding   sync.Once
 	// releasing keeps two jobs from removing one worktree at once.
 	releasing sync.Mutex
 
@@ -73,7 +75,7 @@ func New(cfg config.Config, endpoint Endpoint, observe Observer) *Engine {
 		environ: os.Environ, named: NamedRepository(),
 		env: sync.OnceValue(func() []string { return process.Environment(context.Background(), os.Environ()) }),
 	}
-	e.indexes = e.newIndexes(false)
+	e.indexes, e.previews = e.newIndexes(false), e.newPreviews()
 	return e
 }
 
@@ -91,6 +93,7 @@ func (e *Engine) Ready(ctx context.Context) (err error) {
 // Close stops an ephemeral process's work, which then waits for a decision to resume.
 func (e *Engine) Close() error {
 	defer e.indexes.Close()
+	defer e.previews.Close()
 	e.mu.Lock()
 	inline, opened := e.inline, e.Store
 	e.mu.Unlock()

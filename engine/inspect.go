@@ -12,7 +12,6 @@ import (
 	"keel/engine/code"
 	"keel/engine/workspace"
 	"keel/policy"
-	"keel/store"
 )
 
 // NamedRepository is the absolute path that KEEL_REPO gives in place of the working directory, or "".
@@ -121,15 +120,9 @@ func (i Inspection) Trials(ctx context.Context, options check.TrialOptions) (che
 // runner has the project's set-up, and completes a query with its checks and the configured caps.
 func (i Inspection) runner(ctx context.Context, q *check.Query) (*check.Runner, error) {
 	e := i.engine
-	var project policy.Project
-	if store.Exists(e.path("store")) {
-		err := e.Ready(ctx)
-		if err == nil {
-			project, _, err = projectAt(ctx, e.Store.Reader, i.Repo.Root)
-		}
-		if err != nil {
-			return nil, err
-		}
+	project, err := e.knownProject(ctx, i.Repo.Root)
+	if err != nil {
+		return nil, err
 	}
 	for _, command := range project.Checks {
 		q.Checks = append(q.Checks, policy.Check{Name: command, Command: command})
@@ -137,7 +130,7 @@ func (i Inspection) runner(ctx context.Context, q *check.Query) (*check.Runner, 
 	q.MaxTests, q.MaxSeconds = cmp.Or(q.MaxTests, e.Config.MaxTests), cmp.Or(q.MaxSeconds, e.Config.MaxSeconds)
 	repo := *i.Repo
 	repo.Env = e.env() // Tests get no secret.
-	return &check.Runner{Repo: &repo, Index: i.Index, Dir: e.path("scratch"), Setup: project.Setup, Timeout: e.Config.Limits.CheckTimeout, Confine: e.Confinement(project)}, nil
+	return &check.Runner{Repo: &repo, Builtin: e.previews, Index: i.Index, Dir: e.path("scratch"), Setup: project.Setup, Timeout: e.Config.Limits.CheckTimeout, Confine: e.Confinement(project)}, nil
 }
 
 // Workspace links the repositories of the keel.workspace.json at or above a place, which need not be in one of them.

@@ -38,6 +38,8 @@ type Request struct {
 	Hold bool
 	// Roadmap makes the plan of the free tasks in TASKS/, and Goal optional.
 	Roadmap bool
+	// Ensemble has several agents do the goal at once, and keeps the cleanest result.
+	Ensemble []string
 
 	opinion *opinion
 }
@@ -49,6 +51,9 @@ func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Requ
 	scrub.Value(&req)
 	if s, seen, err := repeated(ctx, e.Store.Reader, call); seen || err != nil {
 		return s, err
+	}
+	if err := e.foundApp(ctx, &req); err != nil {
+		return policy.Session{}, err
 	}
 	unplanned, err := e.planRoadmap(ctx, &req)
 	if err != nil {

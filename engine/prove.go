@@ -13,7 +13,7 @@ import (
 )
 
 func (e *Engine) checker(repo *workspace.Repo, s policy.Session, task store.Task) *check.Runner {
-	return &check.Runner{Repo: repo, Index: e.indexes.For(repo), Dir: e.path("scratch"), Setup: s.Project.Setup, Timeout: s.Limits.CheckTimeout, Tag: tag(task), Confine: e.confinementOf(s)}
+	return &check.Runner{Repo: repo, Builtin: e.previews, Index: e.indexes.For(repo), Dir: e.path("scratch"), Setup: s.Project.Setup, Timeout: s.Limits.CheckTimeout, Tag: tag(task), Confine: e.confinementOf(s)}
 }
 
 // baseOf is the commit that a node's work is set against.
@@ -46,7 +46,7 @@ func (e *Engine) runChecks(ctx context.Context, repo *workspace.Repo, s policy.S
 		return &policy.Proof{Tree: head.Tree}, nil
 	}
 	proof, err := e.checker(repo, s, task).Prove(ctx, check.Request{
-		Base: base, Head: head, Checks: checks, Reproduce: node.Kind == policy.Verification, Interim: node.Kind != policy.Verification,
+		Base: base, Head: head, Checks: checks, Reproduce: node.Kind == policy.Verification && s.Workflow.Kind != policy.App, Interim: node.Kind != policy.Verification,
 		LogDir: e.path("sessions", s.ID, "logs", strconv.Itoa(task.Run)),
 	})
 	return &proof, err

@@ -67,6 +67,13 @@ func planLines(s policy.Session) (lines []string) {
 			}
 		}
 	}
+	for i, p := range s.Ranking() {
+		cost := "an unknown cost"
+		if p.CostUSD != nil {
+			cost = fmt.Sprintf("%.4f USD", *p.CostUSD)
+		}
+		lines = append(lines, fmt.Sprintf("  rank %d: %s by @%s, %s, %d turns, %s", i+1, p.Node, strings.TrimSuffix(p.Agent+":"+p.Model, ":"), p.Standing, p.Turns, cost))
+	}
 	for _, area := range s.Matrix {
 		lines = append(lines, fmt.Sprintf("impact on %s: %s. %s", area.Name, area.State, policy.Headline(area.Rationale, 200)))
 	}

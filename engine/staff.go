@@ -91,6 +91,10 @@ func (e *Engine) staff(ctx context.Context, req Request, project policy.Project,
 		}
 	}
 
+	if team, err = e.withRivals(ctx, team, req, rules.Ensemble); err != nil {
+		return nil, err
+	}
+
 	members := make([]policy.Member, len(team))
 	for i, agent := range team {
 		agent.Model = cmp.Or(project.Models[agent.Handle], agent.Model)

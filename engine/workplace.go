@@ -54,6 +54,9 @@ func (e *Engine) workplace(ctx context.Context, s policy.Session, node *policy.N
 		return place, err
 	}
 	place.dir, place.worktree = worktree.Path, worktree
+	if s.Workflow.Kind == policy.App && s.Project.Setup.Command == "" && len(s.Project.Setup.Copy) == 0 && e.previews.Provide(ctx, e.sourceOf(s, place.dir)) {
+		return place, worktree.Exclude(ctx, "node_modules")
+	}
 	// The goal may be to mend the set-up, so its failure is told and the turn goes ahead.
 	if place.env, err = check.Prepare(ctx, repo, worktree, s.Project.Setup, check.Options{Timeout: s.Limits.CheckTimeout, Tag: tag(task), Confine: e.turnConfinement(s, place)}); err != nil && ctx.Err() == nil {
 		place.setupError = policy.Clip(err.Error(), 4000)

@@ -105,6 +105,9 @@ func (e *Engine) tidy(ctx context.Context, s policy.Session) policy.Event {
 			notes, event.Stranded = append(notes, err.Error()), true
 		}
 	}
+	if repoErr == nil && !event.Stranded {
+		e.settle(ctx, repo, s, event.Head)
+	}
 	event.Text = strings.Join(notes, "\n")
 	return event
 }

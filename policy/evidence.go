@@ -58,6 +58,9 @@ type Evidence struct {
 	FailsAtBase bool `json:"fails_at_base,omitempty"`
 	// Flaky lists tests that both failed and passed on this tree, and were discounted.
 	Flaky []string `json:"flaky,omitempty"`
+	// Warnings fail nothing, and Screenshot is the path of a PNG. Both come from the browser check.
+	Warnings   []string `json:"warnings,omitempty"`
+	Screenshot string   `json:"screenshot,omitempty"`
 	// Detail gives the cause of a result in one sentence.
 	Detail string `json:"detail,omitempty"`
 	// Output is the part of the output that matters, with any cut marked.

@@ -76,6 +76,8 @@ type Node struct {
 	Model string    `json:"model,omitempty"`
 	// Parent is the node that an attempt or a consultation serves.
 	Parent string `json:"parent,omitempty"`
+	// Standing says why an attempt that did not fail was dropped.
+	Standing Standing `json:"standing,omitempty"`
 	// Spec is the node in the plan. An implementation without one works on the session's branch itself.
 	Spec *plan.Node `json:"spec,omitempty"`
 	// Question is what a consultation was asked.

@@ -19,7 +19,7 @@ func (s *step) fanOut(n *Node) {
 	n.Duty = Join
 }
 
-// join keeps the attempt with the best evidence: most tests passed, then fewest repairs, files and tokens.
+// join keeps the attempt with the best evidence.
 func (s *step) join(n *Node) {
 	proved := slices.DeleteFunc(s.children(n, Implementation), func(a *Node) bool { return a.State != NodeClaimed })
 	if len(proved) == 0 {
@@ -31,17 +31,9 @@ func (s *step) join(n *Node) {
 		s.fail(n, GaveUp, strings.Join(why, "\n"))
 		return
 	}
-	passed := func(a *Node) (count int) {
-		for _, e := range a.Proof.Evidence {
-			count += cmp.Or(e.Tests, &Tally{}).Passed
-		}
-		return count
-	}
-	best := slices.MinFunc(proved, func(a, b *Node) int {
-		return cmp.Or(passed(b)-passed(a), len(a.Findings)-len(b.Findings), len(a.Files)-len(b.Files), cmp.Compare(a.Spent.Uncached(), b.Spent.Uncached()))
-	})
+	best := slices.MinFunc(proved, better)
 	for _, attempt := range proved {
-		attempt.State = NodeDropped
+		attempt.State, attempt.Standing = NodeDropped, Placed
 	}
 	n.Agent, n.Model, n.Conversation, n.Output, n.Turns, n.Inbox = best.Agent, best.Model, best.Conversation, best.Output, best.Turns, nil
 	n.Authors, n.Told = best.Authors, best.Told

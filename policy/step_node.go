@@ -60,6 +60,7 @@ func (s *step) proceed(n *Node) {
 	switch {
 	case n.Parent != "":
 		n.State = NodeClaimed
+		s.outrun(n)
 	case s.Rules.Has(GateReview) && !n.sealed(Review):
 		n.Duty = Review
 	case len(n.Spec.Rubric) > 0 && !n.sealed(Score):

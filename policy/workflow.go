@@ -18,6 +18,8 @@ const (
 	Bug       WorkKind = "bug"
 	Migration WorkKind = "migration"
 	Research  WorkKind = "research"
+	// App makes or changes a web app, which a browser judges.
+	App WorkKind = "app"
 	// Audit and Talk change nothing.
 	Audit WorkKind = "review"
 	Talk  WorkKind = "chat"
@@ -83,6 +85,8 @@ type Rules struct {
 	// SkipOnce limits that to the first plan.
 	SkipOnce bool `json:"skip_once,omitempty"`
 	ReadOnly bool `json:"read_only,omitempty"`
+	// Ensemble are the attempts at the goal. The first to pass clean ends the rest.
+	Ensemble []plan.Attempt `json:"ensemble,omitempty"`
 }
 
 // Has reports whether the case has that gate.
@@ -101,6 +105,7 @@ func Builtins() []Item {
 		Workflow{Name: "bug", Kind: Bug, Gates: []Gate{GatePlan, GateReview, GateRegression}, Description: "Find a bug's cause, and fix it with a test that fails without the fix."},
 		Workflow{Name: "feature", Kind: Code, Gates: []Gate{GatePlan, GateReview}, Description: "Plan a feature, build its parts in parallel, and have each reviewed."},
 		Workflow{Name: "migration", Kind: Migration, Gates: []Gate{GatePlan, GatePremortem, GateReview, GateImpact}, Description: "Change a model, a format or an interface, and account for all that it reaches."},
+		Workflow{Name: AppWorkflow, Kind: App, Description: "Make a web app of a description, in an empty folder, or change one. keel loads it in a browser and sends errors back."},
 		Workflow{Name: "review", Kind: Audit, Role: DefaultReviewer, Reviewer: "implementer", Gates: []Gate{GatePlan}, Description: "Review code and change nothing. Another agent scores the review."},
 		Workflow{Name: "research", Kind: Research, Role: "research", Gates: []Gate{GatePlan}, Description: "Answer a question from the repository and its data, judged by a rubric."},
 	}
@@ -159,8 +164,11 @@ func (w Workflow) Rules() Rules {
 	return r
 }
 
-// Judged reports whether a case under these rules may need a second opinion.
-func (r Rules) Judged() bool { return r.Has(GatePlan) || r.Has(GateReview) }
+// Judged reports whether work is done on branches of its own, and judged before it is merged.
+func (r Rules) Judged() bool { return r.reviewed() || len(r.Ensemble) > 0 }
+
+// reviewed reports whether a case under these rules may need a second opinion.
+func (r Rules) reviewed() bool { return r.Has(GatePlan) || r.Has(GateReview) }
 
 // Staff picks the owner and the reviewer from the agents, each the first that fits. It refuses a role
 // that nobody has, and an author who would review their own work. An owner may be given.
@@ -176,7 +184,7 @@ func (w Workflow) Staff(rules Rules, agents []Agent, owner *Agent) (_, reviewer 
 	const fix = "add one with put_agent, and make it a member with put_project"
 	if owner = cmp.Or(owner, first(w.Role, nil)); owner == nil {
 		return nil, nil, fmt.Errorf("workflow %q needs a member with the role %q: %s", w.Name, w.Role, fix)
-	} else if !rules.Judged() {
+	} else if !rules.reviewed() {
 		return owner, nil, nil
 	}
 	switch reviewer = first(rules.Reviewer, owner); {
@@ -201,7 +209,7 @@ func (r Rules) Graph(kind WorkKind, owner, goal string) (nodes []*Node, derived 
 	case !r.Judged():
 		add("implement", Implementation, Work, owner)
 	case !r.Has(GatePlan):
-		derived = &plan.Plan{Objective: goal, Nodes: []plan.Node{{ID: "implement", Title: Headline(goal, 100)}}}
+		derived = &plan.Plan{Objective: goal, Nodes: []plan.Node{{ID: "implement", Title: Headline(goal, 100), Attempts: r.Ensemble}}}
 		fallthrough
 	default:
 		add(string(Triage), Triage, Work, owner)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,6 +37,9 @@ type Report struct {
 	Summary  string      `json:"summary,omitempty" jsonschema_description:"The agent's own words, or its reply in a chat. Not evidence."`
 	Checks   []string    `json:"checks,omitempty"`
 	Evidence []CheckLine `json:"evidence,omitempty" jsonschema_description:"What keel saw when it ran the checks on tree."`
+
+	Screenshot string           `json:"screenshot,omitempty" jsonschema_description:"A PNG file of the app, as the checks saw it."`
+	Ranking    []policy.Placing `json:"ranking,omitempty" jsonschema_description:"An ensemble's attempts, best first."`
 
 	Turns         int      `json:"turns"`
 	CostUSD       *float64 `json:"cost_usd" jsonschema:"nullable" jsonschema_description:"Null when the price is unknown."`
@@ -103,6 +107,7 @@ func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report
 		r.Question, r.MoreDecisions = questionOf(pending[0]), len(pending)-1
 	}
 	r.describeChecks(s)
+	r.Screenshot, r.Ranking = s.LiveProof().Screenshot(), Fit(s.Ranking(), 3000)
 	var lines []string
 	for _, node := range s.Nodes {
 		if node.Run == nil || len(lines) == 5 {
@@ -208,6 +213,10 @@ func next(s policy.Session, r Report) string {
 		return fmt.Sprintf("Call send_message to go on. The whole reply is at %s.", sessionURI(s.ID, fmt.Sprint("/turns/", s.Turns)))
 	case r.State == policy.Done && !s.Changes():
 		return fmt.Sprintf("Each node's whole answer is at %s.", sessionURI(s.ID, "/nodes/NODE"))
+	case r.State == policy.Done && s.Settles() && slices.Contains(s.Deliveries, policy.Delivery{As: engine.AsFastForward, Commit: s.Head.ID, Where: s.Target}):
+		return fmt.Sprintf("The app is in %s. Call preview for a URL, or send_message for more changes.", s.Project.Path)
+	case r.State == policy.Done && s.Settles():
+		return "The project's folder has changes of its own, and is left as it is: call deliver with as unify, or as fast_forward once they are out of the way."
 	case r.State == policy.Done:
 		return "Call deliver, or send_message for more changes."
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"os"
 
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -63,6 +64,19 @@ func handler(tool tools.Tool, callOf func(*mcp.CallToolRequest) tools.Call) mcp.
 		if err != nil {
 			return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: policy.Clip(err.Error(), 8000)}}}, nil
 		}
-		return &mcp.CallToolResult{StructuredContent: json.RawMessage(data), Content: []mcp.Content{&mcp.TextContent{Text: string(data)}}}, nil
+		return &mcp.CallToolResult{StructuredContent: json.RawMessage(data), Content: append([]mcp.Content{&mcp.TextContent{Text: string(data)}}, picture(out)...)}, nil
 	}
+}
+
+// pictureBytes is the largest image that models take, once it is encoded.
+const pictureBytes = 3_700_000
+
+// picture is a result's image, if it has one that is still there. The result names its file in any case.
+func picture(out any) []mcp.Content {
+	if pictured, ok := out.(tools.Pictured); ok {
+		if data, err := os.ReadFile(pictured.Picture()); err == nil && len(data) <= pictureBytes {
+			return []mcp.Content{&mcp.ImageContent{MIMEType: "image/png", Data: data}}
+		}
+	}
+	return nil
 }

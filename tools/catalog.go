@@ -162,7 +162,7 @@ func putProject() Tool {
 type WorkflowIn struct {
 	Name        string          `json:"name"`
 	Description *string         `json:"description,omitempty" jsonschema:"maxLength=2000" jsonschema_description:"When to use it."`
-	Kind        policy.WorkKind `json:"kind,omitempty" jsonschema:"enum=code,enum=bug,enum=migration,enum=research,enum=review,enum=chat" jsonschema_description:"Default code."`
+	Kind        policy.WorkKind `json:"kind,omitempty" jsonschema:"enum=code,enum=bug,enum=migration,enum=research,enum=review,enum=chat,enum=app" jsonschema_description:"Default code."`
 	Role        *string         `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"The role of the member who owns the work."`
 	Reviewer    *string         `json:"reviewer,omitempty" jsonschema:"maxLength=100" jsonschema_description:"The role that gives second opinions. Default auditor."`
 	Gates       *[]policy.Gate  `json:"gates,omitempty" jsonschema:"enum=plan,enum=premortem,enum=review,enum=regression_test,enum=impact"`

@@ -27,7 +27,7 @@ func TestGenerated(t *testing.T) {
 	}
 	for _, tool := range slices.Concat(All(), ForTurns()) {
 		for side, schema := range map[string]*jsonschema.Schema{"input": tool.InputSchema(), "output": tool.OutputSchema()} {
-			path, text := "schemas/"+tool.Name+"."+side+".json", snapshot(t, schema)
+			path, text := "schemas/"+tool.Name+tool.variant+"."+side+".json", snapshot(t, schema)
 			if files[path] != "" && files[path] != text {
 				t.Errorf("two different tools are named %s", tool.Name)
 			}

@@ -13,7 +13,7 @@ type OpenIn struct {
 	Goal string `json:"goal,omitempty" jsonschema:"maxLength=1000000" jsonschema_description:"What to do, as you would brief a colleague who knows nothing of your conversation. Required, except with roadmap."`
 	InProject
 	Checks   []string `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that must exit 0 on the result. Default: the project's, else the repository's own tests."`
-	Workflow string   `json:"workflow,omitempty" jsonschema_description:"quick (default: one agent, then the checks). feature, bug and migration plan first, wait for your approval, and add a reviewer. Also review, research, chat, and those in keel://workflows."`
+	Workflow string   `json:"workflow,omitempty" jsonschema_description:"quick (default: one agent, then the checks). feature, bug and migration plan first, wait for your approval, and add a reviewer. app makes a web app in an empty or new project folder, checked in a browser. Also review, research, chat, and those in keel://workflows."`
 	Agent    string   `json:"agent,omitempty" jsonschema_description:"A handle from keel://agents. Default: the project's member, else the built-in coder. keelai is a supervisor to talk to."`
 	Provider string   `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=gemini,enum=opencode,enum=copilot,enum=api,enum=custom,enum=manual" jsonschema_description:"Default: the agent's, else the first CLI found. With manual, you do each turn and call submit_result."`
 	Model    string   `json:"model,omitempty"`
@@ -24,6 +24,7 @@ type OpenIn struct {
 	SkipGate string   `json:"skip_plan_gate,omitempty" jsonschema_description:"The user's reason for having plans approved unseen. It is recorded."`
 	Hold     bool     `json:"hold,omitempty" jsonschema_description:"Wait for a decision before the first turn."`
 	Roadmap  bool     `json:"roadmap,omitempty" jsonschema_description:"Do every free task of the repository's TASKS/ folder, each judged by the checks."`
+	Ensemble []string `json:"ensemble,omitempty" jsonschema_description:"2 to 8 agents or providers, each maybe with :MODEL, that all try at once. The cleanest result wins."`
 	Files
 	Allowance
 	Idempotent
@@ -77,7 +78,7 @@ func openSession() Tool {
 				return resources.Report{}, err
 			}
 			return c.report(ctx)(c.Engine.Open(ctx, c.By, in.Key, engine.Request{
-				Plan: given, SkipGate: in.SkipGate, Hold: in.Hold, Roadmap: in.Roadmap,
+				Plan: given, SkipGate: in.SkipGate, Hold: in.Hold, Roadmap: in.Roadmap, Ensemble: in.Ensemble,
 				Place: place, Goal: in.Goal, Workflow: in.Workflow, Agent: in.Agent, Checks: in.Checks, Base: in.Base,
 				Provider: policy.Provider(in.Provider), Model: in.Model, Effort: in.Effort, Command: in.Command,
 				Attachments: in.attachments(), BudgetUSD: in.BudgetUSD, Turns: in.Turns, Repairs: in.Repairs,

@@ -17,8 +17,8 @@ var snapshots embed.FS
 
 // Schemas returns the JSON of [Tool.InputSchema] and [Tool.OutputSchema].
 func (t Tool) Schemas() (input, output json.RawMessage, err error) {
-	input, inputErr := snapshots.ReadFile("schemas/" + t.Name + ".input.json")
-	output, outputErr := snapshots.ReadFile("schemas/" + t.Name + ".output.json")
+	input, inputErr := snapshots.ReadFile("schemas/" + t.Name + t.variant + ".input.json")
+	output, outputErr := snapshots.ReadFile("schemas/" + t.Name + t.variant + ".output.json")
 	if inputErr != nil || outputErr != nil {
 		return nil, nil, fmt.Errorf("the tool %s has no schemas: run `go generate ./tools`", t.Name)
 	}

@@ -40,7 +40,9 @@ type Tool struct {
 	Toolset           string
 	Effect            Effect
 	in, out           reflect.Type
-	run               func(context.Context, Call, json.RawMessage) (any, error)
+	// variant tells the schemas of a turn's tool from those of the supervisor's of the same name.
+	variant string
+	run     func(context.Context, Call, json.RawMessage) (any, error)
 }
 
 // Call is who calls a tool, and through what.
@@ -105,12 +107,13 @@ func All() []Tool {
 		toolset("sessions", openSession(), wait(), status(), read(), sendMessage(), answerDecision(), revisePlan(), submitResult(), cancel(), deliver(), updateRequirement()),
 		toolset("catalog", putAgent(), putProject(), putWorkflow(), putGuidance(), putExtension(), requestSecret(), deleteItem()),
 		toolset("code", getDependencies(), getImpact(), selectTests(), preflight(), verdict(), workspaceImpact(), report()),
+		toolset("apps", preview()),
 	)
 }
 
 // ForTurns lists every tool that some turn may have.
 func ForTurns() []Tool {
-	return append([]Tool{finish(), ask(), requestSecret(), consult(), proposeAgent(), proposePlan(), giveImpact(), reportFinding(), giveVerdict(), giveScores(), giveChecks(), giveRisks()}, slices.Concat(projectTools(), guidanceTools(engine.Turn{}))...)
+	return append([]Tool{finish(), ask(), requestSecret(), consult(), proposeAgent(), proposePlan(), giveImpact(), reportFinding(), giveVerdict(), giveScores(), giveChecks(), giveRisks(), previewTurn()}, slices.Concat(projectTools(), guidanceTools(engine.Turn{}))...)
 }
 
 // ForTurn lists the tools that an agent has during that turn.
@@ -138,6 +141,7 @@ func ForTurn(turn engine.Turn) []Tool {
 	offer(node.Kind == policy.Triage || node.Planned(), proposeAgent())
 	offer(node.Kind != policy.Consultation, requestSecret())
 	offer(node.Kind == policy.Impact, giveImpact())
+	offer(node.Writes() && turn.Session.Browsed(node), previewTurn())
 	offer(node.Kind != policy.Consultation, projectToolsFor(turn)...)
 	return offered
 }

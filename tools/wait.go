@@ -30,7 +30,8 @@ type WaitOut struct {
 	OthersTotal int            `json:"others_total,omitempty"`
 	Others      []otherSession `json:"others,omitempty" jsonschema_description:"The other sessions. Pass these to the next wait, since one that has ended returns at once."`
 	// Result is a finished task's.
-	Result json.RawMessage `json:"result,omitempty"`
+	Result  json.RawMessage `json:"result,omitempty"`
+	picture string
 }
 
 type otherSession struct {
@@ -132,6 +133,9 @@ func waitForTask(ctx context.Context, c Call, id string, timeout time.Duration) 
 	result, err := c.Tasks.await(ctx, id, timeout)
 	if out.TimedOut = result == nil; err != nil || out.TimedOut {
 		return out, err
+	}
+	if pictured, ok := result.(Pictured); ok {
+		out.picture = pictured.Picture()
 	}
 	out.Result, err = resources.Encode(result)
 	return out, err

@@ -71,6 +71,7 @@ func root() *cobra.Command {
 	cmd.AddCommand(serve, workerCommand(), callCommand(), runCommand(), statusCommand(), answerCommand(), unifyCommand(), initCommand(), demoCommand(), versionCommand())
 	cmd.AddCommand(codeCommands()...)
 	cmd.AddCommand(secretCommand())
+	cmd.AddCommand(previewCommand())
 	cmd.AddCommand(roadmapCommand())
 	cmd.AddCommand(planCommands()...)
 	return cmd

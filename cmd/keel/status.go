@@ -84,6 +84,10 @@ func printReport(r resources.Report) {
 		}
 		field("check", strings.TrimSpace(line+"\n"+e.Failing))
 	}
+	field("picture", r.Screenshot)
+	for i, p := range r.Ranking {
+		field(fmt.Sprint("rank ", i+1), fmt.Sprintf("@%s: %s, after %d turns and %d tokens", strings.TrimSuffix(p.Agent+":"+p.Model, ":"), p.Standing, p.Turns, p.Tokens))
+	}
 	cost := "unknown"
 	if r.CostAtLeast > 0 {
 		cost = fmt.Sprintf("at least %.4f USD", r.CostAtLeast)

@@ -37,6 +37,8 @@ type Runner struct {
 	Tag string
 	// Confine is what commands may read and write beside their tree. Nil is anything.
 	Confine *process.Confinement
+	// Builtin, if set, takes the checks that are keel's own.
+	Builtin Builtin
 	// Index is the import graph of Repo. If nil, the runner opens one with its cache in Dir.
 	Index *code.Index
 }

@@ -120,6 +120,10 @@ func (s *site) runNow(ctx context.Context, check policy.Check) (outcome, error) 
 	if err := s.acquire(ctx); err != nil {
 		return o, err
 	}
+	if s.builtin(check) && s.setupErr == nil {
+		err := s.runBuiltin(ctx, &o)
+		return o, err
+	}
 	command, problem := suite.Parse(check.Command), s.setupErr
 	if problem == nil && !slices.Contains([]suite.Runner{suite.Go, suite.Cargo, suite.Pytest, suite.Maven, suite.Gradle}, command.Runner) {
 		problem = s.tree.Node(ctx, s.env)

@@ -25,6 +25,11 @@ func (o outcome) stands() bool { return o.Result == policy.Passed || o.OnlyAtBas
 func (c *change) weakened(ctx context.Context, checks []policy.Check, outcomes []outcome) ([]string, error) {
 	texts := weaken.Change{Base: c.base.files, Head: c.head.files, Files: c.files}
 	found := slices.Concat(texts.Settings(checks), texts.Focused(), texts.Inverted())
+	for _, check := range checks {
+		if c.head.builtin(check) {
+			found = append(found, c.head.Builtin.Weakened(check.Command, texts)...)
+		}
+	}
 	if slices.ContainsFunc(outcomes, func(o outcome) bool { return !o.stands() }) {
 		return found, nil
 	}

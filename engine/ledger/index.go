@@ -243,7 +243,9 @@ func (l *Ledger) where(ctx context.Context, condition string, args ...any) ([]re
 }
 
 func load(ctx context.Context, q sqlite.Querier, condition string, args ...any) ([]record.Record, error) {
-	records, err := sqlite.Rows(ctx, q, func(r *record.Record) []any { return []any{&r.Line, &r.In, &r.ID, &r.Status, &r.Supersedes, &r.SupersededBy} },
+	records, err := sqlite.Rows(ctx, q, func(r *record.Record) []any {
+		return []any{&r.Line, &r.In, &r.ID, &r.Status, &r.Supersedes, &r.SupersededBy}
+	},
 		"SELECT raw_json, ledger, id, status, ifnull(supersedes, ''), ifnull(superseded_by, '') FROM decisions WHERE "+condition, args...)
 	for i, state := range records {
 		r, _ := record.Parse(state.Line) // It has parsed before.

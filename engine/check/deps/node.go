@@ -159,7 +159,7 @@ func (t Tree) installModules(ctx context.Context, env []string) error {
 		if err := t.placing(path.Join(dir, ".pnp.cjs"), path.Join(dir, ".pnp.loader.mjs"), path.Join(dir, ".yarn/install-state.gz")); err != nil {
 			return err
 		}
-		if err := t.install(ctx, dir, installCommand(files, program, dir), env); err != nil {
+		if err := t.install(ctx, dir, InstallCommand(files, program, dir), env); err != nil {
 			if failure, ok := errors.AsType[*InstallError](err); ok {
 				failure.Optional = same
 			}
@@ -169,8 +169,8 @@ func (t Tree) installModules(ctx context.Context, env []string) error {
 	return nil
 }
 
-// installCommand never writes a lock file, and fails on one that does not match.
-func installCommand(files fs.FS, program, dir string) string {
+// InstallCommand never writes a lock file, and fails on one that does not match.
+func InstallCommand(files fs.FS, program, dir string) string {
 	switch locked := suite.Has(files, dir, "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock"); {
 	case program == "yarn" && suite.Has(files, dir, ".yarnrc.yml"):
 		return "yarn install --immutable"
