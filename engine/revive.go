@@ -73,7 +73,10 @@ func (e *Engine) recoverJobs(ctx context.Context, queue, heir string) error {
 		}
 	}
 	jobs, err := e.Store.Jobs(ctx, queue)
-	broken := e.unstartable(queue)
+	broken := ""
+	if heir == "" { // An heir has started, and an ephemeral one holds mu.
+		broken = e.unstartable(queue)
+	}
 	for _, job := range jobs {
 		err = errors.Join(err, e.recoverJob(ctx, job, queue, heir != "", broken))
 	}
