@@ -35,6 +35,7 @@ func (w *World) Web() *World {
 		}
 	}
 	w.Env = append(w.Env, "NPM_CONFIG_CACHE="+cache, "NPM_CONFIG_PREFER_OFFLINE=true", "NPM_CONFIG_UPDATE_NOTIFIER=false")
+	w.T.Cleanup(w.StopWorkers) // A worker ends its browser last.
 	return w
 }
 
