@@ -112,6 +112,9 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 	if err := cmp.Or(err, group.Wait()); err != nil {
 		return s, err
 	}
+	if err := e.planUpgrade(ctx, &s, req); err != nil {
+		return s, err
+	}
 	for _, member := range team {
 		s.Roster = append(s.Roster, policy.Seat{Handle: member.Agent.Handle, Role: member.Agent.Role})
 		for _, runner := range member.Runners() {

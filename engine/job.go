@@ -52,6 +52,8 @@ func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
 	case node.Run.Duty == policy.Merge:
 		event = w.merge(ctx, s, node, task)
 		defer w.afterMerge(context.WithoutCancel(ctx), s.ID, node)
+	case s.Upgrade != nil && s.Head == s.Base && node.Run.Duty == policy.Work && node.Writes():
+		event = w.bumpTurn(ctx, s, node, task)
 	default:
 		event = w.runTurn(ctx, s, node, task)
 	}

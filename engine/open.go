@@ -40,6 +40,8 @@ type Request struct {
 	Roadmap bool
 	// Ensemble has several agents do the goal at once, and keeps the cleanest result.
 	Ensemble []string
+	// Upgrade names a dependency for keel to bump, and makes Goal optional.
+	Upgrade string
 
 	opinion *opinion
 }
@@ -58,6 +60,9 @@ func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Requ
 	unplanned, err := e.planRoadmap(ctx, &req)
 	if err != nil {
 		return policy.Session{}, err
+	}
+	if req.Upgrade != "" {
+		req.Goal, req.Workflow = cmp.Or(req.Goal, upgradeGoal(req.Upgrade)), cmp.Or(req.Workflow, policy.UpgradeWorkflow)
 	}
 	s, err := e.draft(ctx, by, newID(), req)
 	if err != nil {
@@ -97,6 +102,7 @@ func (c *change) begin(ctx context.Context, by policy.Actor, req Request) error 
 	s := &c.session
 	goal := policy.Event{Kind: policy.Said, By: by, Input: &policy.Input{Kind: policy.InputGoal, Text: s.Goal, Attachments: s.Attachments}}
 	s.Nodes, goal.Plan = s.Rules.Graph(s.Workflow.Kind, s.Agent.Handle, s.Goal)
+	req.Hold = req.Hold || s.Upgrade != nil && s.Upgrade.Contested
 	s.Nodes[0].Held, goal.Plan = req.Hold && req.Plan == nil, cmp.Or(req.Plan, goal.Plan)
 	if req.opinion != nil {
 		req.opinion.seat(s)

@@ -45,7 +45,13 @@ func (e *Engine) runChecks(ctx context.Context, repo *workspace.Repo, s policy.S
 	if len(checks) == 0 {
 		return &policy.Proof{Tree: head.Tree}, nil
 	}
-	proof, err := e.checker(repo, s, task).Prove(ctx, check.Request{
+	prove := e.checker(repo, s, task).Prove
+	if s.Upgrade != nil {
+		prove = func(ctx context.Context, req check.Request) (policy.Proof, error) {
+			return e.proveUpgrade(ctx, s, task, req)
+		}
+	}
+	proof, err := prove(ctx, check.Request{
 		Base: base, Head: head, Checks: checks, Reproduce: node.Kind == policy.Verification && s.Workflow.Kind != policy.App, Interim: node.Kind != policy.Verification,
 		LogDir: e.path("sessions", s.ID, "logs", strconv.Itoa(task.Run)),
 	})

@@ -73,6 +73,13 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 			}
 			return failed(policy.NoWorktree, fmt.Errorf("the edits are in %s, but could not be committed: %w", place.dir, err))
 		}
+		if s.Upgrade != nil && outcome.Status == policy.OutcomeDone {
+			if head, err := e.rememberRepair(context.WithoutCancel(ctx), s, place.worktree, event.Head, outcome.Summary); err == nil {
+				event.Head = head
+			} else {
+				event.Text += " The repair could not be recorded: " + err.Error()
+			}
+		}
 	}
 	return event
 }
@@ -144,6 +151,11 @@ func (e *Engine) prompt(ctx context.Context, s policy.Session, node *policy.Node
 		}
 	}
 	t.Fresh = node.Conversation.ID == "" || agent.Provider == policy.Manual || !turn.Resumes(agent.Provider)
+	if s.Upgrade != nil && node.Run.Duty == policy.Work && (t.Fresh || len(t.Failures()) > 0) {
+		if t.Upgrade, err = e.upgradeBrief(ctx, s, t.Failures()); err != nil {
+			return sent, err
+		}
+	}
 	if t.Fresh && node.Turns > 1 && node.Run.Duty == policy.Work {
 		kinds := []policy.EventKind{policy.Said, policy.Asked, policy.Answered, policy.Found, policy.TurnEnded}
 		entries, err := e.Store.Events(ctx, s.ID, store.Selection{Node: node.ID, Kinds: kinds})

@@ -43,6 +43,9 @@ type Brief struct {
 	LeftOut      int      `json:"left_out,omitempty"`
 	LeftOutFiles []string `json:"left_out_files,omitempty"`
 
+	// Upgrade is set for a session that upgrades a dependency.
+	Upgrade *Upgrade `json:"upgrade,omitempty"`
+
 	// Unplanned says which of the roadmap's tasks the session does not take on, and why.
 	Unplanned string `json:"unplanned,omitempty"`
 
@@ -104,6 +107,9 @@ func (s Session) Notices() (notices []string) {
 		for _, fallback := range m.Fallbacks {
 			notices = append(notices, fmt.Sprintf("During a rate limit or an outage, @%s may go on with %s.", m.Agent.Handle, fallback.Terms()))
 		}
+	}
+	if s.Upgrade != nil {
+		notices = append(notices, s.Upgrade.Notices...)
 	}
 	if s.Unplanned != "" {
 		notices = append(notices, s.Unplanned)

@@ -106,6 +106,7 @@ func Builtins() []Item {
 		Workflow{Name: "feature", Kind: Code, Gates: []Gate{GatePlan, GateReview}, Description: "Plan a feature, build its parts in parallel, and have each reviewed."},
 		Workflow{Name: "migration", Kind: Migration, Gates: []Gate{GatePlan, GatePremortem, GateReview, GateImpact}, Description: "Change a model, a format or an interface, and account for all that it reaches."},
 		Workflow{Name: AppWorkflow, Kind: App, Description: "Make a web app of a description, in an empty folder, or change one. keel loads it in a browser and sends errors back."},
+		Workflow{Name: UpgradeWorkflow, Kind: Code, Description: "keel bumps a dependency, and one agent repairs what that breaks. Open it with upgrade."},
 		Workflow{Name: "review", Kind: Audit, Role: DefaultReviewer, Reviewer: "implementer", Gates: []Gate{GatePlan}, Description: "Review code and change nothing. Another agent scores the review."},
 		Workflow{Name: "research", Kind: Research, Role: "research", Gates: []Gate{GatePlan}, Description: "Answer a question from the repository and its data, judged by a rubric."},
 	}

@@ -25,6 +25,7 @@ type OpenIn struct {
 	Hold     bool     `json:"hold,omitempty" jsonschema_description:"Wait for a decision before the first turn."`
 	Roadmap  bool     `json:"roadmap,omitempty" jsonschema_description:"Do every free task of the repository's TASKS/ folder, each judged by the checks."`
 	Ensemble []string `json:"ensemble,omitempty" jsonschema_description:"2 to 8 agents or providers, each maybe with :MODEL, that all try at once. The cleanest result wins."`
+	Upgrade  string   `json:"upgrade,omitempty" jsonschema_description:"A dependency as package@version. keel bumps it, and an agent repairs what breaks. Needs no goal."`
 	Files
 	Allowance
 	Idempotent
@@ -78,7 +79,7 @@ func openSession() Tool {
 				return resources.Report{}, err
 			}
 			return c.report(ctx)(c.Engine.Open(ctx, c.By, in.Key, engine.Request{
-				Plan: given, SkipGate: in.SkipGate, Hold: in.Hold, Roadmap: in.Roadmap, Ensemble: in.Ensemble,
+				Plan: given, SkipGate: in.SkipGate, Hold: in.Hold, Roadmap: in.Roadmap, Ensemble: in.Ensemble, Upgrade: in.Upgrade,
 				Place: place, Goal: in.Goal, Workflow: in.Workflow, Agent: in.Agent, Checks: in.Checks, Base: in.Base,
 				Provider: policy.Provider(in.Provider), Model: in.Model, Effort: in.Effort, Command: in.Command,
 				Attachments: in.attachments(), BudgetUSD: in.BudgetUSD, Turns: in.Turns, Repairs: in.Repairs,

@@ -108,6 +108,7 @@ func All() []Tool {
 		toolset("catalog", putAgent(), putProject(), putWorkflow(), putGuidance(), putExtension(), requestSecret(), deleteItem()),
 		toolset("code", getDependencies(), getImpact(), selectTests(), preflight(), verdict(), workspaceImpact(), report()),
 		toolset("apps", preview()),
+		toolset("upgrade", upgradeScope(), upgradeRepair(), upgradeBatch()),
 	)
 }
 

@@ -20,7 +20,7 @@ import (
 func codeCommands() []*cobra.Command {
 	commands := []*cobra.Command{
 		depsCommand(), impactCommand(), testsCommand(), preflightCommand(), verdictCommand(),
-		reportCommand(), workspaceCommand(), watchCommand(), evidenceCommand(),
+		reportCommand(), workspaceCommand(), watchCommand(), evidenceCommand(), upgradeCommand(),
 	}
 	for _, cmd := range commands {
 		cmd.PersistentFlags().String("project", "", "a project's name or a repository's path (default: KEEL_REPO, or this one)")

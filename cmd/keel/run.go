@@ -60,6 +60,7 @@ func runCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&in.Roadmap, "roadmap", false, "do the free tasks in TASKS/; GOAL is then optional")
+	flags.StringVar(&in.Upgrade, "upgrade", "", "bump this `package@version`, and have the agent repair what breaks; GOAL is then optional")
 	flags.StringVar(&in.Provider, "provider", "", "claude, codex, gemini, opencode, copilot, api or custom (default: the first CLI found)")
 	flags.StringVar(&in.Command, "command", "", "the custom provider's shell command, which reads the prompt on stdin")
 	flags.StringArrayVar(&in.Checks, "check", nil, "a shell command that must pass, in place of the detected tests; may repeat")

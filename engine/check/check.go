@@ -41,6 +41,8 @@ type Runner struct {
 	Builtin Builtin
 	// Index is the import graph of Repo. If nil, the runner opens one with its cache in Dir.
 	Index *code.Index
+	// Vet, if set, sees each tree before a check runs in it. Its error keeps the check from running.
+	Vet func(ctx context.Context, commit policy.Commit, tree deps.Tree, env []string) error
 }
 
 func (r *Runner) between(ctx context.Context, base, head policy.Commit) (*code.Change, error) {

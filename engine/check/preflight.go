@@ -17,6 +17,10 @@ type Query struct {
 	Diff string
 	// Base is a ref. The change is then all that the checkout holds beyond it, committed or not.
 	Base string
+	// From and To, if set, are the change, in place of anything in the checkout.
+	From, To policy.Commit
+	// First lists, sorted, the tests that a cap drops last.
+	First []string
 	// Checks are run whole, in place of the detected suites.
 	Checks []policy.Check
 	// MaxTests caps the selected test files, nearest first, and MaxSeconds the time of all runs. Zero is no cap.
@@ -69,6 +73,8 @@ type Run struct {
 	Log     string  `json:"log,omitempty" jsonschema_description:"The file with the whole output."`
 	Seconds float64 `json:"seconds"`
 	Cached  bool    `json:"cached,omitempty"`
+	// FailsAtBase is known only to a verdict.
+	FailsAtBase bool `json:"fails_at_base,omitempty"`
 }
 
 // Preflight runs the tests that a change reaches, once. It does not look at the base.
@@ -121,7 +127,7 @@ func (t *tryout) preflight() Preflight {
 		worsen(e.Result, e.Detail)
 		p.Tests = policy.Tally{Passed: p.Tests.Passed + tally.Passed, Failed: p.Tests.Failed + tally.Failed, Skipped: p.Tests.Skipped + tally.Skipped}
 		p.Flaky = append(p.Flaky, e.Flaky...)
-		run := Run{e.Check.Name, policy.Clip(e.Check.Command, 400), e.Result, e.Detail, "", e.Log, e.Duration.Round(time.Millisecond).Seconds(), o.cached}
+		run := Run{e.Check.Name, policy.Clip(e.Check.Command, 400), e.Result, e.Detail, "", e.Log, e.Duration.Round(time.Millisecond).Seconds(), o.cached, e.FailsAtBase}
 		if e.Result != policy.Passed && len(e.Failures) == 0 {
 			run.Output = fitted(e.Output)
 		}

@@ -128,6 +128,9 @@ func (s *site) runNow(ctx context.Context, check policy.Check) (outcome, error) 
 	if problem == nil && !slices.Contains([]suite.Runner{suite.Go, suite.Cargo, suite.Pytest, suite.Maven, suite.Gradle}, command.Runner) {
 		problem = s.tree.Node(ctx, s.env)
 	}
+	if s.setupErr == nil && s.Vet != nil {
+		problem = cmp.Or(s.Vet(ctx, s.commit, s.tree, s.env), problem)
+	}
 	if install, ok := errors.AsType[*deps.InstallError](problem); problem == nil || ok && install.Optional {
 		if err := s.execute(ctx, command, &o); err != nil || o.Result == policy.Passed {
 			problem = err

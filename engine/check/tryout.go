@@ -47,6 +47,11 @@ func (r *Runner) try(ctx context.Context, q Query) (*tryout, error) {
 	t.checks = suite.Detect(t.base.files)
 	selection := t.graph.Tests()
 	tests := slices.SortedStableFunc(slices.Values(selection.Tests), func(a, b code.Route) int { return len(a.Via) - len(b.Via) })
+	later := func(test code.Route) int {
+		_, first := slices.BinarySearch(q.First, test.Path)
+		return map[bool]int{false: 1}[first]
+	}
+	slices.SortStableFunc(tests, func(a, b code.Route) int { return later(a) - later(b) })
 	if q.MaxTests > 0 && len(tests) > q.MaxTests {
 		tests, t.dropped = tests[:q.MaxTests], len(tests)-q.MaxTests
 	}
@@ -67,6 +72,9 @@ func (r *Runner) try(ctx context.Context, q Query) (*tryout, error) {
 }
 
 func (r *Runner) resolve(ctx context.Context, q Query) (target, base, head policy.Commit, err error) {
+	if q.To.ID != "" {
+		return q.From, q.From, q.To, nil
+	}
 	if target, _, err = r.Repo.Head(ctx); err != nil {
 		return target, base, head, err
 	}

@@ -45,6 +45,8 @@ type Turn struct {
 	// Fresh says that the agent remembers no earlier turn, and History is then the node's part of the log.
 	Fresh   bool
 	History []policy.Event
+	// Upgrade tells of the break that a dependency's new version has caused.
+	Upgrade string
 	// SetupError says why the worktree lacks its dependencies, if it does.
 	SetupError string
 	// Hooks is what the hooks of the turn's start printed.
@@ -103,6 +105,9 @@ func Build(t Turn) (Prompt, error) {
 	}
 	if t.Hooks != "" {
 		parts = append(parts, render("hooks", t))
+	}
+	if t.Upgrade != "" {
+		parts = append(parts, render("upgrade", t))
 	}
 	if t.SetupError != "" {
 		parts = append(parts, render("setup", t))

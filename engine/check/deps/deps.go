@@ -226,6 +226,10 @@ func (t Tree) copyListed(ctx context.Context) error {
 func (t Tree) Fingerprint(ctx context.Context) (string, error) {
 	names, err := t.listed(ctx)
 	watched := slices.Concat(t.userModules(), t.userPython())
+	for _, r := range Requirements(os.DirFS(t.Repo.Root), t.Names) {
+		watched = append(watched, filepath.Join(t.Repo.Root, r.File))
+	}
+	watched = slices.Compact(watched)
 	for _, name := range names {
 		watched = append(watched, filepath.Join(t.Repo.Root, name))
 	}

@@ -88,7 +88,8 @@ func (t Tree) python(ctx context.Context) (string, error) {
 		venv = filepath.Join(t.Path, name) // Commands name it, as in .venv/bin/pytest.
 	}
 	args := append([]string{t.Repo.Root, t.Path, venv}, suite.Projects(t.Names, "pyproject.toml", "setup.py")...)
-	key := fmt.Sprintln(args, t.Setup.Command) + Stats(t.userPython()...)
+	wanted := t.newRequirements()
+	key := fmt.Sprintln(args, t.Setup.Command, wanted) + Stats(t.userPython()...)
 	// A setup command may install into it, so each throw-away tree then starts afresh.
 	reusable := t.Lasting || t.stamp("python") == key && t.Setup.Command == ""
 	if reusable && t.stamp("python") != "" && Stats(filepath.Join(venv, "pyvenv.cfg")) != "" {
@@ -97,13 +98,14 @@ func (t Tree) python(ctx context.Context) (string, error) {
 	if err := errors.Join(t.setStamp("python", ""), os.RemoveAll(venv)); err != nil {
 		return "", err
 	}
-	for _, program := range interpreters {
-		if t.overlay(ctx, program, "pytest", args) == nil {
-			return venv, t.setStamp("python", key)
+	if !slices.ContainsFunc(interpreters, func(program string) bool { return t.overlay(ctx, program, "pytest", args) == nil }) {
+		if err := t.overlay(ctx, interpreters[0], "", args); err != nil {
+			return "", fmt.Errorf("make a Python environment from %s: %w", interpreters[0], err)
 		}
 	}
-	if err := t.overlay(ctx, interpreters[0], "", args); err != nil {
-		return "", fmt.Errorf("make a Python environment from %s: %w", interpreters[0], err)
+	// An agent can work without, and the checks will say so.
+	if err := t.installRequirements(ctx, venv, wanted); err != nil && !t.Lasting {
+		return "", err
 	}
 	return venv, t.setStamp("python", key)
 }

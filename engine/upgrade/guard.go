@@ -1,0 +1,63 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"keel/engine/check"
+	"keel/engine/check/deps"
+	"keel/engine/code"
+	"keel/policy"
+	"keel/policy/gate"
+)
+
+// reaches says whether a version will do for a bump. With no lock file, a range may bring a later one.
+func reaches(version string, b policy.Bump) bool {
+	return version != "" && (compare(version, b.To) == 0 || compare(b.To, b.From) >= 0 && compare(version, b.To) > 0 && jumpOf(b.To, version) != gate.Major)
+}
+
+// Undone says how a commit gets round a bump, or "" if the bump is in place. Tests that pass without it prove nothing.
+func (u *Upgrader) Undone(ctx context.Context, commit policy.Commit, b policy.Bump) (string, error) {
+	files, graph, err := u.read(ctx, commit)
+	if err != nil {
+		return "", err
+	}
+	return u.undone(surfaceOf(files, graph, b), b), nil
+}
+
+func (u *Upgrader) undone(s surface, b policy.Bump) string {
+	why := ecosystemOf(b).undone(s.files, b)
+	stale := slices.IndexFunc(s.uses, func(use code.Use) bool {
+		return b.NewPath != "" && slices.ContainsFunc(use.Specifiers, func(name string) bool { return provider([]string{b.Package, b.NewPath}, name) == b.Package })
+	})
+	switch {
+	case why != "":
+	case stale >= 0:
+		why = fmt.Sprintf("%s imports %s, and not %s", s.uses[stale].Path, b.Package, b.NewPath)
+	case len(s.uses) == 0 && len(surfaceOf(u.files, u.graph, b).uses) > 0:
+		why = "no file imports " + b.Name() + " any more"
+	default:
+		return ""
+	}
+	return fmt.Sprintf("The upgrade of %s to %s is not in place: %s.", b.Package, b.To, why)
+}
+
+// Runner is a check runner that runs nothing on a commit unless its tree really has the new version.
+// An override, a set-up command or a stale copy of the user's packages could otherwise pass the old one's tests off as its.
+func (u *Upgrader) Runner(commit policy.Commit, b policy.Bump) *check.Runner {
+	runner := u.runner
+	runner.Vet = func(ctx context.Context, at policy.Commit, t deps.Tree, env []string) error {
+		if at.Tree != commit.Tree {
+			return nil
+		}
+		versions, err := ecosystemOf(b).installed(ctx, tree{t, env}, b)
+		if i := slices.IndexFunc(versions, func(version string) bool { return !reaches(version, b) }); err == nil && i >= 0 {
+			return fmt.Errorf("the tests would run with %s %s, and not %s: look for an override, a lock file or a set-up command that holds it back",
+				b.Package, cmp.Or(policy.Headline(versions[i], 40), "missing"), b.To)
+		}
+		return err
+	}
+	return &runner
+}
