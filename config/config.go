@@ -13,6 +13,8 @@ type Config struct {
 	File string `mapstructure:"config"`
 	// Home holds all state.
 	Home string `mapstructure:"home"`
+	// DatabaseURL puts the store in PostgreSQL. It may hold a password.
+	DatabaseURL string `mapstructure:"database_url"`
 	// Ephemeral runs jobs inside this process, for its own sessions only.
 	Ephemeral bool     `mapstructure:"ephemeral"`
 	LogLevel  string   `mapstructure:"log_level"`
@@ -31,6 +33,8 @@ type Config struct {
 
 	Confinement Confinement `mapstructure:"confinement"`
 	Preview     Preview     `mapstructure:"preview"`
+	Notify      Notify      `mapstructure:"notify"`
+	Retention   Retention   `mapstructure:"retention"`
 	// CallTime is how long a slow call may take before it becomes a task for wait. Zero is 20 s.
 	CallTime time.Duration `mapstructure:"call_time"`
 	// MaxTests and MaxSeconds cap a preflight or a verdict that sets no cap itself. Zero is none.
@@ -151,6 +155,7 @@ func defaults() Config {
 			BudgetUSD: 20, Turns: 50, Tokens: 5_000_000, Repairs: 3, SessionTurns: 16, ProjectTurns: 16, ProviderTurns: 16,
 			TurnTimeout: time.Hour, Silence: 10 * time.Minute, CheckTimeout: 30 * time.Minute, Backoff: 15 * time.Second,
 		},
+		Notify: Notify{Timeout: 10 * time.Second}, Retention: Retention{SessionDays: 30, CacheDays: 7},
 		Preview: Preview{Idle: 10 * time.Minute, Max: 4},
 		Worker:  Worker{Concurrency: 48, Idle: 5 * time.Minute, Lease: 15 * time.Second},
 	}

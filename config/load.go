@@ -185,6 +185,7 @@ func (c Config) check() error {
 	for _, path := range slices.Concat(c.Confinement.Writable, c.Confinement.Hidden) {
 		need(filepath.IsAbs(strings.TrimPrefix(path, "~")), "confinement.writable", fmt.Sprintf("like confinement.hidden a list of paths that start with / or ~/, which %q does not", path))
 	}
+	c.checkUpkeep(need)
 	for _, p := range c.Prices {
 		need(p.Model != "" && min(p.Input, p.Output, p.CacheRead, p.CacheWrite) >= 0, "prices", "a list of {model, input, output, cache_read, cache_write}, none below 0")
 	}

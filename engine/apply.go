@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"keel/config"
 	"keel/config/scrub"
 	"keel/policy"
 	"keel/store"
@@ -19,6 +20,7 @@ type change struct {
 	store.Tx
 	session policy.Session
 	log     []policy.Event
+	notify  config.Notify
 }
 
 // step applies an event, and writes the case, its log and its jobs.
@@ -33,6 +35,9 @@ func (c *change) step(ctx context.Context, event policy.Event) error {
 	s.Case, c.log = next, append(c.log, effects.Log...)
 	s.Archived = s.Archived && s.State().Ended()
 	for _, agent := range effects.Register {
+		if err := c.Lock(ctx, "catalog"); err != nil {
+			return err
+		}
 		if _, err := Get[policy.Agent](ctx, c.Reader, agent.Handle); errors.Is(err, store.ErrNotFound) {
 			if err := c.Put(ctx, agent); err != nil {
 				return err
@@ -52,14 +57,18 @@ func (c *change) step(ctx context.Context, event policy.Event) error {
 			return err
 		}
 	}
+	if err := c.announce(ctx, effects.Log); err != nil {
+		return err
+	}
 	return c.Save(ctx, s, effects.Log)
 }
 
 // commit runs edit in a transaction, and then reports its events.
+// Other sessions' edits may run beside it, and it may run more than once: see [store.Store.Step].
 func (e *Engine) commit(ctx context.Context, edit func(*change) error) (*change, error) {
 	c := &change{}
-	err := e.Store.Update(ctx, func(tx store.Tx) error {
-		c.Tx = tx
+	err := e.Store.Step(ctx, func(tx store.Tx) error {
+		*c = change{Tx: tx, notify: e.Config.Notify}
 		return edit(c)
 	})
 	if err != nil {
@@ -71,7 +80,11 @@ func (e *Engine) commit(ctx context.Context, edit func(*change) error) (*change,
 	return c, nil
 }
 
+// load reads the session, and keeps every other change off it.
 func (c *change) load(ctx context.Context, id string) (err error) {
+	if err := c.Lock(ctx, "session "+strings.ToLower(strings.TrimSpace(id))); err != nil {
+		return err
+	}
 	c.session, err = readSession(ctx, c.Reader, id)
 	return err
 }
@@ -93,6 +106,7 @@ func (e *Engine) command(ctx context.Context, call store.Call, edit func(*change
 	if err := e.startInline(ctx); err != nil {
 		return policy.Session{}, err
 	}
+	e.succeedOlder(ctx)
 	c, err := e.commit(ctx, func(c *change) (err error) {
 		var seen bool
 		if c.session, seen, err = repeated(ctx, c.Reader, call); seen || err != nil {

@@ -66,9 +66,14 @@ type shared struct {
 	// inline is the worker of an ephemeral process, once it has work.
 	inline  *worker
 	spawned map[string]spawning
+	// successor is the newer keel that this process, a worker, has handed over to.
+	successor string
+
+	build   policy.Build
+	unsaved unsaved
 }
 
-// New returns an engine. It touches no file, so that a server answers its first request at once.
+// New returns an engine. It opens no file, so that a server answers its first request at once.
 func New(cfg config.Config, endpoint Endpoint, observe Observer) *Engine {
 	e := &Engine{
 		Config: cfg, endpoint: endpoint, observe: observe, shared: &shared{spawned: map[string]spawning{}},
@@ -76,15 +81,26 @@ func New(cfg config.Config, endpoint Endpoint, observe Observer) *Engine {
 		env: sync.OnceValue(func() []string { return process.Environment(context.Background(), os.Environ()) }),
 	}
 	e.indexes, e.previews = e.newIndexes(false), e.newPreviews()
+	_, e.build = installed()
 	return e
 }
 
-// Ready opens the store. Call it before any method but Watch and Close.
-func (e *Engine) Ready(ctx context.Context) (err error) {
+// Ready opens the store, and refuses one that a newer keel has migrated since. Call it before any method but Watch and Close.
+func (e *Engine) Ready(ctx context.Context) error {
+	if err := e.openStore(ctx); err != nil {
+		return err
+	}
+	return e.Store.Current(ctx)
+}
+
+// HasStore reports whether there is a store, for what need not create one.
+func (e *Engine) HasStore() bool { return store.Exists(e.path("store"), e.Config.DatabaseURL) }
+
+func (e *Engine) openStore(ctx context.Context) (err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.Store == nil {
-		e.Store, err = store.Open(context.WithoutCancel(ctx), e.path("store"))
+		e.Store, err = store.Open(context.WithoutCancel(ctx), e.path("store"), e.Config.DatabaseURL)
 		e.Vault = extend.NewVault(e.Config, e.Store, e.environ())
 	}
 	return err
@@ -97,13 +113,16 @@ func (e *Engine) Close() error {
 	e.mu.Lock()
 	inline, opened := e.inline, e.Store
 	e.mu.Unlock()
+	var err error
+	if inline != nil {
+		inline.awaitNotices()
+		err = inline.stop()
+	}
+	e.unsaved.saving.Lock()
 	if opened == nil {
 		return nil
 	}
-	var err error
-	if inline != nil {
-		err = inline.stop()
-	}
+	e.saveFailures()
 	return errors.Join(err, opened.Close())
 }
 

@@ -22,6 +22,21 @@ type errNotYet struct{ until time.Time }
 
 func (errNotYet) Error() string { return "the turn has to wait" }
 
+// take is what River calls with each job.
+func (w *worker) take(ctx context.Context, job *river.Job[store.Task]) (err error) {
+	defer Recover("a job of session "+job.Args.Session, &err)
+	if w.superseded(ctx) {
+		return river.JobSnooze(10 * time.Millisecond)
+	} else if job.Args.Notice.Seq > 0 {
+		return w.notify(ctx, job)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	w.running.Store(job.ID, cancel)
+	defer w.running.Delete(job.ID)
+	return w.work(ctx, job)
+}
+
 // work carries out one job. A job can come twice; the claim lets it act once.
 func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
 	task := job.Args

@@ -11,7 +11,6 @@ import (
 	"keel/engine/app"
 	"keel/engine/workspace"
 	"keel/policy"
-	"keel/store"
 )
 
 func (e *Engine) newPreviews() *app.Previews {
@@ -42,7 +41,7 @@ func (e *Engine) Preview(ctx context.Context, place Place, request app.Request) 
 
 // knownProject is the saved project of a repository, if there is a store that has one.
 func (e *Engine) knownProject(ctx context.Context, root string) (project policy.Project, err error) {
-	if project.Path = root; !store.Exists(e.path("store")) {
+	if project.Path = root; !e.HasStore() {
 		return project, nil
 	} else if err = e.Ready(ctx); err == nil {
 		project, _, err = projectAt(ctx, e.Store.Reader, root)

@@ -17,15 +17,15 @@ import (
 
 // A session's secrets are never stored. They live in the environment of its worker,
 // which inherits them from the keel that starts it. So there is one queue, and one
-// worker, for each set of secrets and telemetry settings: "<secrets>-<telemetry>".
+// worker, for each set of secrets and of the settings that a worker acts on: "<secrets>-<settings>".
 // An ephemeral process has a queue of its own.
 const ephemeralPrefix = "ephemeral-"
 
 // sharedQueue names the queue of the worker that this process would start for those secrets.
-func sharedQueue(secrets []string) string {
+func (e *Engine) sharedQueue(secrets []string) string {
 	telemetry := slices.DeleteFunc(os.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, "OTEL_") })
 	held, _ := secretValues(secrets)
-	return digest(held) + "-" + digest(telemetry)
+	return digest(held) + "-" + digest(append(telemetry, e.Store.Name, fmt.Sprint(e.Config.Notify)))
 }
 
 func digest(entries []string) string {
@@ -71,7 +71,7 @@ func (e *Engine) ownQueue(secrets []string) string {
 	if inline := e.inlineWorker(); inline != nil {
 		return inline.queue
 	}
-	return sharedQueue(secrets)
+	return e.sharedQueue(secrets)
 }
 
 // adopt moves a session whose worker is gone to this process's queue, if this process can serve it.
@@ -117,6 +117,10 @@ func (e *Engine) vacant(ctx context.Context, r store.Reader, queue string) (*flo
 	}
 	if !locked {
 		return nil, err
+	}
+	// The lock says nothing of a worker that shares the store from another home.
+	if lease, err := r.Lease(ctx, queue); err == nil && !lease.Expired() && lease.Home != e.site() {
+		return nil, lock.Close()
 	}
 	return lock, nil
 }

@@ -27,8 +27,9 @@ func (e *Engine) Watch(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-tick:
-			if store.Exists(e.path("store")) && e.Ready(ctx) == nil {
+			if e.HasStore() && e.Ready(ctx) == nil {
 				e.Revive(ctx)
+				e.saveFailuresSoon()
 			}
 		}
 	}
@@ -39,6 +40,7 @@ func (e *Engine) Revive(ctx context.Context) {
 	if e.Config.ReadOnly {
 		return
 	}
+	e.succeedOlder(ctx)
 	queues, err := e.Store.BusyQueues(ctx)
 	if err != nil && ctx.Err() == nil {
 		slog.Error("list the queues", "error", err)
@@ -88,7 +90,10 @@ func (e *Engine) recoverJob(ctx context.Context, job store.Job, queue string, se
 	if err != nil {
 		return err
 	}
-	own, ephemeral := sharedQueue(s.Secrets), strings.HasPrefix(queue, ephemeralPrefix)
+	own, ephemeral := e.sharedQueue(s.Secrets), strings.HasPrefix(queue, ephemeralPrefix)
+	if job.Notice.Seq > 0 {
+		return e.recoverNotice(ctx, job, queue, own, served)
+	}
 	ours := served || own == queue
 	if !job.Running && !ephemeral && broken == "" && (ours || time.Since(job.Created) < startGrace) {
 		return nil

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"math"
@@ -32,7 +33,7 @@ func (e *Engine) spawnFor(ctx context.Context, queue string) error {
 		return err
 	}
 	s, err := e.Session(ctx, jobs[0].Session)
-	if err != nil || sharedQueue(s.Secrets) != queue {
+	if err != nil || e.sharedQueue(s.Secrets) != queue {
 		return err
 	}
 	e.mu.Lock()
@@ -70,8 +71,8 @@ func (e *Engine) spawn(queue string) error {
 		return err
 	}
 	return process.Detach(process.Spec{
-		Path: self, Args: []string{"worker", "--queue", queue, "--home", e.Config.Home, "--config", e.Config.File},
-		Dir: e.Config.Home, Env: append(os.Environ(), "KEEL_EPHEMERAL=false"), Stdout: log, Stderr: log,
+		Path: cmp.Or(e.successor, self), Args: []string{"worker", "--queue", queue, "--home", e.Config.Home, "--config", e.Config.File},
+		Dir: e.Config.Home, Env: append(os.Environ(), "KEEL_EPHEMERAL=false", "KEEL_DATABASE_URL="+e.Config.DatabaseURL, "KEEL_NOTIFY_WEBHOOK="+e.Config.Notify.Webhook), Stdout: log, Stderr: log,
 	}, func(exit process.Exit) {
 		e.mu.Lock()
 		defer e.mu.Unlock()

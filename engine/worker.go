@@ -10,6 +10,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -30,6 +32,10 @@ type worker struct {
 	// ctx ends when the worker has lost its lease, or is stopping.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// asked brings a request to make way, and running holds the means to cancel each job by its id.
+	asked    chan store.Lease
+	retiring atomic.Bool
+	running  sync.Map
 }
 
 // Work runs jobs until ctx ends. Given a queue, it is the worker that keel started
@@ -37,13 +43,16 @@ type worker struct {
 func (e *Engine) Work(ctx context.Context, queue string) error {
 	started := queue != ""
 	if !started {
-		queue = sharedQueue(nil)
+		queue = e.sharedQueue(nil)
 	}
 	w, err := e.startWorker(ctx, queue)
 	if errors.Is(err, errServed) && started {
 		return nil
 	} else if err != nil {
 		return err
+	}
+	if err := e.catchCrashes(); err != nil {
+		slog.Warn("a crash of this worker will show only in its log", "error", err)
 	}
 	busy := time.Now()
 	for tick := time.Tick(min(e.Config.Worker.Idle, watchEvery)); !started || time.Since(busy) < e.Config.Worker.Idle; {
@@ -52,6 +61,8 @@ func (e *Engine) Work(ctx context.Context, queue string) error {
 			return w.stop()
 		case <-w.ctx.Done():
 			return errors.Join(context.Cause(w.ctx), w.stop())
+		case lease := <-w.asked:
+			return w.handOver(ctx, lease)
 		case <-tick:
 		}
 		if queues, err := e.Store.BusyQueues(ctx); err != nil || slices.Contains(queues, queue) {
@@ -86,7 +97,7 @@ func (e *Engine) startWorker(ctx context.Context, queue string) (_ *worker, err 
 	if err := os.MkdirAll(e.path("run"), 0o700); err != nil {
 		return nil, err
 	}
-	w := &worker{Engine: e, id: newID(), queue: queue, lock: flock.New(e.lockPath(queue))}
+	w := &worker{Engine: e, id: newID(), queue: queue, lock: flock.New(e.lockPath(queue)), asked: make(chan store.Lease, 1)}
 	// Other processes take the lock for a moment, to see whether it is free.
 	waiting, cancel := context.WithTimeout(ctx, watchEvery)
 	defer cancel()
@@ -104,7 +115,7 @@ func (e *Engine) startWorker(ctx context.Context, queue string) (_ *worker, err 
 		}
 	}()
 
-	lease := store.Lease{Worker: w.id, Queue: queue, PID: os.Getpid(), Expires: w.expiry().UnixMicro()}
+	lease := store.Lease{Worker: w.id, Queue: queue, PID: os.Getpid(), Expires: w.expiry().UnixMicro(), Home: e.site(), Build: e.build}
 	if err := e.Store.Update(ctx, func(tx store.Tx) error { return tx.Grant(ctx, lease) }); err != nil {
 		return nil, err
 	}
@@ -112,7 +123,7 @@ func (e *Engine) startWorker(ctx context.Context, queue string) (_ *worker, err 
 	if err := e.recoverJobs(ctx, queue, queue); err != nil {
 		return nil, err
 	}
-	if w.river, err = e.Store.Worker(w.id, queue, e.Config.Worker.Concurrency, w.work); err != nil {
+	if w.river, err = e.Store.Worker(w.id, queue, e.Config.Worker.Concurrency, w.take); err != nil {
 		return nil, err
 	}
 	return w, w.river.Start(w.ctx)
@@ -129,9 +140,13 @@ func (w *worker) keepLease() {
 		}
 		if _, err := os.Stat(w.lock.Path()); err != nil {
 			w.cancel(fmt.Errorf("the worker's lock is gone: %w", err))
-		} else if err := w.Store.Renew(w.ctx, w.id, w.expiry()); errors.Is(err, store.ErrNotFound) {
+		} else if lease, err := w.Store.Renew(w.ctx, w.id, w.expiry()); err == nil {
+			w.heed(lease)
+		} else if errors.Is(err, store.ErrNewer) {
+			w.cancel(err)
+		} else if errors.Is(err, store.ErrNotFound) {
 			w.cancel(errors.New("the worker stalled, and its lease went to another"))
-		} else if err != nil && w.ctx.Err() == nil {
+		} else if w.ctx.Err() == nil {
 			slog.Error("renew the lease", "error", err)
 		}
 	}

@@ -91,9 +91,12 @@ func readDecisions(ctx context.Context, r request) (Page, error) {
 }
 
 type workerLine struct {
-	Worker string `json:"worker"`
-	PID    int    `json:"pid"`
-	Queue  string `json:"queue"`
+	Worker  string `json:"worker"`
+	PID     int    `json:"pid"`
+	Queue   string `json:"queue"`
+	Version string `json:"version"`
+	// Leaving says that it only finishes its running jobs, and a newer keel has its queue.
+	Leaving bool `json:"leaving,omitempty"`
 	// Stalled says that its lease has expired: it is dead, or stuck.
 	Stalled bool `json:"stalled,omitempty"`
 }
@@ -105,7 +108,7 @@ func readWorkers(ctx context.Context, r request) (Page, error) {
 	}
 	lines := make([]workerLine, len(leases))
 	for i, lease := range leases {
-		lines[i] = workerLine{lease.Worker, lease.PID, lease.Queue, lease.Expired()}
+		lines[i] = workerLine{lease.Worker, lease.PID, lease.Queue, lease.Version, lease.Successor != "", lease.Expired()}
 	}
 	return listed(r.Query, lines)
 }

@@ -79,11 +79,12 @@ func All() []Resource {
 		{"keel://sessions/{session}/cost", "cost", JSON, "A session's cost and latency, turn by turn.", readCost},
 		{"keel://sessions/{session}/turns/{turn}", "turn", JSON, "Exactly what a turn was sent, and how it ended.", readTurn},
 		{"keel://sessions/{session}/logs/{log}", "log", Text, "The whole output of a check.", readLog},
-	}, slices.Concat(roadmapResources(), requirementResources(), extensionResources())...)
+	}, slices.Concat(roadmapResources(), requirementResources(), extensionResources(), failureResources())...)
 }
 
 // Read renders one page of a resource. A cursor may also come in the URI, as ?cursor=.
-func Read(ctx context.Context, e *engine.Engine, uri string, query Query) (Page, error) {
+func Read(ctx context.Context, e *engine.Engine, uri string, query Query) (_ Page, err error) {
+	defer engine.Recover("a resource", &err)
 	resource, r, err := open(ctx, e, uri)
 	if err != nil {
 		return Page{}, err

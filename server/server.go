@@ -5,7 +5,6 @@ package server
 import (
 	"context"
 	"errors"
-	"runtime/debug"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -40,6 +39,7 @@ func New(ctx context.Context, cfg config.Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	cfg.Withhold()
 	s := &Server{telemetry: exporter}
 	s.turns = &turnEndpoint{server: s}
 	s.Engine = engine.New(cfg, s.turns, exporter.Observe)
@@ -54,12 +54,7 @@ func (s *Server) Close() error {
 }
 
 // Version is keel's version, as the Go toolchain stamped it.
-func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
-}
+func Version() string { return engine.Version() }
 
 // supervisor is the MCP server that clients talk to. It lives until ctx ends.
 func (s *Server) supervisor(ctx context.Context) (*mcp.Server, error) {

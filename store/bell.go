@@ -1,31 +1,42 @@
 package store
 
 import (
+	"context"
 	"log/slog"
-	"os"
 	"sync"
 	"time"
-
-	"github.com/fsnotify/fsnotify"
 )
 
-// bell wakes waiters in all processes. SQLite has no notifications, so a writer
-// touches a file after each commit and the others watch that file.
+// wire carries a ring to the other processes.
+type wire interface {
+	signal() error
+	// listen returns at once, and calls wake at each signal until ctx ends.
+	listen(ctx context.Context, wake func())
+}
+
+// bell wakes waiters in all processes after a commit.
 type bell struct {
-	path   string
-	listen sync.Once
-	closed chan struct{}
+	wire   wire
+	listen func()
+	close  context.CancelFunc
 
 	mu   sync.Mutex
 	rung chan struct{}
 }
 
-func newBell(path string) *bell {
-	return &bell{path: path, closed: make(chan struct{}), rung: make(chan struct{})}
+func newBell(w wire) *bell {
+	ctx, cancel := context.WithCancel(context.Background())
+	b := &bell{wire: w, close: cancel, rung: make(chan struct{})}
+	b.listen = sync.OnceFunc(func() {
+		w.listen(ctx, b.wake)
+		// A writer may die between its commit and its ring.
+		go every(ctx, time.Second, b.wake)
+	})
+	return b
 }
 
 func (b *bell) next() <-chan struct{} {
-	b.listen.Do(b.watch)
+	b.listen()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.rung
@@ -33,19 +44,9 @@ func (b *bell) next() <-chan struct{} {
 
 func (b *bell) ring() {
 	b.wake()
-	if err := b.touch(); err != nil {
+	if err := b.wire.signal(); err != nil {
 		slog.Warn("other processes will see this change late", "error", err)
 	}
-}
-
-func (b *bell) touch() error {
-	file, err := os.OpenFile(b.path, os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = file.Write([]byte{0})
-	return err
 }
 
 func (b *bell) wake() {
@@ -55,37 +56,18 @@ func (b *bell) wake() {
 	b.rung = make(chan struct{})
 }
 
-// watch also wakes waiters on a timer, for a writer that died between its commit
-// and its ring, and for a machine that has run out of watches.
-func (b *bell) watch() {
-	var rings chan fsnotify.Event
-	var errs chan error
-	poll := time.Second
-	watcher, err := fsnotify.NewWatcher()
-	if err == nil {
-		rings, errs = watcher.Events, watcher.Errors
-		if err = b.touch(); err == nil {
-			err = watcher.Add(b.path)
-		}
+func every(ctx context.Context, interval time.Duration, do func()) {
+	for pause(ctx, interval) {
+		do()
 	}
-	if err != nil {
-		slog.Warn("polling the store for changes", "error", err)
-		poll = 50 * time.Millisecond
-	}
-	go func() {
-		if watcher != nil {
-			defer watcher.Close()
-		}
-		for tick := time.Tick(poll); ; b.wake() {
-			select {
-			case <-rings:
-			case <-errs:
-			case <-tick:
-			case <-b.closed:
-				return
-			}
-		}
-	}()
 }
 
-func (b *bell) close() { close(b.closed) }
+// pause reports whether the time passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -21,6 +21,9 @@ type claimRow struct {
 
 // Claims returns a repository's claims by task, those that have lapsed too.
 func (r Reader) Claims(ctx context.Context, repository string) (map[string]roadmap.Claim, error) {
+	if err := r.hold(ctx, "claims "+repository); err != nil {
+		return nil, err
+	}
 	var rows []claimRow
 	err := r.db.NewSelect().Model(&rows).Where("repository = ?", repository).Scan(ctx)
 	claims := make(map[string]roadmap.Claim, len(rows))

@@ -17,6 +17,14 @@ import (
 type Task struct {
 	Session string `json:"session"`
 	Run     int    `json:"run"`
+	// Notice is set in a job that tells of an event instead.
+	Notice Notice `json:"notice,omitzero"`
+}
+
+// Notice is an event of the session's log, and the way in which to tell of it.
+type Notice struct {
+	Seq int64  `json:"seq"`
+	Via string `json:"via"`
 }
 
 // Kind implements [river.JobArgs].
@@ -27,6 +35,8 @@ type Job struct {
 	Task
 	ID      int64
 	Running bool
+	// Tried says that it has been run before, and failed.
+	Tried   bool
 	Created time.Time
 }
 
@@ -73,7 +83,7 @@ func (s *Store) Jobs(ctx context.Context, queue string) ([]Job, error) {
 	}
 	jobs := make([]Job, len(list.Jobs))
 	for i, row := range list.Jobs {
-		jobs[i] = Job{ID: row.ID, Running: row.State == rivertype.JobStateRunning, Created: row.CreatedAt}
+		jobs[i] = Job{ID: row.ID, Running: row.State == rivertype.JobStateRunning, Tried: len(row.Errors) > 0, Created: row.CreatedAt}
 		if err := json.Unmarshal(row.EncodedArgs, &jobs[i].Task); err != nil {
 			return nil, err
 		}
@@ -85,7 +95,7 @@ func (s *Store) Jobs(ctx context.Context, queue string) ([]Job, error) {
 func (s *Store) Worker(id, queue string, concurrency int, work func(context.Context, *river.Job[Task]) error) (*river.Client[*sql.Tx], error) {
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(work))
-	return river.NewClient(s.driver(), &river.Config{
+	return river.NewClient(s.backend.river(s.bell), &river.Config{
 		ID: id, Workers: workers, Logger: slog.Default(),
 		Queues:        map[string]river.QueueConfig{queue: {MaxWorkers: concurrency}},
 		FetchCooldown: river.FetchCooldownMin, FetchPollInterval: 250 * time.Millisecond,

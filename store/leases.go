@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/uptrace/bun"
+
+	"keel/policy"
 )
 
 // Lease is a worker's hold on a queue and on the jobs that it took from it.
@@ -16,6 +18,12 @@ type Lease struct {
 	PID           int `bun:"pid"`
 	// Expires is in microseconds since 1970.
 	Expires int64
+	// Home is the worker's machine and its keel home there.
+	Home string
+	policy.Build
+	// Successor is the newer keel that it is to hand over to. Dismissed has it stop its running jobs too.
+	Successor string
+	Dismissed bool
 }
 
 // Expired reports whether the worker has failed to renew the lease.
@@ -23,14 +31,18 @@ func (l Lease) Expired() bool { return time.Now().UnixMicro() > l.Expires }
 
 // Lease finds the lease on a queue.
 func (r Reader) Lease(ctx context.Context, queue string) (lease Lease, err error) {
-	err = r.db.NewSelect().Model(&lease).Where("queue = ?", queue).Limit(1).Scan(ctx)
+	err = r.selectLeases(&lease).Where("queue = ?", queue).Limit(1).Scan(ctx)
 	return lease, notFound(err)
 }
 
 // Leases lists every lease.
 func (r Reader) Leases(ctx context.Context) (leases []Lease, err error) {
-	err = r.db.NewSelect().Model(&leases).Order("queue").Scan(ctx)
+	err = r.selectLeases(&leases).Order("queue").Scan(ctx)
 	return leases, err
+}
+
+func (r Reader) selectLeases(into any) *bun.SelectQuery {
+	return r.db.NewSelect().Model(into).ExcludeColumn("expires").ColumnExpr(r.backend.phrases().leaseExpiry + " AS expires")
 }
 
 // Revoke ends any lease on a queue.
@@ -49,15 +61,18 @@ func (t Tx) Grant(ctx context.Context, lease Lease) error {
 }
 
 // Renew extends a worker's lease, and returns [ErrNotFound] if it was revoked. It wakes no waiter.
-func (s *Store) Renew(ctx context.Context, worker string, expires time.Time) error {
-	var queue string
-	return notFound(s.writer.NewUpdate().Model((*Lease)(nil)).Set("expires = ?", expires.UnixMicro()).
-		Where("worker = ?", worker).Returning("queue").Scan(ctx, &queue))
+func (s *Store) Renew(ctx context.Context, worker string, expires time.Time) (lease Lease, err error) {
+	if err := s.Current(ctx); err != nil {
+		return lease, err
+	}
+	err = s.direct.NewUpdate().Model((*Lease)(nil)).Set("expires = ?", expires.UnixMicro()).
+		Where("worker = ?", worker).Returning("successor, dismissed").Scan(ctx, &lease)
+	return lease, notFound(err)
 }
 
 // Release ends a worker's own lease.
 func (s *Store) Release(ctx context.Context, worker string) error {
-	_, err := s.writer.NewDelete().Model(&Lease{Worker: worker}).WherePK().Exec(ctx)
+	_, err := s.direct.NewDelete().Model(&Lease{Worker: worker}).WherePK().Exec(ctx)
 	return err
 }
 

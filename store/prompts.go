@@ -17,7 +17,7 @@ type Prompt struct {
 
 // KeepPrompt stores a turn's prompt. It wakes no waiter.
 func (s *Store) KeepPrompt(ctx context.Context, p Prompt) error {
-	_, err := s.writer.NewInsert().Model(&p).Exec(ctx)
+	_, err := s.direct.NewInsert().Model(&p).On("CONFLICT DO NOTHING").Exec(ctx)
 	return err
 }
 

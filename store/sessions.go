@@ -89,6 +89,12 @@ func (r Reader) Headings(ctx context.Context, f Filter) (headings []Heading, err
 	return headings, err
 }
 
+// Idle lists the sessions, archived ones too, that have had no job and no event since the given time.
+func (r Reader) Idle(ctx context.Context, since time.Time) (ids []string, err error) {
+	err = r.db.NewSelect().Table("sessions").Column("id").Where("NOT busy AND updated < ?", since.UnixMicro()).Order("created").Scan(ctx, &ids)
+	return ids, err
+}
+
 // Count is the number of sessions in one state.
 type Count struct {
 	State    policy.State `json:"state"`
@@ -147,6 +153,9 @@ type Call struct {
 
 // Call finds an earlier call by its key.
 func (r Reader) Call(ctx context.Context, key string) (call Call, err error) {
+	if err := r.hold(ctx, "call "+key); err != nil {
+		return call, err
+	}
 	err = r.db.NewSelect().Model(&call).Where("idempotency_key = ?", key).Scan(ctx)
 	return call, notFound(err)
 }

@@ -1,5 +1,5 @@
 // Package store keeps sessions, their event logs, the catalog and the job queue
-// in one database that any number of keel processes share.
+// in one database that any number of keel processes share: SQLite, or PostgreSQL.
 //
 // A write is acknowledged only once it is committed, and a job commits with the
 // data that it concerns. What may be written is for package policy.
@@ -10,92 +10,177 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
-	"net/url"
 	"os"
 	"path/filepath"
 
-	_ "github.com/mattn/go-sqlite3" // The database/sql driver.
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver"
 	"github.com/uptrace/bun"
-	"github.com/uptrace/bun/dialect/sqlitedialect"
 )
 
 // ErrNotFound is a row that does not exist.
 var ErrNotFound = errors.New("not found")
 
-// Store is an open database. Its own methods read; [Store.Update] writes.
+// Store is an open database. Its own methods read; [Store.Update] and [Store.Step] write.
 type Store struct {
 	Reader
-	writer *bun.DB
-	reader *bun.DB
-	jobs   *river.Client[*sql.Tx]
-	bell   *bell
+	pools
+	// Name says which database it is, and holds no password.
+	Name       string
+	dir        string
+	migrations []string
+	jobs       *river.Client[*sql.Tx]
+	bell       *bell
+}
+
+type pools struct {
+	// writer runs transactions, and reader queries that must not queue behind them.
+	writer, reader *bun.DB
+	// direct takes the writes that are one statement and need no lock.
+	direct *bun.DB
+}
+
+// backend is all that differs between the two databases.
+type backend interface {
+	io.Closer
+	wire
+	river(*bell) riverdriver.Driver[*sql.Tx]
+	// enter admits a transaction: alone, or beside others that are not.
+	enter(ctx context.Context, tx bun.IDB, alone bool) error
+	// lock holds a name until the transaction ends.
+	lock(ctx context.Context, tx bun.IDB, name string) error
+	// undone reports whether a transaction failed through no fault of its own, and may well succeed again.
+	undone(error) bool
+	// lockMigrations keeps other processes from migrating until unlock is called, or this one dies.
+	lockMigrations(context.Context) (unlock func() error, err error)
+	// snapshot runs read on the database as it is at one moment, and holds up no writer.
+	snapshot(ctx context.Context, read func(context.Context, bun.Tx) error) error
+	phrases() phrases
+}
+
+// phrases is the SQL that has no portable form.
+type phrases struct {
+	// tables lists the tables in the order of their creation.
+	tables string
+	// sessionColumns lists each table and column that references a session.
+	sessionColumns string
+	// leaseExpiry is when a lease runs out.
+	leaseExpiry string
+	// text is the type of a column whose text sorts by its bytes.
+	text string
 }
 
 // Reader holds the queries, which work inside and outside a transaction.
-type Reader struct{ db bun.IDB }
+type Reader struct {
+	db      bun.IDB
+	backend backend
+	// stepping is set inside [Store.Step].
+	stepping bool
+}
 
-// Tx is a write transaction. No other process writes while it is open.
+// Tx is a write transaction.
 type Tx struct {
 	Reader
 	tx    bun.Tx
 	store *Store
 }
 
-// Exists reports whether a store was ever opened in dir.
-func Exists(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, "keel.db"))
-	return err == nil
+// Exists reports whether there is a store to open without creating its file.
+func Exists(dir, databaseURL string) bool {
+	_, err := os.Stat(filepath.Join(dir, sqliteFile))
+	return err == nil || databaseURL != ""
 }
 
-// Open opens the store in dir, creating and migrating it as needed.
-func Open(ctx context.Context, dir string) (*Store, error) {
+// Open opens the PostgreSQL database at databaseURL or, if that is empty, the SQLite file in dir.
+// It creates and migrates the tables as needed, and before a migration leaves a backup in dir.
+func Open(ctx context.Context, dir, databaseURL string) (*Store, error) {
+	return open(ctx, dir, databaseURL, embedded())
+}
+
+func open(ctx context.Context, dir, databaseURL string, migrations []string) (_ *Store, err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("%w: set KEEL_HOME to a folder that you can write to", err)
 	}
-	path := filepath.Join(dir, "keel.db")
-	s := &Store{bell: newBell(filepath.Join(dir, "bell"))}
-	// SQLite has one writer at a time. Readers have their own pool, so that they never queue behind it.
-	s.writer, s.reader = connect(path, "_txlock=immediate&_foreign_keys=on", 1), connect(path, "_query_only=on", 4)
-	s.Reader = Reader{s.reader}
+	s := &Store{dir: dir, migrations: migrations}
+	if databaseURL == "" {
+		db := openSQLite(dir)
+		s.backend, s.pools, s.Name = db, db.pools, filepath.Join(dir, sqliteFile)
+	} else {
+		db, err := openPostgres(databaseURL)
+		if err != nil {
+			return nil, err
+		}
+		s.backend, s.pools, s.Name = db, db.pools, db.name()
+	}
+	s.db, s.bell = s.reader, newBell(s.backend)
 
-	err := s.migrate(ctx, filepath.Join(dir, "migrate.lock"))
-	if err == nil {
-		s.jobs, err = river.NewClient(s.driver(), &river.Config{Logger: slog.Default(), FetchCooldown: river.FetchCooldownMin})
+	if err = s.migrate(ctx); err == nil {
+		s.jobs, err = river.NewClient(s.backend.river(s.bell), &river.Config{Logger: slog.Default(), FetchCooldown: river.FetchCooldownMin})
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open the store %s: %w", path, err), s.Close())
+		return nil, errors.Join(fmt.Errorf("open the store %s: %w", s.Name, err), s.Close())
 	}
 	return s, nil
-}
-
-func connect(path, options string, connections int) *bun.DB {
-	dsn := url.URL{Scheme: "file", Path: path, RawQuery: "_busy_timeout=20000&_synchronous=NORMAL&" + options}
-	db, _ := sql.Open("sqlite3", dsn.String()) // Fails only for an unknown driver.
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
-	return bun.NewDB(db, sqlitedialect.New())
 }
 
 // Close releases the database.
 func (s *Store) Close() error {
 	s.bell.close()
-	return errors.Join(s.reader.Close(), s.writer.Close())
+	return s.backend.Close()
 }
 
 // Update runs write in one transaction, and wakes every process that waits for a change.
+// No other Update or Step runs meanwhile, in any process.
 func (s *Store) Update(ctx context.Context, write func(Tx) error) error {
-	err := s.writer.RunInTx(ctx, nil, func(_ context.Context, tx bun.Tx) error {
-		return write(Tx{Reader{tx}, tx, s})
+	_, err := s.transact(ctx, true, write)
+	return err
+}
+
+// stepTries bounds the runs of one Step.
+const stepTries = 5
+
+// Step is an Update that PostgreSQL runs beside other Steps, so write takes [Tx.Lock] on what
+// it reads in order to change. It is run again if a deadlock or a lost connection undid it.
+func (s *Store) Step(ctx context.Context, write func(Tx) error) error {
+	for try := 1; ; try++ {
+		if undone, err := s.transact(ctx, false, write); !undone || try == stepTries {
+			return err
+		}
+	}
+}
+
+func (s *Store) transact(ctx context.Context, alone bool, write func(Tx) error) (undone bool, err error) {
+	err = s.writer.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) (err error) {
+		// Nobody knows whether a commit that failed took effect, so only what comes before it counts.
+		defer func() { undone = err != nil && ctx.Err() == nil && s.backend.undone(err) }()
+		if err := s.backend.enter(ctx, tx, alone); err != nil {
+			return err
+		}
+		if err := s.checkFormat(ctx, tx); err != nil {
+			return err
+		}
+		return write(Tx{Reader{tx, s.backend, !alone}, tx, s})
 	})
 	if err == nil {
 		s.bell.ring()
 	}
-	return err
+	return undone, err
 }
 
-// Changed returns a channel that closes at the next Update by any process.
+// Lock keeps every other Step that locks the same name waiting until this one ends.
+// Reading an idempotency key, claims or live turns in a Step locks those by itself.
+func (t Tx) Lock(ctx context.Context, name string) error { return t.hold(ctx, name) }
+
+func (r Reader) hold(ctx context.Context, name string) error {
+	if !r.stepping {
+		return nil
+	}
+	return r.backend.lock(ctx, r.db, name)
+}
+
+// Changed returns a channel that closes at the next write by any process.
 // Take it before reading, so that no change can fall between the two.
 func (s *Store) Changed() <-chan struct{} { return s.bell.next() }
 

@@ -212,6 +212,9 @@ func deleteItem() Tool {
 			if ref, ok := resources.ParseItem(uri); ok {
 				return DeleteOut{uri}, c.Engine.Delete(ctx, c.By, ref)
 			}
+			if ids, ok := resources.ParseFailures(uri); ok {
+				return DeleteOut{uri}, c.Engine.MarkFailuresRead(ctx, ids...)
+			}
 			if session := resources.ParseSession(uri); session != "" {
 				return DeleteOut{uri}, c.Engine.Archive(ctx, c.By, session, in.Discard)
 			}

@@ -21,7 +21,8 @@ type StatusIn struct {
 type StatusOut struct {
 	*resources.Report
 	*resources.Overview
-	Decisions []resources.Waiting `json:"decisions,omitempty" jsonschema_description:"The first of the decisions that wait. keel://decisions has all, in full."`
+	Decisions      []resources.Waiting `json:"decisions,omitempty" jsonschema_description:"The first of the decisions that wait. keel://decisions has all, in full."`
+	UnreadFailures int                 `json:"unread_failures,omitempty" jsonschema_description:"Faults inside keel. Read keel://failures, and delete it to mark them as read."`
 }
 
 func status() Tool {
@@ -29,9 +30,13 @@ func status() Tool {
 		"See where one session stands, or list the sessions and the decisions that wait. To follow a running session, use wait instead.",
 		func(ctx context.Context, c Call, in StatusIn) (out StatusOut, err error) {
 			c.Engine.Revive(ctx)
+			if out.UnreadFailures, err = c.Engine.Store.UnreadFailures(ctx); err != nil {
+				return out, err
+			}
 			if in.Session != "" {
 				report, err := c.report(ctx)(c.Engine.Session(ctx, in.Session))
-				return StatusOut{Report: &report}, err
+				out.Report = &report
+				return out, err
 			}
 			var filter store.Filter
 			if in.State != "" {

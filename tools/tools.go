@@ -70,7 +70,8 @@ type Client interface {
 func define[In, Out any](name string, effect Effect, description string, run func(context.Context, Call, In) (Out, error)) Tool {
 	return Tool{
 		Name: name, Description: description, Effect: effect, in: reflect.TypeFor[In](), out: reflect.TypeFor[Out](),
-		run: func(ctx context.Context, c Call, arguments json.RawMessage) (any, error) {
+		run: func(ctx context.Context, c Call, arguments json.RawMessage) (_ any, err error) {
+			defer engine.Recover("the tool "+name, &err)
 			var in In
 			if err := decode(arguments, &in); err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)

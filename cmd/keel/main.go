@@ -98,6 +98,7 @@ func action(body func(ctx context.Context, a app, args []string) error) func(*co
 		if err != nil {
 			return err
 		}
+		slog.SetDefault(slog.New(s.Engine.LogFailures(slog.Default().Handler())))
 		a := app{Server: s, cmd: cmd}
 		console := newConsole(a.json())
 		a.call = tools.Call{Engine: s.Engine, By: console.actor(), Client: console}

@@ -30,6 +30,9 @@ func statusCommand() *cobra.Command {
 				} else {
 					printOverview(out)
 				}
+				if out.UnreadFailures > 0 {
+					fmt.Printf("\nUnread failures inside keel: %d. See them with: keel failures\n", out.UnreadFailures)
+				}
 			})
 		}),
 	}

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"path/filepath"
 	"testing"
 
 	"keel/store"
@@ -9,7 +10,7 @@ import (
 // Open opens a new store, of the kind that this run tests, for as long as the test lasts.
 func Open(t testing.TB) *store.Store {
 	t.Helper()
-	s, err := store.Open(t.Context(), t.TempDir())
+	s, err := store.Open(t.Context(), filepath.Join(t.TempDir(), "store"), URL(t))
 	if err != nil {
 		t.Fatal(err)
 	}

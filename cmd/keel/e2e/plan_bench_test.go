@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -89,11 +88,7 @@ func BenchmarkPlanThread(b *testing.B) {
 	c := w.Connect()
 	id := c.Open(job(w.Agent(putRight)))
 	c.Await(id, policy.Done)
-	db, err := store.Open(b.Context(), filepath.Join(w.Home, "store"))
-	if err != nil {
-		b.Fatal(err)
-	}
-	defer db.Close()
+	db := w.Store()
 	step := policy.Event{Kind: policy.Acted, At: time.Now(), Node: "implement", Agent: "coder", Turn: 1, Activity: &policy.Activity{Tool: "Bash", Text: "go test ./engine/... -run TestMerge"}}
 	for range 100 {
 		err := db.Update(b.Context(), func(tx store.Tx) error {

@@ -114,11 +114,7 @@ func TestClaimsFromTheCommandLine(t *testing.T) {
 	exits(w, 0, strings.Fields("roadmap release 03-c --as one"))
 	claim := kt.JSON[tools.ClaimOut](w, 0, "roadmap", "claim", "03-c", "--as", "two").Claim
 
-	db, err := store.Open(t.Context(), filepath.Join(w.Home, "store"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer db.Close()
+	db := w.Store()
 	claim.Expires = time.Now()
 	if err := db.Update(t.Context(), func(tx store.Tx) error { return tx.PutClaim(t.Context(), w.Repo+"/.git", claim) }); err != nil {
 		t.Fatal(err)

@@ -9,7 +9,7 @@ import (
 // Store opens the world's store, for as long as the test lasts.
 func (w *World) Store() *store.Store {
 	w.T.Helper()
-	s, err := store.Open(w.T.Context(), filepath.Join(w.Home, "store"))
+	s, err := store.Open(w.T.Context(), filepath.Join(w.Home, "store"), w.Getenv("KEEL_DATABASE_URL"))
 	if err != nil {
 		w.T.Fatal(err)
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"keel/engine/workspace/gittest"
+	"keel/store/storetest"
 )
 
 // Root is the module's folder.
@@ -88,6 +89,7 @@ func New(t testing.TB, script string) *World {
 	w.Home = filepath.Join(w.Dir, "keel")
 	// Without its first entry, PATH could be taken for a desktop client's bare one.
 	w.Env = slices.Concat(gittest.Env(), goEnv(), []string{"PATH=" + filepath.Join(w.Dir, "bin") + ":" + os.Getenv("PATH"), "HOME=" + w.Dir, "KEEL_SECRETS_KEYRING=false", "KEEL_HOME=" + w.Home})
+	w.Env = append(w.Env, "KEEL_DATABASE_URL="+storetest.URL(t))
 	Binary(t)
 	t.Cleanup(w.stopWorkers)
 	return w
@@ -168,7 +170,7 @@ func (w *World) Workers() (pids []int) {
 		}
 	}
 	cmd := w.Command("call", "read", `{"uri": "keel://workers"}`)
-	cmd.Dir, cmd.Env = w.Dir, []string{"KEEL_HOME=" + w.Home, "KEEL_READ_ONLY=true", "KEEL_CONFIG=" + w.Write("empty.yaml", "")}
+	cmd.Dir, cmd.Env = w.Dir, []string{"KEEL_HOME=" + w.Home, "KEEL_DATABASE_URL=" + w.Getenv("KEEL_DATABASE_URL"), "KEEL_READ_ONLY=true", "KEEL_CONFIG=" + w.Write("empty.yaml", "")}
 	if out, err := cmd.Output(); err == nil {
 		_ = json.Unmarshal(out, &page)
 	}
