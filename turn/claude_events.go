@@ -47,6 +47,7 @@ type claudeEvent struct {
 	Result  string   `json:"result"`
 	Errors  []string `json:"errors"`
 	Denials []struct {
+		ID    string      `json:"tool_use_id"`
 		Tool  string      `json:"tool_name"`
 		Input claudeInput `json:"tool_input"`
 	} `json:"permission_denials"`
@@ -184,6 +185,9 @@ func (c *claude) readResult(event claudeEvent) {
 	}
 
 	for _, denied := range event.Denials {
+		if _, byGuard := c.guarded.Load(denied.ID); byGuard {
+			continue // No answer could allow it.
+		}
 		denial := policy.Denial{Tool: denied.Tool, Detail: c.clip(denied.Input.subject(), maxDetail), Rule: claudeRule(denied.Tool, denied.Input)}
 		if denied.Tool != subagentTool && denied.Tool != subagentToolAlias && !slices.Contains(c.result.Denials, denial) {
 			c.result.Denials = append(c.result.Denials, denial)

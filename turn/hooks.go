@@ -47,6 +47,12 @@ func (r *record) serveHooks(ctx context.Context, translate func(stdin []byte) ([
 		}
 		for _, event := range events {
 			if objection := r.hook(ctx, event); objection != "" {
+				var call struct {
+					ID string `json:"tool_use_id"`
+				}
+				if json.Unmarshal(stdin, &call) == nil && call.ID != "" {
+					r.guarded.Store(call.ID, true)
+				}
 				http.Error(w, objection, http.StatusForbidden)
 				return
 			}

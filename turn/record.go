@@ -30,6 +30,8 @@ type record struct {
 	secrets hider
 	// unhooked holds from when a CLI is given hooks until it first runs one.
 	unhooked atomic.Bool
+	// guarded holds the ids of the calls that a guard has blocked.
+	guarded sync.Map
 
 	mu     sync.Mutex
 	result policy.TurnResult

@@ -24,7 +24,7 @@ func (l *list) replace(text string) string {
 func without(text string, spans []span, from, to int) string {
 	var out strings.Builder
 	for _, s := range spans {
-		if s.end > from && s.start < to {
+		if from < to && s.end > from && s.start < to {
 			out.WriteString(text[from:max(from, s.start)] + "[secret " + s.name + "]")
 			from = s.end
 		}

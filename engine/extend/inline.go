@@ -70,7 +70,7 @@ func Defuse(x policy.Extension) (_ policy.Extension, secrets []string, err error
 	placeholder := func(key string) string {
 		own, key := strings.Trim(policy.SecretName(policy.Slug(x.Name, 30)), "_"), policy.SecretName(policy.Slug(key, 30))
 		name := key
-		if !strings.Contains(key, own) {
+		if !strings.HasPrefix(key, own+"_") {
 			name = own + "_" + key
 		}
 		if name[0] <= '9' {
