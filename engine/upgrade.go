@@ -53,8 +53,8 @@ func (e *Engine) planUpgrade(ctx context.Context, s *policy.Session, req Request
 		return errors.New("the upgrade workflow needs a package: pass upgrade, as in express@5")
 	case req.Upgrade == "":
 		return nil
-	case !s.Changes() || s.Rules.Judged() || s.Rules.Has(policy.GateImpact):
-		return fmt.Errorf("an upgrade is one agent's repair, which workflow %q does not allow for: use the workflow upgrade, with no plan", s.Workflow.Name)
+	case !s.Changes() || s.Rules.Judged() || s.Rules.Has(policy.GateImpact) || len(req.Ensemble) > 0:
+		return fmt.Errorf("an upgrade is one agent's repair, which workflow %q does not allow for: use the workflow upgrade, with no plan or ensemble", s.Workflow.Name)
 	}
 	target, err := upgrade.ParseTarget(req.Upgrade, "")
 	if err != nil {
