@@ -92,11 +92,14 @@ func (e *Engine) bump(ctx context.Context, s policy.Session, node *policy.Node, 
 	if err != nil {
 		return head, nil, err
 	}
+	if made.Tree == s.Base.Tree && len(conflicts) == 0 {
+		return head, nil, errors.New("the manifests ask for that version already, so cancel the session")
+	}
 	outcome := &policy.Outcome{Status: policy.OutcomeDone, Summary: s.Upgrade.Title() + "\n\nkeel made this bump itself."}
 	for _, c := range conflicts {
 		outcome.Summary += fmt.Sprintf("\n%s conflict: %s", c.Kind, c.Detail)
-		if c.Blocks && c.Kind == "install" {
-			return head, nil, errors.New(c.Detail) // That is as likely the network's doing, which no agent can repair.
+		if c.Blocks && (c.Kind == "install" || made.Tree == s.Base.Tree) {
+			return head, nil, errors.New(c.Detail) // That may be the network's doing, or leave an agent no bump to keep.
 		} else if c.Blocks {
 			outcome.Status = policy.OutcomeInProgress
 		}

@@ -27,6 +27,11 @@ func readCommit(ctx context.Context, repo *workspace.Repo, commit string) (*comm
 	return &commitFiles{Files: files}, err
 }
 
+// Files is the content of a commit, for a caller that reads its manifests again and again.
+func Files(ctx context.Context, repo *workspace.Repo, commit string) (suite.Tree, error) {
+	return readCommit(ctx, repo, commit)
+}
+
 func (c *commitFiles) ReadFile(name string) ([]byte, error) {
 	if isManifest(name) {
 		c.manifests.Do(c.readManifests)

@@ -118,6 +118,9 @@ func (u *Upgrader) settle(ctx context.Context, e *Entry, deadline time.Time, eac
 		e.Outcome, e.Reason = gate.NotRun, outOfTime
 	case err != nil:
 		e.Outcome, e.Reason = gate.Blocked, policy.Clip(err.Error(), 1000)
+	case t.Status == UpToDate:
+		e.Outcome, e.Reason = gate.UpToDate, t.Summary
+		return
 	default:
 		tried := gate.Tried{Exposure: t.exposure, Verdict: t.Verdict, Why: t.Summary}
 		if i := slices.IndexFunc(u.rules.AlwaysReview, func(glob gate.Glob) bool { return listed(string(glob), t.Bump) }); i >= 0 {

@@ -19,7 +19,6 @@ import (
 	"golang.org/x/mod/semver"
 
 	"keel/engine/check/suite"
-	"keel/engine/workspace"
 	"keel/policy"
 )
 
@@ -74,7 +73,7 @@ func atMajor(name, major string) string {
 	return stem(name) + "/" + major
 }
 
-func (golang) names(files *workspace.Files) (names []string) {
+func (golang) names(files suite.Tree) (names []string) {
 	for _, dir := range suite.Projects(files.Names(), "go.mod") {
 		for _, r := range readModule(files, path.Join(dir, "go.mod")).Require {
 			names = append(names, r.Mod.Path)
@@ -118,7 +117,7 @@ type release struct{ Version, Dir string }
 
 // ask runs a query outside any module, so that no go.mod or go.sum changes.
 func (golang) ask(ctx context.Context, t tree, command ...string) (r release, _ error) {
-	t.env = []string{"GOWORK=off", "GO111MODULE=on", "GOFLAGS=-mod=mod"}
+	t.env = append(t.env, "GOWORK=off", "GO111MODULE=on", "GOFLAGS=-mod=mod")
 	out, _, err := t.run(ctx, "/", append([]string{"go"}, command...)...)
 	if err != nil {
 		return r, err
@@ -134,8 +133,9 @@ func absent(err error) bool {
 }
 
 func (g golang) resolve(ctx context.Context, u *Upgrader, b *policy.Bump, version string) error {
+	t := u.checkout()
 	query := func(name, version string) error {
-		r, err := g.ask(ctx, u.checkout(), "list", "-m", "-json", "--", name+"@"+version)
+		r, err := g.ask(ctx, t, "list", "-m", "-json", "--", name+"@"+version)
 		if err == nil {
 			b.To, b.NewPath = r.Version, map[bool]string{true: name}[name != b.Package]
 		}
@@ -144,7 +144,7 @@ func (g golang) resolve(ctx context.Context, u *Upgrader, b *policy.Bump, versio
 	if numbered := "v" + strings.TrimLeft(version, "^~v"); semver.IsValid(numbered) {
 		err := query(atMajor(b.Package, semver.Major(numbered)), numbered)
 		// A major version from before modules has no path of its own.
-		if absent(err) && stem(b.Package) == b.Package && query(b.Package, numbered) == nil {
+		if err != nil && stem(b.Package) == b.Package && query(b.Package, numbered) == nil {
 			return nil
 		}
 		return err
@@ -153,6 +153,12 @@ func (g golang) resolve(ctx context.Context, u *Upgrader, b *policy.Bump, versio
 	if err := query(b.Name(), version); err != nil || named || version != latest {
 		return err
 	}
+	// The proxy's word that there is no next major version will do: the origin is slow to ask, and may be out of reach.
+	proxies, _, err := t.run(ctx, "/", "go", "env", "GOPROXY")
+	if err != nil {
+		return err
+	}
+	t.env = []string{"GOPROXY=" + strings.TrimSuffix(strings.TrimSpace(string(proxies)), ",direct")}
 	for {
 		major, _ := strconv.Atoi(semver.Major(b.To)[1:])
 		next, before := atMajor(b.Package, "v"+strconv.Itoa(max(major+1, 2))), *b
@@ -175,7 +181,7 @@ func provider(modules []string, imported string) (found string) {
 	return found
 }
 
-func (g golang) owns(files *workspace.Files, b policy.Bump) func(string) bool {
+func (g golang) owns(files suite.Tree, b policy.Bump) func(string) bool {
 	modules := append(g.names(files), b.Package, b.Name())
 	return func(imported string) bool {
 		return suite.Within(imported, b.Package) && provider(modules, imported) == b.Package || suite.Within(imported, b.Name()) && provider(modules, imported) == b.Name()
@@ -267,7 +273,7 @@ func goOutputs(t tree, b policy.Bump) (paths []string) {
 	return paths
 }
 
-func (golang) undone(files *workspace.Files, b policy.Bump) string {
+func (golang) undone(files suite.Tree, b policy.Bump) string {
 	for _, manifest := range b.Manifests {
 		mod := readModule(files, manifest)
 		// A module that had the old major version only for the sake of another needs no new one.

@@ -79,7 +79,7 @@ func names(r record.Record, b policy.Bump) bool {
 
 // recall reads the checkout's ledger, so that a record counts before it is committed. Those that name the package come first.
 func (u *Upgrader) recall(b policy.Bump, importers []string) (pins, repairs []Note, _ error) {
-	records, _, err := ledger.Read(os.DirFS(u.runner.Repo.Root))
+	records, bad, err := ledger.Read(os.DirFS(u.runner.Repo.Root))
 	slices.Reverse(records)
 	slices.SortStableFunc(records, func(a, b record.Record) int {
 		return map[bool]int{true: 1}[b.Type == record.Constraint] - map[bool]int{true: 1}[a.Type == record.Constraint]
@@ -101,6 +101,9 @@ func (u *Upgrader) recall(b policy.Bump, importers []string) (pins, repairs []No
 				near = append(near, note)
 			}
 		}
+	}
+	if len(bad) > 0 {
+		near = append(near, Note{ID: bad[0].File, Through: bad[0].File, Text: "A line that cannot be read may be a pin: " + policy.Headline(bad[0].String(), 300)})
 	}
 	return slices.Concat(u.held(b), pins, near), repairs, err
 }

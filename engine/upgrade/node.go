@@ -18,7 +18,6 @@ import (
 	"strings"
 
 	"keel/engine/check/suite"
-	"keel/engine/workspace"
 	"keel/policy"
 )
 
@@ -27,7 +26,7 @@ type node struct{}
 
 func (node) language() string { return "javascript" }
 
-func (node) names(files *workspace.Files) (names []string) {
+func (node) names(files suite.Tree) (names []string) {
 	for _, d := range declarations(files, files.Names(), "") {
 		names = append(names, d.name)
 	}
@@ -36,15 +35,20 @@ func (node) names(files *workspace.Files) (names []string) {
 
 func (node) find(_ context.Context, u *Upgrader, name string) (policy.Bump, error) {
 	b, all := policy.Bump{Package: name}, declarations(u.files, u.files.Names(), name)
-	for _, d := range all {
-		if d.peer || !d.fromRegistry() {
+	seen := map[[2]string]bool{}
+	for _, d := range movable(u.files, u.files.Names(), name) {
+		b.Manifests = append(b.Manifests, d.file)
+		// A lock file is slow to read, and a workspace has many packages that ask alike.
+		_, root := suite.PackageManager(u.files, d.dir)
+		if seen[[2]string{root, d.spec}] {
 			continue
 		}
+		seen[[2]string{root, d.spec}] = true
 		version := cmp.Or(d.locked(u.files), loaded(os.DirFS(u.runner.Repo.Root), d.dir, name))
 		if version == "" || !allows(d.spec, version) {
 			version, _ = floor(d.spec)
 		}
-		if b.Manifests = append(b.Manifests, d.file); b.From == "" || compare(version, b.From) < 0 {
+		if b.From == "" || compare(version, b.From) < 0 {
 			b.From = version
 		}
 	}
@@ -182,7 +186,7 @@ func (n node) engines(ctx context.Context, t tree, b policy.Bump, dirs []string)
 	return conflicts, err
 }
 
-func (node) owns(_ *workspace.Files, b policy.Bump) func(string) bool {
+func (node) owns(_ suite.Tree, b policy.Bump) func(string) bool {
 	name := b.Package
 	if typed, ok := strings.CutPrefix(name, "@types/"); ok {
 		if name = typed; strings.Contains(typed, "__") {
@@ -192,7 +196,7 @@ func (node) owns(_ *workspace.Files, b policy.Bump) func(string) bool {
 	return func(specifier string) bool { return suite.Within(specifier, name) }
 }
 
-func (node) undone(files *workspace.Files, b policy.Bump) string {
+func (node) undone(files suite.Tree, b policy.Bump) string {
 	now := movable(files, files.Names(), b.Package)
 	for _, file := range b.Manifests {
 		if !slices.ContainsFunc(now, func(d declaration) bool { return d.file == file }) {

@@ -13,7 +13,6 @@ import (
 
 	"keel/engine/check/deps"
 	"keel/engine/check/suite"
-	"keel/engine/workspace"
 	"keel/policy"
 )
 
@@ -26,7 +25,7 @@ func requirementsOf(files fs.FS, names []string, name string) []deps.Requirement
 	return slices.DeleteFunc(deps.Requirements(files, names), func(r deps.Requirement) bool { return r.Name != deps.PythonName(name) })
 }
 
-func (python) names(files *workspace.Files) (names []string) {
+func (python) names(files suite.Tree) (names []string) {
 	for _, r := range deps.Requirements(files, files.Names()) {
 		names = append(names, r.Name)
 	}
@@ -63,7 +62,7 @@ func (python) find(ctx context.Context, u *Upgrader, name string) (b policy.Bump
 		if version, exact := strings.CutPrefix(r.Range, "=="); exact && !strings.ContainsAny(version, "*,") {
 			pinned = strings.TrimSpace(version)
 		}
-		data, _ := u.files.ReadFile(r.File)
+		data, _ := fs.ReadFile(u.files, r.File)
 		if strings.Contains(string(data), "--hash=") || suite.Has(u.files, path.Dir(r.File), "poetry.lock", "pdm.lock") {
 			return b, fmt.Errorf("%s is locked by hashes, Poetry or PDM, which keel cannot bring up to date: bump %s with that tool, and ask verdict", r.File, name)
 		}
@@ -147,14 +146,14 @@ func (python) apply(ctx context.Context, t tree, b policy.Bump) (conflicts []Con
 	return conflicts, ctx.Err()
 }
 
-func (python) owns(_ *workspace.Files, b policy.Bump) func(string) bool {
+func (python) owns(_ suite.Tree, b policy.Bump) func(string) bool {
 	return func(specifier string) bool {
 		top, _, _ := strings.Cut(specifier, ".")
 		return slices.Contains(b.Modules, top)
 	}
 }
 
-func (python) undone(files *workspace.Files, b policy.Bump) string {
+func (python) undone(files suite.Tree, b policy.Bump) string {
 	now := requirementsOf(files, files.Names(), b.Package)
 	for _, file := range b.Manifests {
 		if !slices.ContainsFunc(now, func(r deps.Requirement) bool { return r.File == file }) {

@@ -153,6 +153,9 @@ func (u *Upgrader) prove(ctx context.Context, t *trial, patch string, maxTests i
 	if t.surface = surfaceOf(files, graph, t.Bump); blocked(t.Conflicts) {
 		t.end(Broken, gate.Block, "The installer refuses the new version, so no test ran.")
 		return nil
+	} else if t.head.Tree == u.base.Tree {
+		t.end(UpToDate, gate.Pass, "The manifests ask for "+t.Name()+" "+t.To+" already.")
+		return nil
 	} else if t.undone = u.undone(t.surface, t.Bump); t.undone != "" {
 		t.end(Broken, gate.Block, t.undone)
 		return nil
@@ -240,7 +243,7 @@ func (t *trial) judge(v check.Verdict) {
 // keep writes a commit's change beside the logs of checks, and so for as long as they last.
 func (u *Upgrader) keep(ctx context.Context, commit policy.Commit) (string, error) {
 	dir := filepath.Join(u.runner.Dir, "logs")
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := errors.Join(u.runner.Repo.Clean(ctx, u.base.ID, commit.ID), os.MkdirAll(dir, 0o700)); err != nil {
 		return "", err
 	}
 	file, err := os.CreateTemp(dir, "upgrade-*.patch")

@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -9,20 +10,19 @@ import (
 	"keel/engine/check/suite"
 	"keel/engine/code"
 	"keel/engine/code/source"
-	"keel/engine/workspace"
 	"keel/policy"
 )
 
 // surface is the part of a commit that depends on a package.
 type surface struct {
-	files *workspace.Files
+	files suite.Tree
 	graph *code.Graph
 	uses  []code.Use
 	// reached holds the importers, and all that import them.
 	reached, tests, untested []string
 }
 
-func surfaceOf(files *workspace.Files, graph *code.Graph, b policy.Bump) surface {
+func surfaceOf(files suite.Tree, graph *code.Graph, b policy.Bump) surface {
 	e := ecosystemOf(b)
 	s := surface{files: files, graph: graph, uses: graph.Uses(e.language(), e.owns(files, b))}
 	s.uses = slices.DeleteFunc(s.uses, func(use code.Use) bool {
@@ -108,7 +108,7 @@ func (s surface) site(route []string) *Site {
 		return nil
 	}
 	site := &Site{Use: s.uses[i]}
-	data, _ := s.files.ReadFile(site.Path)
+	data, _ := fs.ReadFile(s.files, site.Path)
 	for n, line := range strings.Split(string(data), "\n") {
 		if slices.ContainsFunc(site.Specifiers, func(name string) bool {
 			return strings.Contains(line, `"`+name+`"`) || strings.Contains(line, "'"+name+"'") ||

@@ -22,8 +22,8 @@ import (
 	"keel/config/spelling"
 	"keel/engine/check"
 	"keel/engine/check/deps"
+	"keel/engine/check/suite"
 	"keel/engine/code"
-	"keel/engine/workspace"
 	"keel/policy"
 	"keel/policy/gate"
 )
@@ -33,7 +33,7 @@ type ecosystem interface {
 	// language names the code that imports such packages.
 	language() string
 	// names lists the packages that a commit asks for.
-	names(*workspace.Files) []string
+	names(suite.Tree) []string
 	// find describes a package as the commit has it. It names no manifest if the commit does not ask for it.
 	find(ctx context.Context, u *Upgrader, name string) (policy.Bump, error)
 	// resolve asks the registry which version is meant.
@@ -41,9 +41,9 @@ type ecosystem interface {
 	// apply edits a tree's manifests, and settles its lock files.
 	apply(ctx context.Context, t tree, b policy.Bump) ([]Conflict, error)
 	// owns tells the specifiers that name the package in a commit.
-	owns(*workspace.Files, policy.Bump) func(specifier string) bool
+	owns(suite.Tree, policy.Bump) func(specifier string) bool
 	// undone says how a commit's manifests depart from the bump, or "".
-	undone(*workspace.Files, policy.Bump) string
+	undone(suite.Tree, policy.Bump) string
 	// installed lists the versions that code in a check's tree will load, where the manifests do not settle that.
 	installed(ctx context.Context, t tree, b policy.Bump) ([]string, error)
 	// unpack downloads the new version, if need be into dir.
@@ -60,7 +60,7 @@ func ecosystemOf(b policy.Bump) ecosystem { return ecosystems()[b.Ecosystem] }
 type Upgrader struct {
 	runner check.Runner
 	base   policy.Commit
-	files  *workspace.Files
+	files  suite.Tree
 	graph  *code.Graph
 	rules  gate.Upgrades
 	// Checks stand in for the detected suites.
@@ -79,8 +79,8 @@ func Open(ctx context.Context, runner *check.Runner, base policy.Commit) (*Upgra
 	return u, err
 }
 
-func (u *Upgrader) read(ctx context.Context, commit policy.Commit) (*workspace.Files, *code.Graph, error) {
-	files, err := u.runner.Repo.Files(ctx, commit.ID)
+func (u *Upgrader) read(ctx context.Context, commit policy.Commit) (suite.Tree, *code.Graph, error) {
+	files, err := check.Files(ctx, u.runner.Repo, commit.ID)
 	if err != nil {
 		return nil, nil, err
 	}

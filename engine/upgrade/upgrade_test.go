@@ -181,9 +181,11 @@ func TestBatch(t *testing.T) {
 	all, _ = outcomes(2, "example.com/greeter/extra")
 	kt.Equal(t, "with a record", all, "greeter/extra=needs-review ")
 
+	w.Sh("echo '{damaged' >>.keel/decisions.jsonl")
 	c := w.Connect()
 	s := kt.Call[upgrade.Scope](c, "upgrade_scope", tools.UpgradeScopeIn{Upgrading: tools.Upgrading{Package: "example.com/greeter/extra"}, Only: true})
 	kt.Equal(t, "the pin", fmt.Sprintln(s.Pins[0].ID, s.Status, s.Verdict), "DEC-0001 scoped warn\n")
+	kt.Contains(t, s.Pins[1].Text, "cannot be read")
 	r := kt.Call[upgrade.Repair](c, "upgrade_repair", tools.Upgrading{Package: "example.com/old"})
 	kt.Equal(t, "a pinned repair", r.Status, upgrade.Blocked)
 	kt.Equal(t, "a pinned batch", kt.Call[upgrade.Batch](c, "upgrade_batch", tools.UpgradeBatchIn{Targets: []string{"example.com/old"}}).Counts[gate.Held], 1)
