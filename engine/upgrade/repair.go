@@ -125,6 +125,9 @@ func (u *Upgrader) explain(ctx context.Context, b *Break, t *trial) {
 		}
 	}
 	b.Exports, b.PastRepairs = t.surface.symbols(), t.repairs[:min(len(t.repairs), 2)]
+	if b.Site != nil {
+		b.Exports = slices.Compact(slices.Sorted(slices.Values(append(b.Exports, b.Site.Symbols...))))
+	}
 	// The symbols that the failure names say best which of the changelog matters.
 	symbols := slices.DeleteFunc(slices.Clone(b.Exports), func(name string) bool { return !strings.Contains(b.Trace, name) })
 	if len(symbols) == 0 {

@@ -3,8 +3,10 @@ package upgrade
 import (
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"keel/engine/check"
 	"keel/engine/check/suite"
@@ -115,8 +117,23 @@ func (s surface) site(route []string) *Site {
 				path.Ext(site.Path) == ".py" && (strings.Contains(line, "import "+name) || strings.Contains(line, "from "+name))
 		}) {
 			site.Line, site.Text = n+1, policy.Headline(line, 200)
+			site.Symbols = slices.Compact(slices.Sorted(slices.Values(append(membersUsed(line, string(data)), site.Symbols...))))
 			break
 		}
 	}
 	return site
+}
+
+var wholeImport = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^\s*(?:(?:var|let|const) +(\w+) *=|import +(?:[*\w.]+ +as +)?(\w+)(?:\s*$| +from\b))`)
+})
+
+// membersUsed lists what a file takes from a module that one of its lines imports whole, which the graph knows only as "*".
+func membersUsed(line, text string) (names []string) {
+	if m := wholeImport().FindStringSubmatch(line); m != nil {
+		for _, use := range regexp.MustCompile(`[^\w./'"]`+m[1]+m[2]+`\.(\w+)`).FindAllStringSubmatch(text, -1) {
+			names = append(names, use[1])
+		}
+	}
+	return names
 }

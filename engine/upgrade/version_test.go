@@ -38,6 +38,16 @@ func TestRanges(t *testing.T) {
 	}
 }
 
+func TestMembersOfAWholeImport(t *testing.T) {
+	for line, want := range map[string]string{
+		"var send = require('send')": "[mime]", "import * as send from 'send'": "[mime]", "import send": "[mime]", "import a.b as send": "[mime]", "import { other } from 'send'": "[]",
+	} {
+		if got := fmt.Sprint(membersUsed(line, "x = send.mime; res.send.call(); require('./send.js')")); got != want {
+			t.Errorf("%s: got %s", line, got)
+		}
+	}
+}
+
 func TestChangelogHoldsOnlyTheCrossedVersions(t *testing.T) {
 	headings := []string{"## %s", "# [%s](https://example.com/compare/v0.1.0) (2024-01-01)", "%s / 2024-01-01\n=====", "### v%s", "Version %s\n-----", "## pkg@%s", "%s (2024-01-01)"}
 	rapid.Check(t, func(t *rapid.T) {
@@ -55,6 +65,10 @@ func TestChangelogHoldsOnlyTheCrossedVersions(t *testing.T) {
 			}
 		}
 	})
+	guide := "# Migration Guide (v5.0.0)\nnew\n## Details\nmore\n# From v3 to v4\nold\n"
+	if got := pick(crossed("MIGRATION.md", guide, policy.Bump{From: "v4.5.2", To: "v5.4.0"}), nil, 500); !strings.HasSuffix(got, "new\nmore") {
+		t.Errorf("the guide is cut to:\n%s", got)
+	}
 	long := "## 2.0.0\n" + strings.Repeat("- Something else is new.\n", 1000) + "- parseAll takes a list.\n"
 	if got := pick(crossed("CHANGELOG.md", long, policy.Bump{From: "1.0.0", To: "2.0.0"}), []string{"parseAll"}, 500); !strings.Contains(got, "parseAll") || len(got) > 600 {
 		t.Errorf("the used symbol is not kept within the budget:\n%s", got)
