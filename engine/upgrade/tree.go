@@ -14,7 +14,6 @@ import (
 	"keel/engine/check"
 	"keel/engine/check/deps"
 	"keel/engine/check/report"
-	"keel/engine/workspace"
 	"keel/policy"
 	"keel/turn/process"
 )
@@ -129,10 +128,6 @@ func (u *Upgrader) Make(ctx context.Context, on policy.Commit, b policy.Bump) (p
 		return on, nil, err
 	}
 	defer scratch.Close()
-	own, err := workspace.Open(ctx, scratch.Path, r.Repo.Env)
-	if err != nil {
-		return on, nil, err
-	}
 	t := tree{Tree: deps.Tree{
 		Repo: r.Repo, Path: scratch.Path, Names: files.Names(), Setup: policy.Setup{Copy: r.Setup.Copy}, State: scratch.Path + ".keel",
 		Timeout: cmp.Or(r.Timeout, check.DefaultTimeout), Tag: r.Tag,
@@ -146,21 +141,25 @@ func (u *Upgrader) Make(ctx context.Context, on policy.Commit, b policy.Bump) (p
 	if err != nil {
 		return on, nil, err
 	}
-	made, err := t.commit(ctx, own, on, b)
+	made, err := t.commit(ctx, scratch.GitDir, on, b)
 	return made, append(refused, conflicts...), err
 }
 
 // commit takes the edits to tracked files, and of new files only those that Go needs.
-func (t tree) commit(ctx context.Context, own *workspace.Repo, on policy.Commit, b policy.Bump) (policy.Commit, error) {
-	if _, err := own.Git(ctx, "add", "--update"); err != nil {
+func (t tree) commit(ctx context.Context, gitDir string, on policy.Commit, b policy.Bump) (policy.Commit, error) {
+	// The tree's own .git is not believed, since an installer could have replaced it.
+	git := func(args ...string) ([]byte, error) {
+		return t.Repo.Git(ctx, append([]string{"-C", t.Path, "--git-dir=" + gitDir, "--work-tree=" + t.Path, "--literal-pathspecs"}, args...)...)
+	}
+	if _, err := git("add", "--update"); err != nil {
 		return on, err
 	}
 	if added := goOutputs(t, b); len(added) > 0 {
-		if _, err := own.Git(ctx, append([]string{"--literal-pathspecs", "add", "--force", "--"}, added...)...); err != nil {
+		if _, err := git(append([]string{"add", "--force", "--"}, added...)...); err != nil {
 			return on, err
 		}
 	}
-	id, err := own.Git(ctx, "write-tree")
+	id, err := git("write-tree")
 	if err != nil {
 		return on, err
 	}
