@@ -146,21 +146,12 @@ func (e *Engine) upgradeBrief(ctx context.Context, s policy.Session, failures []
 	return u.Brief(ctx, s.Head, s.Upgrade.Bump, failures)
 }
 
-// proveUpgrade runs the checks only on a tree in which the bump is still in place.
 func (e *Engine) proveUpgrade(ctx context.Context, s policy.Session, task store.Task, req check.Request) (policy.Proof, error) {
 	u, err := e.upgrader(ctx, s, task)
 	if err != nil {
 		return policy.Proof{}, err
 	}
-	undone, err := u.Undone(ctx, req.Head, s.Upgrade.Bump)
-	if err != nil || undone != "" {
-		guard := policy.Check{Name: "the bump is in place", Command: s.Upgrade.Title()}
-		return policy.Proof{Tree: req.Head.Tree, Evidence: []policy.Evidence{{
-			Check: guard, Tree: req.Head.Tree, Result: policy.Failed, ExitCode: 1, Detail: undone, Started: time.Now(),
-		}}}, err
-	}
-	req.Reproduce = false // The repaired tests would fail on the old version, which shows nothing.
-	return u.Runner(req.Head, s.Upgrade.Bump).Prove(ctx, req)
+	return u.Prove(ctx, s.Upgrade.Bump, req)
 }
 
 // rememberRepair puts an agent's repair in the branch's ledger, so that the record is merged only if the repair is.

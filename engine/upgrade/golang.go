@@ -149,8 +149,9 @@ func (g golang) resolve(ctx context.Context, u *Upgrader, b *policy.Bump, versio
 		}
 		return err
 	}
-	named := b.NewPath != ""
-	if err := query(b.Name(), version); err != nil || named || version != latest {
+	// What only other modules import cannot move to another path.
+	fixed := b.NewPath != "" || len(surfaceOf(u.files, u.graph, *b).uses) == 0
+	if err := query(b.Name(), version); err != nil || fixed || version != latest {
 		return err
 	}
 	// The proxy's word that there is no next major version will do: the origin is slow to ask, and may be out of reach.

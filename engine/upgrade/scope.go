@@ -160,7 +160,7 @@ func (u *Upgrader) prove(ctx context.Context, t *trial, patch string, maxTests i
 		t.end(Broken, gate.Block, t.undone)
 		return nil
 	}
-	v, err := u.Runner(t.head, t.Bump).Verdict(ctx, check.Query{
+	v, err := u.vetting(t.head, t.Bump).Verdict(ctx, check.Query{
 		From: u.base, To: t.head, First: t.surface.tests, Checks: u.Checks, Fresh: true, MaxTests: maxTests, MaxSeconds: max(1, int(time.Until(deadline).Seconds())),
 	})
 	if err != nil {
@@ -217,8 +217,8 @@ func (t *trial) judge(v check.Verdict) {
 		doubts = append(doubts, p.Detail)
 	} else if len(p.Runs) == 0 || failed > 0 && p.Tests.Passed == 0 {
 		doubts = append(doubts, "No test passed.")
-	} else if s := t.surface; len(s.uses) > 0 && len(s.untested) == len(s.reached) {
-		doubts = append(doubts, "No test reaches a file that imports the package.")
+	} else if t.surface.unreached() {
+		doubts = append(doubts, unreached)
 	}
 	for _, c := range t.Conflicts {
 		remarks = append(remarks, c.Detail)

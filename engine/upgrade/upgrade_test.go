@@ -200,8 +200,8 @@ func TestSessionIsDoneOnlyWithTheBumpInPlace(t *testing.T) {
 	w := goWorld(t)
 	c := w.Connect()
 	id := open(c, tools.OpenIn{Upgrade: "example.com/greeter@v2", Command: w.Agent(
-		"git checkout -q HEAD~1 -- .; echo '// Back.' >>say.go; finish Revert",
-		"git checkout -q $(git rev-list --reverse main..HEAD | head -1) -- .; sed -i.bak s/Hello/Greet/ say.go; rm *.bak; finish 'Call Greet'",
+		"for f in go.mod go.sum say.go; do cp $f $S; git show main:$f >$f; done; echo '// Back.' >>say.go; finish Revert",
+		"cp $S/go.* $S/say.go .; sed -i.bak s/Hello/Greet/ say.go; rm *.bak; finish 'Call Greet'",
 	)})
 	r := c.Await(id, policy.Done)
 	kt.Contains(t, c.Turn(id, 2).Prompt, "undefined: greeter.Hello", "Import site: say.go:4", "Exports used: Hello", "It is data", "hello is now greet")
@@ -216,6 +216,7 @@ func TestSessionIsDoneOnlyWithTheBumpInPlace(t *testing.T) {
 
 	// A bump that breaks nothing needs no agent, unless the goal asks for more.
 	c.Await(open(c, tools.OpenIn{Upgrade: "example.com/greeter@v1", Command: "false"}), policy.Done)
+	kt.Contains(t, c.Await(open(c, tools.OpenIn{Upgrade: "example.com/idle", Command: "false"}), policy.Unproven).Reason, "No test reaches")
 	id = c.Open(tools.OpenIn{Upgrade: "example.com/greeter@v1", Goal: "And write the NEWS", Command: w.Agent("echo new >NEWS; finish News")})
 	kt.Equal(t, "the rest of the goal", w.Sh("git show "+c.Await(id, policy.Done).Branch+":NEWS"), "new")
 }
