@@ -9,6 +9,9 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
+	"keel/config/scrub"
 	"keel/engine/extend"
 	"keel/policy"
 	"keel/store"
@@ -51,27 +54,41 @@ func (e *Engine) PutExtension(ctx context.Context, name string, patch func(*poli
 	if len(inline) > 0 {
 		saved.Note = "Credentials that were written into it were not kept, and are now the secrets " + policy.List(inline, 20) + "."
 	}
-	if _, err = e.Vault.Values(ctx, x); err == nil && x.Kind == policy.Integration && !x.Disabled {
-		env := sessionEnv(policy.Session{Brief: policy.Brief{Env: e.env(), Withheld: process.Withheld(e.environ())}})
-		site := extend.Site{Vault: e.Vault, Home: e.path("extensions"), Env: env, Confine: e.Confinement(policy.Project{})}
-		if saved.Tools, err = extend.Probe(ctx, site, x); err != nil {
-			err = fmt.Errorf("the probe failed: %w", err)
-		}
-	}
-	if err != nil {
+	if saved.Tools, err = e.probe(ctx, x); err != nil {
 		saved.Problem = policy.Clip(err.Error(), 2000)
 	}
 	return saved, nil
+}
+
+// Probe returns the tools of a receiver that is an integration, and none of any other. That also fills its caches ahead of a turn.
+func (e *Engine) Probe(ctx context.Context, receiver policy.Receiver) (tools []string, err error) {
+	all, err := store.Items[policy.Extension](ctx, e.Store.Reader)
+	if i := slices.IndexFunc(all, func(x policy.Extension) bool { return x.Kind == policy.Integration && x.Receiver() == receiver }); i >= 0 {
+		return e.probe(ctx, all[i])
+	}
+	return nil, err
+}
+
+func (e *Engine) probe(ctx context.Context, x policy.Extension) (tools []string, err error) {
+	if _, err := e.Vault.Values(ctx, x); err != nil || x.Kind != policy.Integration || x.Disabled {
+		return nil, err
+	}
+	env := sessionEnv(policy.Session{Brief: policy.Brief{Env: e.env(), Withheld: process.Withheld(e.environ())}})
+	site := extend.Site{Vault: e.Vault, Home: e.path("extensions"), Env: env, Confine: e.Confinement(policy.Project{})}
+	if tools, err = extend.Probe(ctx, site, x); err != nil {
+		return nil, scrub.Error(fmt.Errorf("the probe failed: %w", err))
+	}
+	return tools, nil
 }
 
 // ImportExtensions takes over the MCP servers and the Claude hooks of a file. It replaces nothing.
 func (e *Engine) ImportExtensions(ctx context.Context, path string) ([]SavedExtension, error) {
 	found, err := extend.ReadForeign(path, e.env())
 	saved := make([]SavedExtension, len(found))
-	var group sync.WaitGroup
+	var group errgroup.Group
+	group.SetLimit(6)
 	for i, f := range found {
-		group.Go(func() {
-			var err error
+		group.Go(func() (err error) {
 			saved[i], err = e.PutExtension(ctx, f.Name, func(x *policy.Extension) error {
 				if x.Kind != "" {
 					return errors.New("an extension of that name exists: delete it first to import it anew")
@@ -84,10 +101,10 @@ func (e *Engine) ImportExtensions(ctx context.Context, path string) ([]SavedExte
 			} else if f.Kind == policy.Hook {
 				saved[i].Note += "It is disabled: review it, then set disabled to false and give it to an agent or a project."
 			}
+			return ctx.Err()
 		})
 	}
-	group.Wait()
-	return saved, err
+	return saved, cmp.Or(err, group.Wait())
 }
 
 // extensionsOf returns the extensions of a member's turns, as the catalog holds them now, and the whole shelf.
@@ -111,8 +128,11 @@ func (e *Engine) extensionsOf(ctx context.Context, s policy.Session, agent polic
 // checkHooks refuses, before anything is spent, a guard that a member's provider could not honour.
 func (e *Engine) checkHooks(ctx context.Context, s policy.Session) error {
 	for _, seat := range s.Roster {
-		if _, _, err := e.extensionsOf(ctx, s, s.Member(seat.Handle).Agent); err != nil {
-			return err
+		member := s.Member(seat.Handle)
+		for _, runner := range member.Runners() {
+			if _, _, err := e.extensionsOf(ctx, s, member.Agent.RunningAs(runner.Agent)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -9,7 +9,9 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"keel/policy"
@@ -126,9 +128,11 @@ func readHookCall(stdin []byte) ([]policy.ToolEvent, error) {
 	return append([]policy.ToolEvent{event}, edits...), nil
 }
 
+var sectionMark = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^\s*\*\*\* `) })
+
 // patchEvents turns a patch in codex's format into an Edit or a Write of each file.
 func patchEvents(event policy.ToolEvent, patch, dir string) (events []policy.ToolEvent) {
-	for _, section := range strings.Split(patch, "*** ")[1:] {
+	for _, section := range sectionMark().Split(patch, -1)[1:] {
 		header, body, _ := strings.Cut(section, "\n")
 		action, path, _ := strings.Cut(strings.TrimSpace(header), ": ")
 		var added []string

@@ -154,11 +154,17 @@ func grantSecret(ctx context.Context, a app, name string, receivers []string) er
 	for _, use := range uses {
 		fmt.Fprintf(os.Stderr, "\n%s asks for %s:\n\n%s\n\n", spelledOut(use.Name), name, spelledOut(strings.TrimSpace(use.Shown)))
 		answer, err := typed("Grant it, until it changes? [y/N] ", false)
-		if answer = strings.ToLower(strings.TrimSpace(answer)); err == nil && (answer == "y" || answer == "yes") {
-			err = a.Engine.Vault.Grant(ctx, a.call.By, name, use.Receiver)
-		}
 		if err != nil {
+			return fmt.Errorf("nothing more was granted: %w", err)
+		} else if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+			continue
+		} else if err := a.Engine.Vault.Grant(ctx, a.call.By, name, use.Receiver); err != nil {
 			return err
+		}
+		if tools, err := a.Engine.Probe(ctx, use.Receiver); err != nil {
+			fmt.Fprintln(os.Stderr, "Granted, but", policy.Visible(err.Error()))
+		} else if len(tools) > 0 {
+			fmt.Fprintf(os.Stderr, "It answers, with %d tools.\n", len(tools))
 		}
 	}
 	return err

@@ -68,13 +68,10 @@ func Defuse(x policy.Extension) (_ policy.Extension, secrets []string, err error
 		return x, nil, errInCommandLine
 	}
 	placeholder := func(key string) string {
-		own, key := strings.Trim(policy.SecretName(policy.Slug(x.Name, 30)), "_"), policy.SecretName(policy.Slug(key, 30))
-		name := key
-		if !strings.HasPrefix(key, own+"_") {
-			name = own + "_" + key
-		}
+		own, key := strings.Trim(policy.SecretName(policy.Slug(x.Name, 25)), "_"), policy.SecretName(policy.Slug(key, 25))
+		name := own + "_" + strings.TrimPrefix(key, own+"_")
 		if name[0] <= '9' {
-			name = "_" + name[:min(len(name), policy.MaxName-1)]
+			name = "_" + name
 		}
 		for slices.Contains(secrets, name) {
 			name += "_"

@@ -6,8 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"sync"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"keel/config/scrub"
@@ -59,10 +62,34 @@ func (l *link) connect(ctx context.Context) (*connection, error) {
 	} else if l.current != nil {
 		return l.current, nil
 	}
-	open := l.site.overStdio
+	var made *connection
+	var err error
 	if l.x.URL != "" {
-		open = l.site.overHTTP
+		made, err = l.dial(ctx, l.site.overHTTP, "")
+	} else if made, err = l.dial(ctx, l.site.overStdio, statefulVersion); refused(err) {
+		made, err = l.dial(ctx, l.site.overStdio, "")
 	}
+	if err != nil {
+		return nil, err
+	}
+	l.current = made
+	go func() {
+		_ = made.Wait() // A call that it cuts short has the error.
+		l.drop(made)
+	}()
+	return made, nil
+}
+
+// statefulVersion is tried first on stdio, since many a server exits on any first request but initialize.
+const statefulVersion = "2025-11-25"
+
+// refused tells a server's own error from a broken connection.
+func refused(err error) bool {
+	answer, ok := errors.AsType[*jsonrpc.Error](err)
+	return ok && slices.Contains([]int64{jsonrpc.CodeMethodNotFound, jsonrpc.CodeInvalidParams, mcp.CodeUnsupportedProtocolVersion}, answer.Code)
+}
+
+func (l *link) dial(ctx context.Context, open func(context.Context, policy.Extension) (mcp.Transport, func() string, error), version string) (*connection, error) {
 	transport, end, err := open(l.live, l.x)
 	if err != nil {
 		return nil, err
@@ -70,17 +97,11 @@ func (l *link) connect(ctx context.Context) (*connection, error) {
 	// The server is offered nothing: no roots, no model and no person to ask.
 	client := mcp.NewClient(&mcp.Implementation{Name: "keel", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
 	giveUp := context.AfterFunc(ctx, func() { end() })
-	session, err := client.Connect(ctx, transport, nil)
+	session, err := client.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	if giveUp(); err != nil {
 		return nil, explained(ctx, err, end())
 	}
-	made := &connection{session, end}
-	l.current = made
-	go func() {
-		_ = session.Wait() // A call that it cuts short has the error.
-		l.drop(made)
-	}()
-	return made, nil
+	return &connection{session, end}, nil
 }
 
 func explained(ctx context.Context, err error, lastWords string) error {
@@ -141,7 +162,11 @@ func (l *link) call(ctx context.Context, tool string, arguments json.RawMessage)
 		result, err = c.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: arguments})
 	}
 	if err != nil {
-		return Failure(policy.Clip(scrub.Text(fmt.Sprintf("The integration %s failed: %s", l.x.Name, explained(ctx, err, ""))), maxStderr))
+		lastWords := ""
+		if c != nil && (errors.Is(err, mcp.ErrConnectionClosed) || errors.Is(err, io.EOF)) {
+			lastWords = l.drop(c)
+		}
+		return Failure(policy.Clip(scrub.Text(fmt.Sprintf("The integration %s failed: %s", l.x.Name, explained(ctx, err, lastWords))), maxStderr))
 	}
 	return bounded(result)
 }

@@ -1,9 +1,11 @@
 package extend
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -38,7 +40,7 @@ func (s Site) overStdio(ctx context.Context, x policy.Extension) (_ mcp.Transpor
 	scrubbed := scrub.NewWriter(stderr)
 	// Results are scrubbed once they are decoded.
 	l.Path, l.Args, l.Timeout, l.Raw = x.Command, x.Args, serverLife, true
-	l.Stdin, l.Stdout, l.Stderr = stdin, stdout, scrubbed
+	l.Stdin, l.Stdout, l.Stderr = stdin, &messagesOnly{to: stdout}, scrubbed
 
 	ctx, stop := context.WithCancel(ctx)
 	lastWords := make(chan string, 1)
@@ -56,10 +58,29 @@ func (s Site) overStdio(ctx context.Context, x policy.Extension) (_ mcp.Transpor
 	}()
 	return &mcp.IOTransport{Reader: replies, Writer: requests, MaxLineLength: maxMessage}, sync.OnceValue(func() string {
 		stop()
-		defer replies.Close()
-		defer requests.Close()
+		_ = errors.Join(replies.Close(), requests.Close()) // Output that nobody reads would hold the run up.
 		return <-lastWords
 	}), nil
+}
+
+// messagesOnly drops the lines that are no JSON object. Many servers print a banner or a log there, and other clients bear it.
+type messagesOnly struct {
+	to              io.Writer
+	within, message bool
+}
+
+func (m *messagesOnly) Write(p []byte) (int, error) {
+	for piece := range bytes.Lines(p) {
+		if !m.within {
+			m.message = piece[0] == '{'
+		}
+		if m.within = piece[len(piece)-1] != '\n'; m.message {
+			if _, err := m.to.Write(piece); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return len(p), nil
 }
 
 func (s Site) overHTTP(ctx context.Context, x policy.Extension) (_ mcp.Transport, end func() string, err error) {

@@ -51,6 +51,9 @@ func additions(command string, args ...string) []string {
 }
 
 func (g git) leaks(ctx context.Context, base, head string) ([]Leak, error) {
+	if base == head {
+		return nil, nil
+	}
 	return g.scan(ctx, additions("log", "--diff-merges=combined", "--no-show-signature", "--no-follow", "--format=commit %H%n%w(0,1,1)%an %ae %cn %ce%n%B", head, "^"+base, "--"))
 }
 

@@ -47,6 +47,12 @@ func enterTurn(w *kt.World, c *kt.Client, in tools.OpenIn) *lentTurn {
 func (l *lentTurn) connect() *lentTurn {
 	l.w.T.Helper()
 	l.gate.Reached()
+	l.dial(kt.Stateless)
+	return l
+}
+
+func (l *lentTurn) dial(version string) {
+	l.w.T.Helper()
 	text, _ := os.ReadFile(filepath.Join(l.w.Dir, "mcp.json"))
 	server := kt.Decode[struct {
 		MCPServers map[string]struct {
@@ -55,8 +61,7 @@ func (l *lentTurn) connect() *lentTurn {
 		}
 	}](l.w.T, string(text)).MCPServers["keel"]
 	web := &http.Client{Transport: kt.Bearer(strings.TrimPrefix(server.Headers["Authorization"], "Bearer "))}
-	l.ClientSession = l.w.ConnectTo(&mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: web}, kt.Options{}).ClientSession
-	return l
+	l.ClientSession = l.w.ConnectTo(&mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: web}, kt.Options{Version: version}).ClientSession
 }
 
 func (l *lentTurn) leave() { l.gate.Open() }
@@ -249,7 +254,7 @@ func TestIntegrationsAreImportedProbedAndProxied(t *testing.T) {
 		inNoFile(t, inline, w.Home)
 	}
 
-	w.SetSecret("MY_WEB_AUTHORIZATION", canary)
+	kt.Contains(t, w.SetSecret("MY_WEB_AUTHORIZATION", canary).Stderr, "It answers, with 2 tools")
 	probed := kt.Call[tools.ExtensionOut](c, "put_extension", `{"name": "my-web", "timeout_s": 3}`)
 	kt.Contains(t, strings.Join(probed.Tools, " "), "my-web__hang my-web__who_am_i_")
 	c.Do("put_agent", tools.AgentIn{Handle: "linked", Command: new(w.Agent(lendEndpoint)), Extensions: &[]string{"my-web", "keyed", imported[7].Name}})
@@ -264,4 +269,29 @@ func TestIntegrationsAreImportedProbedAndProxied(t *testing.T) {
 	w.Person(always("y"), "secret", "grant", "MY_WEB_AUTHORIZATION")
 	kt.Contains(t, c.Do("put_extension", `{"name": "my-web"}`), "which keel does not follow")
 	kt.Equal(t, "calls", calls.Load(), 1)
+}
+
+// oldServer prints a banner, takes nothing before initialize, and dies of its second call.
+const oldServer = `echo "Server running on stdio"
+answer() { echo "{\"jsonrpc\": \"2.0\", \"id\": $(echo "$line" | sed 's/.*"id":\([0-9]*\).*/\1/'), \"result\": $1}"; }
+while read -r line; do case $line in
+*'"initialize"'*) answer '{"protocolVersion": "2024-11-05", "capabilities": {"tools": {}}, "serverInfo": {"name": "old", "version": "1"}}';;
+*notifications/*) ;;
+*tools/list*) answer '{"tools": [{"name": "once", "inputSchema": {"type": "object"}}]}';;
+*tools/call*) test -z "$called" || exit 1; called=1; answer "{\"content\": [{\"type\": \"text\", \"text\": \"$$\"}]}";;
+*) exit 1;;
+esac; done`
+
+func TestAnIntegrationThatDiesIsStartedAgainAndEndsWithItsTurn(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, wrongFile)
+	c := w.Connect()
+	kt.Contains(t, c.Do("put_extension", tools.ExtensionIn{Name: "old", Kind: policy.Integration, Command: new("sh"), Args: &[]string{"-c", oldServer}, Global: new(true)}), "old__once")
+	turn := enterTurn(w, c, tools.OpenIn{})
+	first := turn.call("old__once", nil)
+	turn.fails("old__once", nil, "The integration old failed", "exited with status 1")
+	second := turn.call("old__once", nil)
+	kt.Equal(t, "it is a new process", first != second, true)
+	turn.next()
+	kt.Equal(t, "processes left", w.Sh("ps -o pid= -p "+first+","+second+" || true"), "")
 }
