@@ -211,7 +211,7 @@ func TestTurnsThatCannotStart(t *testing.T) {
 func TestCustomCommand(t *testing.T) {
 	r := scripted(t, policy.Custom, `cp "$KEEL_MCP_CONFIG" mcp.json; echo "$MODEL_NAME $MODEL_KEY $UNLISTED"; echo progress >&2`)
 	r.open(policy.Agent{Command: r.spec.Agent.Command, Env: []string{"MODEL_NAME", "MODEL_KEY", "UNSET"}},
-		append(r.spec.Env, "MODEL_NAME=a-local-model", "MODEL_KEY=a-dummy-value", "UNLISTED=x"))
+		append(r.spec.Env, "MODEL_NAME=a-local-model", "MODEL_KEY=another-dummy-value", "UNLISTED=x"))
 	r.serveMCP()
 	r.spec.Prompt = strings.Repeat("never read ", 100_000)
 	equal(t, "answer", r.run(policy.Completed).Answer, "a-local-model [secret MODEL_KEY]")

@@ -34,10 +34,13 @@ func BenchmarkProxy(b *testing.B) {
 				return time.Since(started)
 			}
 			var added samples
+			worker := w.Workers()[0]
+			before := cpuTime(worker)
 			for b.Loop() {
 				added.add(took(turn.ClientSession, "x__echo") - took(direct.ClientSession, "echo"))
 			}
 			added.report(b)
+			b.ReportMetric((cpuTime(worker)-before).Seconds()*1000/float64(b.N), "cpu-ms")
 		})
 	}
 }
