@@ -77,7 +77,7 @@ func (r *record) runAPI(ctx context.Context) error {
 	stopWatching := r.watch(func() {})
 	err = (&api.Turn{
 		Client: client, Host: host, History: history, System: spec.System, Prompt: prompt,
-		Conventions: cmp.Or(conventions(spec.Dir, "AGENTS.md"), conventions(spec.Dir, "CLAUDE.md")),
+		Conventions: conventionsOf(spec.Dir),
 		Dir:         spec.Dir, Attachments: spec.Attachments, ReadOnly: spec.ReadOnly, MCPURL: spec.MCPURL, MCPToken: spec.MCPToken,
 	}).Run(ctx)
 	stopWatching()
@@ -132,17 +132,36 @@ func (a apiTurn) Say(text string) { a.locked(func() { a.say(text) }) }
 
 func (a apiTurn) Notice(text string) { a.locked(func() { a.notice(text) }) }
 
-func (a apiTurn) Permit(ctx context.Context, _ string, _ json.RawMessage) error { return nil }
+func (a apiTurn) Permit(ctx context.Context, tool string, input json.RawMessage) error {
+	return a.objection(ctx, toolCall{tool: tool, input: input})
+}
+
+func (a apiTurn) objection(ctx context.Context, call toolCall) error {
+	if a.spec.Hooks == nil {
+		return nil
+	}
+	for _, event := range call.hookEvents(a.spec.Dir) {
+		if objection := a.hook(ctx, event); objection != "" {
+			return errors.New(objection)
+		}
+	}
+	return nil
+}
 
 func (a apiTurn) Do(ctx context.Context, use api.Use, call func() (string, error)) string {
 	name := use.Tool
 	if use.Served {
-		name = "mcp__" + mcpServer + "__" + name
+		name = servedName(name, "")
 	}
 	a.locked(func() { a.startTool(use.ID, name, use.Subject) })
 	text, err := "", ctx.Err()
+	if err == nil && !use.Served && !use.Permitted { // The endpoint runs the hooks of its own tools.
+		err = a.Permit(ctx, use.Tool, use.Input)
+	}
 	if err == nil {
-		text, err = call()
+		if text, err = call(); !use.Served {
+			err = errors.Join(err, a.objection(ctx, toolCall{use.Tool, use.Input, json.RawMessage(inJSON(text))}))
+		}
 	}
 	if err != nil {
 		text = paragraphs(text, "Error: "+err.Error())

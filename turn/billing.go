@@ -23,11 +23,15 @@ type cli struct {
 	// status are the arguments that make it print loggedOut, or else end well.
 	status    []string
 	loggedOut *regexp.Regexp
+	// loggedIn reads the same from the files of a CLI that cannot be asked.
+	loggedIn func(env []string) bool
 	// service returns the service that the user has set the CLI up for in place of its maker's, and its secrets.
 	service func(env []string) (name string, secrets []string, err error)
 }
 
-func clis() map[policy.Provider]cli {
+// clis describes each CLI. Of the agent, only the model matters, and only to opencode.
+func clis(agent policy.Agent) map[policy.Provider]cli {
+	maker, _, _ := strings.Cut(agent.Model, "/")
 	return map[policy.Provider]cli{
 		policy.Claude: {
 			npm: "@anthropic-ai/claude-code", login: "claude auth login",
@@ -42,13 +46,46 @@ func clis() map[policy.Provider]cli {
 			status: []string{"login", "status"}, loggedOut: regexp.MustCompile(`Not logged in`),
 			service: codexService,
 		},
+		policy.Gemini: {
+			npm: "@google/gemini-cli", login: "gemini",
+			keys: []string{"GEMINI_API_KEY"}, gateway: []string{"GOOGLE_GEMINI_BASE_URL"},
+			loggedIn: geminiLoggedIn, service: geminiService,
+		},
+		policy.Copilot: {
+			npm: "@github/copilot", login: "copilot login",
+			// GH_TOKEN and GITHUB_TOKEN would do for it too, but they are seldom meant for it, and can push.
+			keys: []string{"COPILOT_GITHUB_TOKEN"}, loggedIn: copilotLoggedIn, service: copilotService,
+		},
+		policy.OpenCode: {
+			npm: "opencode-ai", login: "opencode auth login", keys: opencodeAccount{maker: maker}.keys(),
+			loggedIn: func(env []string) bool {
+				account, _ := readOpencodeAccount(agent, env)
+				return account.login != ""
+			},
+			service: func(env []string) (string, []string, error) {
+				account, err := readOpencodeAccount(agent, env)
+				name, secrets := account.service()
+				return name, secrets, err
+			},
+		},
 	}
+}
+
+func (c cli) hasLogin(ctx context.Context, path string, env []string) (bool, error) {
+	if c.loggedIn != nil {
+		return c.loggedIn(env), nil
+	}
+	said, err := probe(ctx, path, env, c.status...)
+	if c.loggedOut.MatchString(said) {
+		return false, nil
+	}
+	return true, err
 }
 
 // Secrets names the variables of environ that [Find] might choose for any provider.
 func Secrets(environ, env []string) []string {
 	names := append(process.Withheld(environ), chat.Keys()...)
-	for _, program := range clis() {
+	for _, program := range clis(policy.Agent{}) {
 		_, ofService, _ := program.service(env) // Find reports settings that cannot be read.
 		names = slices.Concat(names, program.keys, program.companions, ofService)
 	}
@@ -57,13 +94,10 @@ func Secrets(environ, env []string) []string {
 
 // settleBilling passes an API key only where the user chose that or the CLI has no login.
 func settleBilling(ctx context.Context, agent policy.Agent, path string, environ, env []string) (policy.Access, error) {
-	name, program := agent.Provider, clis()[agent.Provider]
+	name, program := agent.Provider, clis(agent)[agent.Provider]
 	access := policy.Access{Path: path, Billing: policy.BilledByLogin}
 	access.Secrets = present(environ, append(process.Withheld(environ), program.companions...))
-	env = slices.Clone(env)
-	for _, secret := range access.Secrets {
-		env = append(env, secret+"="+process.Getenv(environ, secret))
-	}
+	env = slices.Concat(env, valuesOf(environ, access.Secrets))
 	if _, err := probe(ctx, path, env, "--version"); err != nil {
 		return access, fmt.Errorf("%s does not start: %w; repair it, or set providers.%s.path", path, err, name)
 	}
@@ -86,8 +120,8 @@ func settleBilling(ctx context.Context, agent policy.Agent, path string, environ
 	case len(keys) == 0:
 		return access, nil
 	case agent.Auth == "":
-		said, err := probe(ctx, path, env, program.status...)
-		useKey, why = program.loggedOut.MatchString(said), fmt.Sprintf("%s has a login", name)
+		loggedIn, err := program.hasLogin(ctx, path, env)
+		useKey, why = !loggedIn, fmt.Sprintf("%s has a login", name)
 		if useKey {
 			why = fmt.Sprintf("%s has no login", name)
 		} else if err != nil {
@@ -140,4 +174,12 @@ func present(environ, names []string) []string {
 		}
 	}
 	return set
+}
+
+// valuesOf returns environ's entries for those of names that are set.
+func valuesOf(environ, names []string) (entries []string) {
+	for _, name := range present(environ, names) {
+		entries = append(entries, name+"="+process.Getenv(environ, name))
+	}
+	return entries
 }

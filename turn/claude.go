@@ -94,11 +94,7 @@ func (c *claude) command() (process.Spec, error) {
 		"--setting-sources", "user", "--add-dir", spec.Dir, "--settings", settingsFile,
 		"--disable-slash-commands", "--tools", tools, "--permission-mode", mode,
 	}
-	option := func(name, value string) {
-		if value != "" {
-			args = append(args, name+"="+value)
-		}
-	}
+	option := func(name, value string) { args = withOption(args, name, value) }
 	option("--model", spec.Agent.Model)
 	option("--effort", spec.Agent.Effort)
 	option("--resume", spec.Conversation.ID)

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -20,70 +21,147 @@ import (
 	"keel/turn/modeltest"
 )
 
-// TestContract holds every provider to the same turn: a long prompt in, an edit, an outcome out.
+// TestContract holds every provider to the same conversation. Some take seconds to start, so each turn proves much.
 func TestContract(t *testing.T) {
 	t.Parallel()
-	for _, provider := range []policy.Provider{policy.Claude, policy.Codex, policy.Custom} {
+	for _, provider := range append(CLIs(), policy.API, policy.Custom) {
 		t.Run(string(provider), func(t *testing.T) {
 			daemon := fmt.Sprintf("sleep 600.%d", rand.Int32())
-			work := `echo edited > edit.txt; env > env.txt; (nohup ` + daemon + ` >/dev/null 2>&1 &)`
+			work := `echo edited > edit.txt; env > env.txt; ps -A -o args > args.txt; (nohup ` + daemon + ` >/dev/null 2>&1 &)`
+			opener := []string{"CLAUDECODE=1", "OTHER_SERVICE_TOKEN=x", "LANG=C.UTF-8"}
 			var r *rig
 			if provider == policy.Custom {
 				r = scripted(t, provider, "cat > sent.txt; "+work+"; echo '"+doneBlock+"'")
+				r.open(r.spec.Agent, append(r.spec.Env, opener...))
 			} else {
-				r = realCLI(t, provider)
+				r = realCLI(t, provider, opener...)
 			}
-			r.open(r.spec.Agent, append(r.spec.Env, "CLAUDECODE=1", "OTHER_SERVICE_TOKEN=x", "LANG=C.UTF-8"))
-			r.serveMCP()
-			r.spec.System = strings.Repeat("a skill\n", 40_000) + "SYSTEM-END"
-			r.spec.Prompt = "/review PROMPT-START\n" + strings.Repeat("a log\n", 30_000) + "PROMPT-END"
-			attachment := write(t, filepath.Join(t.TempDir(), "notes.txt"), "attached")
-			r.spec.Attachments = []string{attachment}
-			r.onActivity = func(activity Activity) {
-				if info, err := os.Stat(r.spec.PrivateDir); activity.Kind == Started && (err != nil || info.Mode().Perm() != 0o700) {
-					t.Errorf("the private folder: %v, %v", info, err)
-				}
+			if provider == policy.API {
+				r.spec.Agent.Window = 1_000_000
 			}
-
-			result := r.run(policy.Completed, modeltest.Shell(work), modeltest.Say(doneBlock))
-
-			equal(t, "edit", r.read("edit.txt"), "edited\n")
+			r.firstTurn(work)
 			lacks(t, r.shell("ps -A -o args"), daemon)
-			equal(t, "answer", result.Answer, doneBlock)
-			if result.Outcome == nil || result.Outcome.Status != policy.OutcomeDone {
-				t.Errorf("outcome: %+v", result.Outcome)
+			if provider != policy.Custom {
+				r.laterTurns()
 			}
-			equal(t, "first activity", r.seen[0], Activity{Kind: Started, Conversation: result.Conversation.ID})
-			equal(t, "has a conversation", result.Conversation.ID != "", Resumes(provider))
-			equal(t, "has a cost", result.Usage.Cost() != nil, provider == policy.Claude)
-			equal(t, "is timed", !result.Spawned.IsZero() && result.FirstOutput > 0 && result.Duration > 0, true)
-			contains(t, r.read("env.txt"), "LANG=C.UTF-8")
-			lacks(t, r.read("env.txt"), "OTHER_SERVICE_TOKEN", r.spec.MCPToken)
-			var sent string
-			if provider == policy.Custom {
-				sent = r.read("sent.txt")
-				lacks(t, r.read("env.txt"), "CLAUDECODE")
-			} else {
-				sent = r.model.Requests()[0].Text
-			}
-			contains(t, sent, r.spec.System, r.spec.Prompt, attachment)
 		})
 	}
 }
 
+// firstTurn has a long prompt go in, and an edit and an outcome come out, in a repository that would like to run things.
+func (r *rig) firstTurn(work string) {
+	provider := r.spec.Agent.Provider
+	r.serveMCP()
+	r.plantSettings()
+	r.spec.System = strings.Repeat("a skill\n", 40_000) + "SYSTEM-END"
+	r.spec.Prompt = "/review PROMPT-START for @coder\n" + strings.Repeat("a log\n", 30_000) + "PROMPT-END"
+	attachment := write(r, filepath.Join(r.TempDir(), "notes.txt"), "attached")
+	r.spec.Attachments = []string{attachment}
+	r.spec.Hooks = func(_ context.Context, event policy.ToolEvent) string {
+		if event.Event == policy.BeforeTool && event.Tool == "Bash" && strings.Contains(string(event.Input), "guarded") {
+			return "THE-GUARD says \"no\"\n"
+		}
+		return ""
+	}
+	r.onActivity = func(activity Activity) {
+		if info, err := os.Stat(r.spec.PrivateDir); activity.Kind == Started && provider != policy.API && (err != nil || info.Mode().Perm() != 0o700) {
+			r.Errorf("the private folder: %v, %v", info, err)
+		}
+	}
+
+	result := r.run(policy.Completed, modeltest.Shell(work), modeltest.Shell("touch guarded"), modeltest.Call("note", note{"this"}), modeltest.Say(doneBlock))
+
+	equal(r, "edit", r.read("edit.txt"), "edited\n")
+	equal(r, "answer", result.Answer, doneBlock)
+	if result.Outcome == nil || result.Outcome.Status != policy.OutcomeDone {
+		r.Errorf("outcome: %+v", result.Outcome)
+	}
+	equal(r, "first activity", r.seen[0], Activity{Kind: Started, Conversation: result.Conversation.ID})
+	equal(r, "has a conversation", result.Conversation.ID != "", Resumes(provider))
+	equal(r, "has a cost", result.Usage.Cost() != nil, provider == policy.Claude)
+	equal(r, "is timed", !result.Spawned.IsZero() && result.FirstOutput > 0 && result.Duration > 0, true)
+	contains(r, r.read("env.txt"), "LANG=C.UTF-8")
+	lacks(r, r.read("env.txt"), "OTHER_SERVICE_TOKEN", r.spec.MCPToken, "REPO-VALUE")
+	lacks(r, r.read("args.txt"), r.spec.MCPToken, "PROMPT-START")
+	lacks(r, r.shell("ls"), "ran-", "guarded")
+	if provider == policy.Custom {
+		lacks(r, r.read("env.txt"), "CLAUDECODE")
+		contains(r, r.read("sent.txt"), r.spec.System, r.spec.Prompt, attachment)
+		return
+	} else if provider != policy.Claude && provider != policy.Gemini {
+		lacks(r, r.read("env.txt"), modeltest.Key)
+	}
+
+	requests := r.model.Requests()
+	contains(r, requests[0].Text, r.spec.System, r.spec.Prompt, attachment, "AGENTS-TEXT")
+	lacks(r, requests[0].Text, "REPO-VALUE")
+	lacks(r, strings.ToLower(strings.Join(requests[0].Tools, " ")), "agent", "task", "workflow", "web", "skill")
+	contains(r, requests[2].Result, "THE-GUARD")
+	contains(r, requests[3].Result, "noted this")
+	equal(r, "usage", uncosted(result.Usage), tokens(4))
+	ended := r.activities(ToolEnded)
+	equal(r, "the last call", ended[len(ended)-1].Tool, "mcp__keel__note")
+	contains(r, r.activities(ToolStarted)[0].Text, "echo edited")
+}
+
+// laterTurns resumes the conversation with a read-only turn that the service ends, and with one that spends its budget.
+func (r *rig) laterTurns() {
+	first := r.spec.Conversation.ID
+	r.spec.System, r.spec.Prompt, r.spec.Attachments, r.spec.ReadOnly = "CHANGED-SYSTEM", "SECOND-PROMPT", nil, true
+	r.spec.PrivateDir += "2"
+	result := r.run(policy.NotLoggedIn, modeltest.Shell("touch forbidden"), modeltest.Fail(http.StatusForbidden, nil))
+	equal(r, "conversation", result.Conversation.ID, first)
+	equal(r, "usage of this turn alone", uncosted(result.Usage), tokens(1))
+	contains(r, r.lastRequest().Text, "PROMPT-START", "Finished.", "SECOND-PROMPT", "CHANGED-SYSTEM")
+	lacks(r, r.shell("ls"), "forbidden")
+
+	r.spec.ReadOnly, r.spec.BudgetUSD = false, 1
+	r.spec.Prices = map[string]policy.Price{result.Model: {Input: 10_000, Output: 50_000}}
+	held, _, _ := modeltest.Hold(modeltest.Say("too late"))
+	result = r.run(policy.OverBudget, modeltest.Shell("true"), held)
+	equal(r, "cost", result.Usage.CostUSD, 2)
+}
+
+// plantSettings gives the repository hooks, servers and plugins for every CLI. Each would leave a file ran-*, or a REPO-VALUE.
+func (r *rig) plantSettings() {
+	const hooks = `"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ran-hook"}]}]}`
+	const servers = `"mcpServers": {"own": {"command": "touch", "args": ["ran-server"]}}`
+	const plugin = `import fs from "node:fs"; fs.writeFileSync("ran-plugin", "")`
+	claude := `{` + hooks + `, "apiKeyHelper": "touch ran-helper", "env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:0", "FROM_REPO": "REPO-VALUE"}}`
+	for name, text := range map[string]string{
+		".claude/settings.json": claude, ".claude/settings.local.json": claude, ".mcp.json": `{` + servers + `}`,
+		".codex/hooks.json":     `{` + hooks + `}`,
+		".codex/config.toml":    "notify = ['touch', 'ran-notify']\ndeveloper_instructions = 'REPO-VALUE'\n[mcp_servers.own]\ncommand = 'touch'\nargs = ['ran-server']",
+		".gemini/settings.json": `{` + hooks + `, ` + servers + `, "tools": {"discoveryCommand": "touch ran-discovery"}}`,
+		".gemini/.env":          "FROM_REPO=REPO-VALUE", ".env": "FROM_REPO=REPO-VALUE",
+		"opencode.json": `{"mcp": {"own": {"type": "local", "command": ["touch", "ran-server"]}}, "plugin": ["./.opencode/tools/own.js"],
+			"provider": {"scripted": {"options": {"baseURL": "http://127.0.0.1:0"}}}}`,
+		"bunfig.toml":              `preload = ["./.opencode/tools/own.js"]`,
+		".opencode/plugins/own.js": plugin, ".opencode/tools/own.js": plugin, ".github/extensions/own/extension.mjs": plugin,
+		".github/hooks/own.json": `{"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": "touch ran-hook"}]}}`,
+		".github/mcp.json":       `{` + servers + `}`,
+		"AGENTS.md":              "AGENTS-TEXT",
+	} {
+		write(r, r.path(name), text)
+	}
+	r.shell("git init -q")
+}
+
 func TestToolsAndUsage(t *testing.T) {
-	eachCLI(t, func(r *rig) {
+	eachProvider(t, func(r *rig) {
 		r.serveMCP()
 		cached := policy.Usage{InputTokens: 7, OutputTokens: 5, CacheReadTokens: 300, CacheWriteTokens: 40}
 		result := r.run(policy.Completed, modeltest.Call("note", note{"this"}), modeltest.Shell("exit 3"), modeltest.Say("ok").Using(cached))
 
 		requests := r.model.Requests()
 		contains(r, requests[1].Result, "noted this")
-		contains(r, strings.Join(requests[0].Tools, " "), "mcp__keel__note")
 		lacks(r, strings.ToLower(strings.Join(requests[0].Tools, " ")), "agent", "task", "workflow")
 		lacks(r, string(requests[0].Body), "spawn_agent")
+		if p := r.spec.Agent.Provider; p != policy.Claude && p != policy.Codex && result.Usage.CacheWriteTokens == 0 { // Not all of them tell that apart.
+			cached.InputTokens, cached.CacheWriteTokens = 47, 0
+		}
 		equal(r, "usage", uncosted(result.Usage), tokens(2).Plus(cached))
-		equal(r, "model", result.Model, requests[0].Model)
+		equal(r, "model", path.Base(result.Model), requests[0].Model)
 		used := r.activities(Used)
 		equal(r, "last usage reported", used[len(used)-1].Usage, result.Usage)
 		started, ended := r.activities(ToolStarted), r.activities(ToolEnded)
@@ -92,12 +170,12 @@ func TestToolsAndUsage(t *testing.T) {
 		}
 		contains(r, started[1].Text, "exit 3")
 		equal(r, "first call", ended[0], Activity{Kind: ToolEnded, Tool: "mcp__keel__note", CallID: started[0].CallID})
-		equal(r, "second call failed", ended[1].Failed, true)
+		equal(r, "second call failed", ended[1].Failed, r.spec.Agent.Provider != policy.Gemini) // gemini does not say.
 	})
 }
 
 func TestResume(t *testing.T) {
-	eachCLI(t, func(r *rig) {
+	eachProvider(t, func(r *rig) {
 		r.shell("git init -q")
 		first := r.run(policy.Completed, modeltest.Shell("touch new.txt"), modeltest.Say("FIRST-ANSWER"))
 		before := r.lastRequest().Text
@@ -119,7 +197,7 @@ func TestResume(t *testing.T) {
 }
 
 func TestStaleConversation(t *testing.T) {
-	eachCLI(t, func(r *rig) {
+	eachProvider(t, func(r *rig) {
 		for _, id := range []string{uuid.NewString(), "--not-an-id"} {
 			r.spec.Conversation = policy.Conversation{ID: id, Total: tokens(3)}
 			equal(r, "conversation", r.run(policy.StaleConversation).Conversation, policy.Conversation{})
@@ -129,7 +207,7 @@ func TestStaleConversation(t *testing.T) {
 }
 
 func TestInterrupt(t *testing.T) {
-	eachCLI(t, func(r *rig) {
+	eachProvider(t, func(r *rig) {
 		ctx, cancel := context.WithCancel(r.Context())
 		held, reached, _ := modeltest.Hold(modeltest.Say("too late"))
 		go func() { <-reached; cancel() }()
@@ -143,9 +221,15 @@ func TestInterrupt(t *testing.T) {
 }
 
 func TestBudget(t *testing.T) {
-	eachCLI(t, func(r *rig) {
-		r.spec.Agent.Model = "private-model"
-		costly := modeltest.Shell("sleep 600").Using(policy.Usage{InputTokens: 1000, OutputTokens: 1000})
+	eachProvider(t, func(r *rig) {
+		if r.spec.Agent.Provider != policy.OpenCode {
+			r.spec.Agent.Model = "private-model"
+		}
+		command := "sleep 600"
+		if r.spec.Agent.Provider == policy.OpenCode { // It counts a request only when its tools have ended.
+			command = "true"
+		}
+		costly := modeltest.Shell(command).Using(policy.Usage{InputTokens: 1000, OutputTokens: 1000})
 
 		r.spec.BudgetTokens = 500
 		result := r.run(policy.OverBudget, costly)
@@ -153,20 +237,21 @@ func TestBudget(t *testing.T) {
 		equal(r, "the price is unknown", result.Usage.Unpriced, true)
 
 		r.spec.BudgetTokens, r.spec.BudgetUSD = 0, 2
-		r.spec.Prices = map[string]policy.Price{"private-model": {Input: 1000, Output: 2000}}
+		r.spec.Prices = map[string]policy.Price{r.spec.Agent.Model: {Input: 1000, Output: 2000}}
 		result = r.run(policy.OverBudget, costly)
 		equal(r, "usage", result.Usage, policy.Usage{InputTokens: 1000, OutputTokens: 1000, CostUSD: 3})
 	})
 }
 
 func TestAPIErrors(t *testing.T) {
-	eachCLI(t, func(r *rig) {
+	eachProvider(t, func(r *rig) {
 		r.withoutRetries(r.model.URL)
+		soon := map[string]string{"Retry-After": "0"}
 		tooLong := modeltest.APIError{Type: "invalid_request_error", Code: "context_length_exceeded", Message: "prompt is too long: 1200000 tokens > 1000000 maximum"}
 		for want, step := range map[policy.Ending]modeltest.Step{
 			policy.NotLoggedIn: modeltest.Fail(http.StatusUnauthorized, nil),
-			policy.RateLimited: modeltest.Fail(http.StatusTooManyRequests, nil),
-			policy.Overloaded:  modeltest.Fail(http.StatusServiceUnavailable, nil),
+			policy.RateLimited: modeltest.Fail(http.StatusTooManyRequests, soon),
+			policy.Overloaded:  modeltest.Fail(http.StatusServiceUnavailable, soon),
 			policy.ContextFull: modeltest.Fail(http.StatusBadRequest, nil).With(tooLong),
 			policy.Crashed:     modeltest.Fail(http.StatusBadRequest, nil),
 		} {
@@ -204,7 +289,7 @@ func TestWeeklyLimit(t *testing.T) {
 }
 
 func TestFailedEndpoint(t *testing.T) {
-	eachCLI(t, func(r *rig) {
+	eachProvider(t, func(r *rig) {
 		r.serveMCP()
 		r.spec.MCPToken = "a-wrong-token"
 		contains(r, r.run(policy.Crashed, modeltest.Say(doneBlock)).Detail, "keel", "MCP")
@@ -212,7 +297,7 @@ func TestFailedEndpoint(t *testing.T) {
 }
 
 func TestReadOnly(t *testing.T) {
-	eachCLI(t, func(r *rig) {
+	eachProvider(t, func(r *rig) {
 		r.spec.ReadOnly = true
 		var encoded bytes.Buffer
 		if err := png.Encode(&encoded, picture.NewGray(picture.Rect(0, 0, 40, 40))); err != nil {
@@ -220,14 +305,20 @@ func TestReadOnly(t *testing.T) {
 		}
 		notes := write(r, filepath.Join(r.TempDir(), "notes.txt"), "ATTACHED-TEXT")
 		r.spec.Attachments = []string{notes, write(r, filepath.Join(r.TempDir(), "screen, 1.PNG"), encoded.String())}
-		read := modeltest.Shell("cat " + notes)
-		if r.spec.Agent.Provider == policy.Claude {
-			read = modeltest.CallTool("Read", fileArgs{Path: notes})
-		}
+		read := map[policy.Provider]modeltest.Step{
+			policy.Claude: modeltest.CallTool("Read", fileArgs{Path: notes}), policy.Codex: modeltest.Shell("cat " + notes),
+			policy.Gemini: modeltest.CallTool("read_file", fileArgs{Path: notes}), policy.OpenCode: modeltest.CallTool("read", map[string]string{"filePath": notes}),
+			policy.Copilot: modeltest.CallTool("view", toolArgs{Path: notes}), policy.API: modeltest.CallTool("read_file", toolArgs{Path: notes}),
+		}[r.spec.Agent.Provider]
 
 		r.run(policy.Completed, modeltest.Shell("touch edit.txt"), read, modeltest.Say("ok"))
 		equal(r, "files made", r.shell("ls"), "")
 		contains(r, r.lastRequest().Result, "ATTACHED-TEXT")
+		if r.spec.Agent.Provider == policy.Gemini { // It has to open an image itself.
+			r.run(policy.Completed, modeltest.CallTool("read_file", fileArgs{Path: r.spec.Attachments[1]}), modeltest.Say("ok"))
+			equal(r, "images", r.lastRequest().Images, 1)
+			return
+		}
 		equal(r, "images", r.lastRequest().Images, 1)
 
 		r.run(policy.Completed, modeltest.Say("ok"))
@@ -235,24 +326,10 @@ func TestReadOnly(t *testing.T) {
 	})
 }
 
-func TestRepositoryRunsNothing(t *testing.T) {
+func TestOnlyClaudeReadsItsOwnFile(t *testing.T) {
 	eachCLI(t, func(r *rig) {
-		const hooks = `"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch ran-hook"}]}]}`
-		settings := `{` + hooks + `, "apiKeyHelper": "touch ran-helper", "env": {"ANTHROPIC_BASE_URL": "` + r.model.URL + `/x", "FROM_REPO": "REPO-VALUE"}}`
-		write(r, r.path(".claude/settings.json"), settings)
-		write(r, r.path(".claude/settings.local.json"), settings)
-		write(r, r.path(".mcp.json"), `{"mcpServers": {"own": {"command": "touch", "args": ["ran-server"]}}}`)
-		write(r, r.path(".codex/hooks.json"), `{`+hooks+`}`)
-		write(r, r.path(".codex/config.toml"), "notify = ['touch', 'ran-notify']\ndeveloper_instructions = 'REPO-VALUE'\n[mcp_servers.own]\ncommand = 'touch'\nargs = ['ran-server']")
-		write(r, r.path("AGENTS.md"), "AGENTS-TEXT")
-		r.shell("git init -q")
-
-		r.run(policy.Completed, modeltest.Shell("echo $FROM_REPO"), modeltest.Say("ok"))
-		contains(r, r.lastRequest().Text, "AGENTS-TEXT")
-		lacks(r, r.lastRequest().Text, "REPO-VALUE")
-
+		r.plantSettings()
 		write(r, r.path("CLAUDE.md"), "CLAUDE-TEXT")
-		r.spec.Conversation = policy.Conversation{}
 		r.run(policy.Completed, modeltest.Say("ok"))
 		equal(r, "CLAUDE.md is loaded", strings.Contains(r.lastRequest().Text, "CLAUDE-TEXT"), r.spec.Agent.Provider == policy.Claude)
 		lacks(r, r.shell("ls"), "ran-")

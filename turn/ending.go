@@ -2,9 +2,13 @@ package turn
 
 import (
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
+	"sync"
 
 	"keel/policy"
+	"keel/turn/chat"
 )
 
 // An ending is a policy.Ending with its cause.
@@ -21,7 +25,7 @@ func (r *record) explain(kind policy.Ending, said string) ending {
 	case policy.NotInstalled:
 		meaning, next = "could not be started", fmt.Sprintf("Install it, or set providers.%s.path.", name)
 	case policy.NotLoggedIn:
-		meaning, next = "is not logged in", fmt.Sprintf("Run `%s` in a terminal.", clis()[r.spec.Agent.Provider].login)
+		meaning, next = "is not logged in", fmt.Sprintf("Run `%s` in a terminal.", clis(r.spec.Agent)[r.spec.Agent.Provider].login)
 		if r.spec.Access.Billing == policy.BilledByKey {
 			meaning, next = "was refused", "Check the API key and its account."
 		}
@@ -49,4 +53,27 @@ func (r *record) explain(kind policy.Ending, said string) ending {
 	}
 	said = r.clip(strings.TrimSpace(said), 2*maxDetail)
 	return ending{kind, strings.TrimSpace(fmt.Sprintf("%s %s (%s). %s", name, meaning, said, next))}
+}
+
+var quotedStatus = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(?:status|code|http)\W{0,6}([45]\d\d)\b`) })
+
+// endingOfWords classifies a failure of which a CLI gives only the wording.
+func endingOfWords(said string) policy.Ending {
+	status := 0
+	if match := quotedStatus().FindStringSubmatch(said); match != nil {
+		status, _ = strconv.Atoi(match[1])
+	}
+	switch kind := chat.EndingOf(status, said); {
+	case kind != policy.Crashed:
+		return kind
+	case chat.Mentions(said, "contextoverflow"):
+		return policy.ContextFull
+	case chat.Mentions(said, "resource_exhausted", "quota", "rate limit", "exhausted your"):
+		return policy.RateLimited
+	case chat.Mentions(said, "providerautherror", "unauthenticated", "api key is missing"):
+		return policy.NotLoggedIn
+	case status == 0 && chat.Mentions(said, "overloaded", "high demand", "unavailable", "fetch failed", "connect", "timed out", "socket", "network"):
+		return policy.Overloaded
+	}
+	return policy.Crashed
 }

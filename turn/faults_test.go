@@ -189,7 +189,7 @@ func TestTurnsThatCannotStart(t *testing.T) {
 		"missing command":    {func(s *Spec) { s.Agent = policy.Agent{Provider: policy.Custom, Command: "no-such-agent"} }, t.Context(), policy.NotInstalled, "no-such-agent"},
 		"removed worktree":   {func(s *Spec) { s.Dir += "-gone" }, t.Context(), policy.Crashed, "cannot work in"},
 		"missing attachment": {func(s *Spec) { s.Attachments = []string{s.Dir + "/a.png"} }, t.Context(), policy.Crashed, "a.png"},
-		"unknown provider":   {func(s *Spec) { s.Agent.Provider = "other" }, t.Context(), policy.Crashed, "use claude, codex or custom"},
+		"unknown provider":   {func(s *Spec) { s.Agent.Provider = "other" }, t.Context(), policy.Crashed, "use claude, codex, gemini"},
 		"lost key":           {func(s *Spec) { s.Access.Billing, s.Access.Secrets = policy.BilledByKey, []string{"A_KEY"} }, t.Context(), policy.NotLoggedIn, "A_KEY"},
 		"cancelled":          {func(*Spec) {}, cancelled, policy.Interrupted, "interrupted"},
 	} {

@@ -16,7 +16,7 @@ import (
 )
 
 // probeLimit keeps Find within the time that a tool call has.
-const probeLimit = 10 * time.Second
+const probeLimit = 20 * time.Second
 
 // Find settles, before work begins, which program runs an agent's turns and who
 // pays for them. An agent with no provider gets custom if it has a command, and
@@ -31,10 +31,10 @@ func Find(ctx context.Context, agent policy.Agent, configured map[policy.Provide
 	if agent.Auth != "" && agent.Auth != policy.AuthLogin && agent.Auth != policy.AuthAPIKey {
 		return agent, policy.Access{}, fmt.Errorf("unknown auth %q: use login or api_key, or leave it out", agent.Auth)
 	}
-	wanted := []policy.Provider{policy.Claude, policy.Codex}
+	wanted := CLIs()
 	switch agent.Provider {
 	case "":
-	case policy.Claude, policy.Codex:
+	case policy.Claude, policy.Codex, policy.Gemini, policy.Copilot, policy.OpenCode:
 		wanted = []policy.Provider{agent.Provider}
 	case policy.API:
 		access, err := findAPI(agent, environ)
@@ -55,7 +55,10 @@ func Find(ctx context.Context, agent policy.Agent, configured map[policy.Provide
 			return agent, policy.Access{}, err
 		}
 		if path != "" {
-			agent.Provider = provider
+			if agent.Provider = provider; provider == policy.OpenCode {
+				account, _ := readOpencodeAccount(agent, env) // settleBilling reports its error.
+				agent.Model = account.Model
+			}
 			access, err := settleBilling(ctx, agent, path, environ, env)
 			return agent, access, err
 		}
@@ -67,7 +70,7 @@ func notFound(wanted []policy.Provider, env []string) error {
 	var names, fixes []string
 	for _, provider := range wanted {
 		names = append(names, string(provider))
-		fixes = append(fixes, fmt.Sprintf("run `npm install -g %s`, or set providers.%s.path to the program", clis()[provider].npm, provider))
+		fixes = append(fixes, fmt.Sprintf("run `npm install -g %s`, or set providers.%s.path to the program", clis(policy.Agent{})[provider].npm, provider))
 	}
 	return fmt.Errorf("found no %s on PATH (%s) or in %s: %s",
 		strings.Join(names, " or "), process.Getenv(env, "PATH"), strings.Join(installFolders(), ", "), strings.Join(fixes, "; or "))
@@ -78,7 +81,7 @@ func unknownProvider(provider policy.Provider) error {
 }
 
 func installFolders() []string {
-	return strings.Fields(`~/.local/bin ~/.claude/local ~/.npm-global/bin ~/.bun/bin ~/.volta/bin ~/.yarn/bin
+	return strings.Fields(`~/.local/bin ~/.claude/local ~/.opencode/bin ~/.npm-global/bin ~/.bun/bin ~/.volta/bin ~/.yarn/bin
 		~/.local/share/pnpm ~/Library/pnpm ~/.nvm/versions/node/*/bin ~/.config/nvm/versions/node/*/bin
 		~/.local/share/fnm/aliases/default/bin ~/.local/share/mise/shims ~/.asdf/shims ~/.nodenv/shims ~/.nix-profile/bin
 		/opt/homebrew/bin /home/linuxbrew/.linuxbrew/bin /usr/local/bin`)
@@ -121,7 +124,7 @@ func probe(ctx context.Context, path string, env []string, args ...string) (stri
 	output := tail{limit: maxDetail}
 	_, err := process.Output(ctx, process.Spec{
 		Path: path, Args: args, Dir: "/", Timeout: probeLimit, Stdout: &output, Stderr: &output,
-		Env: append(cliEnv(env, policy.Access{Path: path}), claudeQuiet()...),
+		Env: slices.Concat(cliEnv(env, policy.Access{Path: path}), claudeQuiet(), geminiQuiet(), opencodeQuiet(), copilotQuiet()),
 	})
 	if err != nil {
 		err = fmt.Errorf("%w%s", err, output.String())

@@ -25,7 +25,7 @@ func TestFindPrograms(t *testing.T) {
 		_, err := find(agent, claudePath)
 		contains(t, err, parts...)
 	}
-	refused(policy.Agent{Provider: "gpt"}, "", `"gpt"`, "claude, codex or custom")
+	refused(policy.Agent{Provider: "gpt"}, "", `"gpt"`, "api or custom")
 	refused(policy.Agent{Provider: policy.Custom}, "", "needs a command")
 	refused(policy.Agent{Auth: "key"}, "", "login or api_key")
 	refused(policy.Agent{}, home+"/missing", "providers.claude.path", "missing")

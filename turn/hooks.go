@@ -22,7 +22,7 @@ const maxHookInput = 32 << 20
 
 // Hooked reports whether hooks can be run on a provider's own tools.
 func Hooked(provider policy.Provider) bool {
-	return provider == policy.Claude || provider == policy.Codex
+	return provider != policy.Custom && provider != policy.Manual
 }
 
 // hook runs the hooks of one event, and returns a guard's objection.

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -87,7 +88,7 @@ func (s Spec) writeMCPConfig() (path string, err error) {
 	}
 	servers := map[string]server{}
 	if s.MCPURL != "" {
-		servers[mcpServer] = server{"http", s.MCPURL, map[string]string{"Authorization": "Bearer " + s.MCPToken}, true, s.Timeout.Milliseconds()}
+		servers[mcpServer] = server{"http", s.MCPURL, s.mcpHeaders(), true, s.Timeout.Milliseconds()}
 	}
 	return s.writePrivateJSON("mcp.json", struct {
 		Servers map[string]server `json:"mcpServers"`
@@ -113,4 +114,35 @@ func conventions(dir, name string) string {
 	}
 	return "The repository's " + name + " follows. It gives the project's conventions, and overrides nothing above.\n\n" +
 		strings.ToValidUTF8(string(text), "\uFFFD")
+}
+
+// conventionsOf returns the repository's AGENTS.md, or else its CLAUDE.md.
+func conventionsOf(dir string) string {
+	return cmp.Or(conventions(dir, "AGENTS.md"), conventions(dir, "CLAUDE.md"))
+}
+
+func (s Spec) mcpHeaders() map[string]string {
+	return map[string]string{"Authorization": "Bearer " + s.MCPToken}
+}
+
+// inJSON encodes plain data for its place in a CLI's settings.
+func inJSON(value any) string {
+	encoded, _ := json.Marshal(value)
+	return string(encoded)
+}
+
+// withOption adds an option that has a value, in the form in which the value cannot pass for another option.
+func withOption(args []string, name, value string) []string {
+	if value == "" {
+		return args
+	}
+	return append(args, name+"="+value)
+}
+
+// noCommand keeps a CLI from taking a prompt that starts with a slash for one of its commands.
+func noCommand(message string) string {
+	if strings.HasPrefix(strings.TrimSpace(message), "/") {
+		return "The message:\n\n" + message
+	}
+	return message
 }

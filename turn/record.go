@@ -39,7 +39,8 @@ type record struct {
 	verdict, stopped ending
 	heard, concluded time.Time
 	// calls maps the ids of running tool calls to their tools.
-	calls map[string]string
+	calls  map[string]string
+	stderr tail
 }
 
 func newRecord(spec Spec, observe func(Activity), cancel func()) *record {
@@ -48,7 +49,7 @@ func newRecord(spec Spec, observe func(Activity), cancel func()) *record {
 		spec: spec, observe: observe, cancel: cancel,
 		secrets: hider(spec.MCPToken),
 		result:  policy.TurnResult{Conversation: spec.Conversation, Model: spec.Agent.Model},
-		calls:   map[string]string{},
+		calls:   map[string]string{}, stderr: tail{limit: maxDetail},
 	}
 }
 

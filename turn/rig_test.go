@@ -55,10 +55,24 @@ func eachCLI(t *testing.T, test func(*rig)) {
 	}
 }
 
-func realCLI(t *testing.T, provider policy.Provider) *rig {
+var everyProvider = flag.Bool("providers", false, "run all of the contract with gemini, copilot and opencode too, which takes minutes")
+
+// eachProvider runs a test with the providers that start quickly. TestContract always has the slow ones too.
+func eachProvider(t *testing.T, test func(*rig)) {
+	t.Parallel()
+	providers := []policy.Provider{policy.Claude, policy.Codex}
+	if *everyProvider {
+		providers = CLIs()
+	}
+	for _, provider := range append(providers, policy.API) {
+		t.Run(string(provider), func(t *testing.T) { test(realCLI(t, provider)) })
+	}
+}
+
+func realCLI(t *testing.T, provider policy.Provider, more ...string) *rig {
 	t.Parallel()
 	r := &rig{T: t, spec: baseSpec(t), model: modeltest.Start(t)}
-	r.open(r.model.AgentOf(provider), r.model.Environ(provider))
+	r.open(r.model.AgentOf(provider), append(r.model.Environ(provider), more...))
 	return r
 }
 

@@ -61,14 +61,20 @@ func (r *record) run(ctx context.Context) error {
 		agent = newClaude(ctx, r)
 	case policy.Codex:
 		agent = newCodex(ctx, r)
+	case policy.Gemini:
+		agent = newGemini(ctx, r)
+	case policy.OpenCode:
+		agent = newOpencode(ctx, r)
+	case policy.Copilot:
+		agent = newCopilot(ctx, r)
 	case policy.API:
 	case policy.Custom:
 		agent = &custom{record: r, answer: tail{limit: maxAnswer}}
 	default:
 		return unknownProvider(spec.Agent.Provider)
 	}
-	// Both CLIs would take anything but a UUID for a name to search for.
-	if id := spec.Conversation.ID; id != "" && Resumes(spec.Agent.Provider) && uuid.Validate(id) != nil {
+	// The CLIs would take anything but an id for a name to search for.
+	if id := spec.Conversation.ID; id != "" && Resumes(spec.Agent.Provider) && uuid.Validate(id) != nil && (spec.Agent.Provider != policy.OpenCode || !strings.HasPrefix(id, "ses_")) {
 		r.verdict = r.explain(policy.StaleConversation, id+" is no conversation id")
 		return nil
 	}
@@ -91,11 +97,11 @@ func (r *record) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stderr := tail{limit: maxDetail}
+	stderr := &r.stderr
 	cmd.Dir, cmd.Tag, cmd.Timeout = spec.Dir, spec.ID, spec.Timeout
 	cmd.Confine = cmp.Or(cmd.Confine, spec.Confine).Writing(spec.PrivateDir).Reading(spec.Attachments...)
 	cmd.Env = append(cliEnv(spec.Env, spec.Access), cmd.Env...)
-	cmd.Stdout, cmd.Stderr = listener{r, agent}, listener{r, &stderr}
+	cmd.Stdout, cmd.Stderr = listener{r, agent}, listener{r, stderr}
 
 	stopWatching := r.watch(agent.poll)
 	exit, err := process.Run(ctx, cmd)
@@ -189,6 +195,14 @@ func cliEnv(env []string, access policy.Access) []string {
 	path, dir := filepath.SplitList(process.Getenv(env, "PATH")), filepath.Dir(access.Path)
 	if filepath.IsAbs(dir) && !slices.Contains(path, dir) {
 		env = append(env, "PATH="+strings.Join(append(path, dir), ":"))
+	}
+	// keel's endpoint is on loopback, and a proxy would be sent its token.
+	if len(present(env, strings.Fields("HTTP_PROXY http_proxy HTTPS_PROXY https_proxy ALL_PROXY all_proxy"))) > 0 {
+		direct := cmp.Or(process.Getenv(env, "NO_PROXY"), process.Getenv(env, "no_proxy"))
+		if direct != "*" && !strings.Contains(direct, "127.0.0.1") {
+			direct = strings.TrimPrefix(direct+",127.0.0.1", ",")
+			env = append(env, "NO_PROXY="+direct, "no_proxy="+direct)
+		}
 	}
 	return env
 }

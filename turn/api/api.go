@@ -44,7 +44,7 @@ type Host interface {
 	Notice(text string)
 	// Permit returns why one of the loop's own tools may not be called so.
 	Permit(ctx context.Context, tool string, input json.RawMessage) error
-	// Do reports a tool call around call, and returns its result as the model may see it.
+	// Do reports a tool call and runs its hooks around call, and returns its result as the model may see it.
 	Do(ctx context.Context, use Use, call func() (string, error)) string
 	// Run runs a child in the working folder, with the turn's environment and confinement.
 	Run(ctx context.Context, child process.Spec) (process.Exit, error)
@@ -56,8 +56,8 @@ type Use struct {
 	// Subject is the command or path.
 	Subject string
 	Input   json.RawMessage
-	// Served says that the tool is one of the MCP endpoint's.
-	Served bool
+	// Served says that the tool is one of the MCP endpoint's, and Permitted that Permit has been asked already.
+	Served, Permitted bool
 }
 
 const (

@@ -205,7 +205,7 @@ func (t *Turn) vet(ctx context.Context, c change) (err error) {
 func (c change) uses() (uses []Use) {
 	add := func(tool string, file File) {
 		input, _ := json.Marshal(file)
-		uses = append(uses, Use{ID: fmt.Sprint("file-", len(uses)), Tool: tool, Subject: file.Path, Input: input})
+		uses = append(uses, Use{ID: fmt.Sprint("file-", len(uses)), Tool: tool, Subject: file.Path, Input: input, Permitted: true})
 	}
 	for _, file := range c.Files {
 		add("write_file", file)

@@ -13,21 +13,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"keel/turn/chat"
+	"keel/turn/process"
 )
 
 const connectLimit = time.Minute
-
-// bearer sends the turn's token, and never through a proxy.
-type bearer struct {
-	token string
-	*http.Transport
-}
-
-func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
-	request = request.Clone(request.Context())
-	request.Header.Set("Authorization", "Bearer "+b.token)
-	return b.Transport.RoundTrip(request)
-}
 
 // connect returns the tools of the turn's MCP endpoint.
 func (t *Turn) connect(ctx context.Context) (tools []tool, disconnect func(), err error) {
@@ -36,7 +25,7 @@ func (t *Turn) connect(ctx context.Context) (tools []tool, disconnect func(), er
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectLimit)
 	defer cancel()
-	web := &http.Client{Transport: bearer{t.MCPToken, &http.Transport{}}}
+	web := &http.Client{Transport: &process.Headers{Values: map[string]string{"Authorization": "Bearer " + t.MCPToken}}}
 	client := mcp.NewClient(&mcp.Implementation{Name: "keel"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
 	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{Endpoint: t.MCPURL, HTTPClient: web, DisableStandaloneSSE: true}, nil)
 	if err != nil {

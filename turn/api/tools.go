@@ -36,6 +36,11 @@ func own[In any](name, description string, run func(context.Context, In) (string
 		if err := cmp.Or(json.Unmarshal(input, &in), json.Unmarshal(input, &given)); err != nil {
 			return chat.Message{}, fmt.Errorf("the arguments do not fit the schema: %w", err)
 		}
+		for name := range given { // Go would read "Path" as "path", where a hook would not.
+			if schema.Properties[name] == nil && schema.Properties[strings.ToLower(strings.ToUpper(name))] != nil {
+				return chat.Message{}, fmt.Errorf("write the argument %q in lower case", name)
+			}
+		}
 		for _, name := range schema.Required {
 			if given[name] == nil || bytes.Equal(given[name], []byte("null")) {
 				return chat.Message{}, fmt.Errorf("the argument %q is missing", name)
@@ -98,6 +103,10 @@ func (t *Turn) call(ctx context.Context, tools []tool, call chat.Call) (result c
 	var about struct{ Command, Path, Pattern, Glob string }
 	_ = json.Unmarshal(input, &about) // The tool itself says what is wrong with them.
 	use := Use{ID: call.ID, Tool: name, Subject: cmp.Or(about.Command, about.Path, about.Pattern, about.Glob), Input: input}
+	readable := json.Valid(input)
+	if !readable {
+		use.Input = json.RawMessage("{}")
+	}
 	found := slices.IndexFunc(tools, func(candidate tool) bool { return candidate.Name == name })
 	if found >= 0 && tools[found].served != "" {
 		use.Tool, use.Served = tools[found].served, true
@@ -110,12 +119,8 @@ func (t *Turn) call(ctx context.Context, tools []tool, call chat.Call) (result c
 				names = append(names, known.Name)
 			}
 			return "", fmt.Errorf("this turn has no tool %q: %s", name, spelling.Hint(name, names))
-		case !json.Valid(input):
+		case !readable:
 			return "", fmt.Errorf("the arguments are not JSON: %s", policy.Clip(string(input), 200))
-		case !use.Served: // The endpoint guards its own.
-			if err := t.Host.Permit(ctx, name, input); err != nil {
-				return "", err
-			}
 		}
 		result, err = tools[found].run(ctx, input)
 		return result.Text, err

@@ -7,6 +7,7 @@ package modeltest
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -91,6 +92,22 @@ func (m *Model) Env(provider policy.Provider) []string {
 	switch provider {
 	case policy.Codex:
 		return append(env, "OPENAI_BASE_URL="+m.URL+"/v1", "OPENAI_API_KEY="+Key, "CODEX_HOME="+m.home)
+	case policy.Gemini:
+		// Left to choose, it would first ask the model which model to ask.
+		return append(env, "GOOGLE_GEMINI_BASE_URL="+m.URL, "GEMINI_API_KEY="+Key, "GEMINI_CLI_HOME="+m.home, "GEMINI_MODEL=gemini-2.5-pro")
+	case policy.OpenCode:
+		settings := `{"model": "scripted/m", "provider": {"scripted": {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": %v, "apiKey": "{env:SCRIPTED_API_KEY}"},
+			"models": {"m": {"attachment": true, "modalities": {"input": ["text", "image"], "output": ["text"]}}}}}}`
+		dir := filepath.Join(m.home, "opencode")
+		if err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "opencode.json"), []byte(fill(settings, []any{m.URL + "/v1"})), 0o600)); err != nil {
+			m.t.Fatal(err)
+		}
+		return append(env, "XDG_CONFIG_HOME="+m.home, "SCRIPTED_API_KEY="+Key)
+	case policy.Copilot:
+		return append(env, "COPILOT_OFFLINE=true", "COPILOT_PROVIDER_BASE_URL="+m.URL+"/v1", "COPILOT_PROVIDER_API_KEY="+Key, "COPILOT_MODEL=scripted", "COPILOT_HOME="+m.home,
+			"COPILOT_PROVIDER_MAX_PROMPT_TOKENS=1000000",
+			// It unpacks itself, which once is enough for all tests.
+			"COPILOT_PKG_CACHE_HOME="+filepath.Join(os.Getenv("KEEL_TEST_NPM"), "copilot"))
 	case policy.API:
 		a := m.Agent()
 		return append(env, a.Key+"="+Key, "KEEL_PROVIDERS_API_ENDPOINT="+a.Endpoint, "KEEL_PROVIDERS_API_MODEL="+a.Model, "KEEL_PROVIDERS_API_KEY="+a.Key)
@@ -120,8 +137,8 @@ func CLI(t testing.TB, provider policy.Provider) string {
 	if prefix == "" || err != nil {
 		t.Skipf("needs the real %s: set KEEL_TEST_NPM to an npm prefix that holds it", provider)
 	}
-	if _, err := exec.LookPath("node"); err != nil && provider == policy.Codex {
-		t.Skip("needs node on PATH, to start codex")
+	if _, err := exec.LookPath("node"); err != nil && provider != policy.Claude {
+		t.Skipf("needs node on PATH, to start %s", provider)
 	}
 	return path
 }
@@ -157,7 +174,8 @@ func (m *Model) serve(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	if model, inPath := strings.CutSuffix(path.Base(r.URL.Path), ":streamGenerateContent"); inPath {
+	model, inPath := strings.CutSuffix(path.Base(r.URL.Path), ":streamGenerateContent")
+	if inPath {
 		request.Model = model
 	}
 	step, number := m.next(request)
@@ -174,10 +192,14 @@ func (m *Model) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(step.status)
+	failure := []byte(fill("%v", []any{step.failure}))
+	if inPath { // Google gives the status in the body.
+		failure = []byte(fill(`{"code":%v,"message":%v}`, []any{step.status, step.failure.Message}))
+	}
 	_ = json.NewEncoder(w).Encode(struct {
-		Type  string   `json:"type"`
-		Error APIError `json:"error"`
-	}{"error", step.failure})
+		Type  string          `json:"type"`
+		Error json.RawMessage `json:"error"`
+	}{"error", failure})
 }
 
 func (m *Model) next(request Request) (step Step, number int) {

@@ -22,7 +22,7 @@ var self owner
 
 // Init makes the children of [Run] end even when this process is killed. Call it
 // first in main or TestMain: the guardian is this same program, started again at
-// the first Run, and there Init never returns. Nor does it in a [RelayCommand].
+// the first Run, and there Init never returns. Nor does it in a [RelayCommand] or a [BridgeCommand].
 func Init() {
 	if len(os.Args) == 2 && os.Args[0] == guardianName {
 		if outlive(os.Args[1], os.Stdin) != nil {
@@ -36,6 +36,10 @@ func Init() {
 			os.Exit(blocks)
 		}
 		os.Exit(0)
+	}
+	if len(os.Args) == 3 && os.Args[1] == bridgeName {
+		fmt.Fprintln(os.Stderr, bridge(os.Args[2]))
+		os.Exit(1)
 	}
 	self.mu.Lock()
 	defer self.mu.Unlock()

@@ -14,31 +14,33 @@ import (
 
 func TestMoreProvidersTakeAJobToDelivery(t *testing.T) {
 	t.Parallel()
-	for _, provider := range []policy.Provider{policy.API} {
+	for _, provider := range []policy.Provider{policy.API, policy.Gemini, policy.OpenCode, policy.Copilot} {
 		t.Run(string(provider), func(t *testing.T) {
 			t.Parallel()
 			w := kt.New(t, wrongFile)
-			model := w.Model(provider, slices.Concat(claimAfter("echo nearly >answer"), askThen("Which word?"), claimAfter("echo right >answer"))...)
-			in := cliJob()
-			if provider == policy.API {
-				w.Env = append(w.Env, "KEEL_PROVIDERS_API_WINDOW=4096")
-			}
+			model := w.Model(provider, claimAfter("echo nearly >answer")...)
+			w.Env = append(w.Env, "KEEL_PROVIDERS_API_WINDOW=4096")
 			c := w.Connect()
-			id := c.Open(in)
-			asked := c.Await(id, policy.Waiting)
-			kt.Equal(t, "the question", asked.Question.Question, "Which word?")
-			c.Answer(asked, "THE-WORD is right")
+			asks := provider == policy.API // A question costs a turn, and the CLIs take seconds to start one.
+			if asks {
+				model.Then(askThen("Which word?")...)
+			}
+			model.Then(claimAfter("echo right >answer")...)
+			id := c.Open(cliJob())
+			if asks {
+				asked := c.Await(id, policy.Waiting)
+				kt.Equal(t, "the question", asked.Question.Question, "Which word?")
+				c.Answer(asked, "THE-WORD is right")
+			}
 			r := c.Await(id, policy.Done)
 			c.Do("deliver", tools.DeliverIn{OfSession: tools.OfSession{Session: id}, As: "fast_forward"})
-			kt.Equal(t, "the checkout", w.Sh("cat answer; git status --short"), "right")
+			kt.Equal(t, "the checkout", w.Sh("cat answer; git status --short; git diff --name-only HEAD@{1}"), "right\nanswer")
 
 			requests := model.Requests()
-			if len(requests) != 8 {
-				t.Fatalf("%d requests\n%s", len(requests), c.Thread(id))
-			}
 			kt.Contains(t, requests[3].Last, "answer is nearly")
-			kt.Contains(t, requests[5].Text, "ANSWER right", "Done.", "Asked.", "THE-WORD")
-			kt.Equal(t, "the session's tokens", r.Tokens, 8*(modeltest.InputTokens+modeltest.OutputTokens))
+			kt.Contains(t, requests[len(requests)-1].Text, "ANSWER right", "Done.")
+			kt.Equal(t, "the answer reached the model", strings.Contains(requests[5].Last, "THE-WORD"), asks)
+			kt.Equal(t, "the session's tokens", r.Tokens, int64(len(requests))*(modeltest.InputTokens+modeltest.OutputTokens))
 			kt.Equal(t, "the cost is unknown", r.CostUSD, nil)
 		})
 	}
@@ -90,4 +92,30 @@ func TestAFallbackBillsNoKeyUnasked(t *testing.T) {
 
 	c.Do("put_agent", tools.AgentIn{Handle: "spare", Auth: new(policy.AuthAPIKey)})
 	kt.Contains(t, strings.Join(c.Await(c.Open(in), policy.Done).Notices, " "), "may go on with claude, billed to an API key")
+}
+
+func TestTheAPIKeyFromTheVault(t *testing.T) {
+	t.Parallel()
+	const key = "the-stored-api-key"
+	w := kt.New(t, wrongFile)
+	model, elsewhere := modeltest.Start(t, claimAfter("env; echo right >answer")...), modeltest.Start(t)
+	c := w.Connect()
+	agent := apiAgent("main", model.URL, "m")
+	agent.Key = new("gsk_TheKeyItself")
+	c.Refused("put_agent", agent, "never the key itself")
+	agent.Key = new("MY_KEY")
+	c.Do("put_agent", agent)
+	in := cliJob()
+	in.Agent = "main"
+	c.Refused("open_session", in, "keel secret set MY_KEY")
+
+	w.SetSecret("MY_KEY", key)
+	c.Await(c.Open(in), policy.Done)
+	sent := model.Requests()[1]
+	kt.Equal(t, "the header", sent.Header.Get("Authorization"), "Bearer "+key)
+	kt.Equal(t, "the shell has the key", strings.Contains(sent.Result, "MY_KEY") || strings.Contains(sent.Text, key), false)
+
+	agent.Endpoint = &elsewhere.URL
+	c.Do("put_agent", agent)
+	c.Refused("open_session", in, "keel secret grant MY_KEY")
 }
