@@ -304,6 +304,9 @@ func TestEveryCaseEndsOrWaitsAndClosesOnlyOnEvidence(t *testing.T) {
 			Limits: Limits{Allowance: allowance, Ceiling: allowance, Repairs: 2, Parallel: pick(w, []int{2, 16}), Backoff: time.Second},
 			Rules:  Rules{Reviewer: "auditor", Gates: pick(w, [][]Gate{{GatePlan}, {GatePlan, GateReview}, Gates(), {GateReview}, {GateImpact}, nil})},
 		}
+		if !w.c.Rules.Has(GatePlan) && w.chance(50) {
+			w.c.Rules.Ensemble = []plan.Attempt{{}, {Model: "other"}, {Model: "third"}}
+		}
 		goal := Event{Kind: Said, Input: &Input{Kind: InputGoal, Text: "Do it"}}
 		w.c.Head = w.c.Base
 		w.c.Nodes, goal.Plan = w.c.Rules.Graph(Code, "coder", "Do it")
