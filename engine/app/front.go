@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"keel/engine/app/browser"
 )
 
 // front is a preview's one address. It stays the same while what is behind it is rebuilt.
@@ -49,6 +51,8 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Any other name is a foreign site that has pointed its own at this machine.
 	if host, _, _ := net.SplitHostPort(r.Host); host != "127.0.0.1" && host != "localhost" {
 		http.Error(w, "A preview answers only as 127.0.0.1 or localhost.", http.StatusForbidden)
+	} else if r.URL.Path == browser.RestPath {
+		fmt.Fprint(w, `<!doctype html><link rel="icon" href="data:,">`)
 	} else if handler := *f.handler.Load(); handler == nil {
 		http.Error(w, "The app is being built, or its build failed.", http.StatusServiceUnavailable)
 	} else {

@@ -188,8 +188,21 @@ func (p *Previews) tend(s *stage) {
 	}
 }
 
+// tab gives the stage a fresh tab: its last one, once that has rested, or a new one.
+func (p *Previews) tab(s *stage, program string, env, hosts []string) (err error) {
+	if s.tab != nil && (!<-s.rested || !s.tab.Alive() || !slices.Equal(s.hosts, hosts)) {
+		s.tab.Close()
+		s.tab = nil
+	}
+	if s.tab == nil {
+		s.tab, err = p.open(s.ctx, program, s.front.origin, env, hosts)
+		s.hosts = hosts
+	}
+	return err
+}
+
 // open makes a tab in the shared browser, which it starts if need be.
-func (p *Previews) open(ctx context.Context, program, origin string, env, hosts []string) (_ *browser.Visit, err error) {
+func (p *Previews) open(ctx context.Context, program, origin string, env, hosts []string) (_ *browser.Tab, err error) {
 	p.browserMu.Lock()
 	defer p.browserMu.Unlock()
 	if ctx.Err() != nil {

@@ -9,7 +9,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"keel/engine/app/browser"
@@ -113,22 +112,43 @@ func (p *Previews) load(ctx context.Context, s *stage, program string, source So
 		return seen, err
 	}
 	// The tab is made while the app is built, since each takes about as long.
-	var visit *browser.Visit
-	var visitErr error
-	var opening sync.WaitGroup
-	opening.Go(func() { visit, visitErr = p.open(ctx, program, s.front.origin, source.Env, hosts) })
+	opened := make(chan error)
+	go func() { opened <- p.tab(s, program, source.Env, hosts) }()
 	err = s.serve(ctx, source, how, public)
-	if opening.Wait(); visitErr != nil {
-		return seen, visitErr
-	}
-	defer visit.Close()
-	if err != nil {
+	if err := <-opened; err != nil {
 		return seen, err
 	}
-	if seen, err = visit.Follow(request.Steps); len(seen.Problems) > 0 && s.server != nil {
+	if err != nil {
+		s.rested <- true
+		return seen, err
+	}
+	tab := s.tab
+	defer context.AfterFunc(ctx, tab.Close)()
+	defer func() {
+		go func() {
+			rested := tab.Rest()
+			if s.rested <- rested; !rested {
+				tab.Close() // It may be spinning.
+			}
+		}()
+	}()
+	seen, err = tab.Follow(request.Steps)
+	s.fromTop(seen.Problems, how)
+	s.fromTop(seen.Warnings, how)
+	if len(seen.Problems) > 0 && s.server != nil {
 		seen.Problems[0].Trace = strings.TrimSpace(seen.Problems[0].Trace + "\nThe server said:\n" + policy.Clip(s.server.said(), 2000))
 	}
 	return seen, err
+}
+
+// fromTop names each problem's file from the top of the project, where it was served from a folder.
+func (s *stage) fromTop(problems []browser.Problem, how recipe) {
+	for i, p := range problems {
+		name := path.Join(how.dir, how.static, p.File)
+		if _, err := s.tree.Stat(name); err == nil && p.File != "" && !how.vite {
+			problems[i].File, problems[i].Trace = name, strings.ReplaceAll(p.Trace, p.File+":", name+":")
+		}
+	}
 }
 
 // backend gives an app that has tables its database, and lets its page reach that.

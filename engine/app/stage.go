@@ -13,6 +13,8 @@ import (
 	"sync"
 
 	"github.com/gofrs/flock"
+
+	"keel/engine/app/browser"
 )
 
 // The most that is copied for a preview.
@@ -71,10 +73,14 @@ type stage struct {
 	packages        string
 	bundler, server *child
 	builds          int
+	// tab may reach hosts. After each visit, rested says once whether it can make another.
+	tab    *browser.Tab
+	hosts  []string
+	rested chan bool
 }
 
 func newStage(home, key string) (_ *stage, err error) {
-	s := &stage{key: key}
+	s := &stage{key: key, rested: make(chan bool, 1)}
 	if s.folder, err = newFolder(home); err != nil {
 		return nil, err
 	}

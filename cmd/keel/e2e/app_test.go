@@ -2,6 +2,7 @@ package e2e
 
 import (
 	_ "embed"
+	"encoding/json"
 	"fmt"
 	"image"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"keel/engine/workspace/gittest"
 	"keel/policy"
 	"keel/tools"
+	"keel/turn/modeltest"
 )
 
 //go:embed testdata/todo.jsx
@@ -132,6 +134,29 @@ func TestApp(t *testing.T) {
 		kt.Equal(t, "the decision", report.Kind, policy.DecideWeakened)
 		kt.Contains(t, report.Question.Question, "build: true", "src/App.jsx may hide errors")
 		kt.Contains(t, gittest.Sh(t, dir, "cat src/App.jsx"), "return null")
+	})
+
+	part("by-api", func(t *testing.T, dir string) {
+		answer := func(path, source string) modeltest.Step {
+			content, _ := json.Marshal(source)
+			return modeltest.Say(fmt.Sprintf(`{"files": [{"path": %q, "content": %s}], "summary": "Write the app"}`, path, content))
+		}
+		own := *w
+		own.Env = slices.Clone(w.Env)
+		model := own.Model(policy.API, answer("src/App.jsx", todoApp).CutOff(), answer("../App.jsx", todoApp), answer("src/App.jsx", throwingApp), answer("src/App.jsx", todoApp))
+		c := own.Connect()
+		c.Do("put_agent", `{"handle": "plain", "provider": "api", "no_tools": true}`)
+		in := newApp(dir, "")
+		in.Agent = "plain"
+		kt.Equal(t, "turns", c.Await(c.Open(in), policy.Done).Turns, 2)
+		kt.Contains(t, model.Requests()[3].Text, "exception at src/App.jsx:5")
+		kt.Equal(t, "the apps beside it", gittest.Sh(t, dir, "ls ../*.jsx 2>/dev/null; true"), "")
+
+		// With tools, it can look at its own edit before keel does.
+		model.Then(modeltest.Shell("sed -i.old 's/Things to do/Chores/' src/App.jsx; rm src/*.old"),
+			modeltest.Call("preview", tools.Visit{Steps: []string{"expect Chores"}}), modeltest.Call("finish", tools.FinishIn{Status: "done", Summary: "Rename it"}), modeltest.Say("ok"))
+		c.Await(c.Open(newApp(dir, "")), policy.Done)
+		kt.Contains(t, model.Requests()[6].Result, `"clean":true`, "Chores")
 	})
 
 	part("refusals", func(t *testing.T, dir string) {

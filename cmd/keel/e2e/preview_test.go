@@ -15,6 +15,7 @@ import (
 
 	kt "keel/cmd/keel/keeltest"
 	"keel/engine/app"
+	"keel/policy"
 	"keel/tools"
 	"keel/turn/process"
 )
@@ -67,13 +68,18 @@ func TestPreviewOfStaticFiles(t *testing.T) {
 	const form = `<label>Name <input id=n></label><select id=s aria-label=Size><option>Small<option value=l>Large</select>
 		<button onclick="confirm('Sure?') && (localStorage.said = n.value + ' ' + s.value, out.textContent = localStorage.said)">Save</button>
 		<a href=/about>About</a><p id=out></p><script>out.textContent = localStorage.said ?? 'Nothing yet'</script>`
+	const stores = `<body><script type=module>
+		document.body.append('found ' + [localStorage.a, sessionStorage.a, document.cookie, name, (await indexedDB.databases())[0]].filter(Boolean).length)
+		indexedDB.open('a'); document.cookie = 'a=1'; onpagehide = () => { localStorage.a = sessionStorage.a = name = 1 }</script>`
 	for _, test := range []struct {
 		name, page string
 		steps      []string
 		want       []string
 	}{
 		{"steps", form, []string{"type Name=Ada=1", "type Size=Large", "click Save", "absent Nothing yet", "open /", "expect Ada=1 l", "click About", "expect About us"}, nil},
-		{"no storage is left over", form, []string{"expect Nothing yet", "type input[id=n]=x", "press Tab"}, nil},
+		{"storage is filled", stores, []string{"expect found 0", "open /", "expect found 5"}, nil},
+		{"no storage is left over", stores, []string{"expect found 0"}, nil},
+		{"keys", form, []string{"expect Nothing yet", "type input[id=n]=x", "press Tab", "press Tab", "press enter", "expect x Small"}, nil},
 		{"a step fails", form, []string{"click Send", "click About"}, []string{"Step 1 (click Send) failed", "Nothing yet"}},
 		{"console", "hi<script>\nconsole.error('%s is wrong', 'it', {code: 7}); console.warn('careful')</script>", nil, []string{"console at index.html:2: it is wrong {code: 7}", "warning, console at index.html:2: careful"}},
 		{"late exception", "hi<script>setTimeout(() => {\n\nnull.x }, 300)</script>", nil, []string{"exception at index.html:3: Uncaught TypeError"}},
@@ -114,6 +120,19 @@ func TestPreviewOfStaticFiles(t *testing.T) {
 	_ = c.Close()
 	status, _ = fetchPage(url, "")
 	kt.Equal(t, "the answer once keel has ended", status, 0)
+}
+
+func TestAPlanNodeIsVerifiedByAUsersPath(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, "mkdir web; echo '<button>Greet</button>' >web/index.html").Web()
+	c := w.Connect()
+	const check = "keel preview --dir web --click Greet --absent Greet --expect Hello"
+	agent := w.Agent(`echo '<button onclick="greet()">Greet</button>' >web/index.html; finish`, `echo '<button onclick="this.innerText = id" id=Hello>Greet</button>' >web/index.html; finish`)
+	session := c.Open(tools.OpenIn{Workflow: "research", Hold: true, Command: agent})
+	c.Do("revise_plan", `{"session": "`+session+`", "plan": {"objective": "Greet", "nodes": [{"id": "greet", "title": "Greet", "verify": ["`+check+`"]}]}}`)
+	c.Answer(c.Await(session, policy.Waiting), "approve")
+	kt.Contains(t, c.Await(session, policy.Done).Reason, "Without this change, these fail: "+check)
+	kt.Contains(t, c.Turn(session, 2).Prompt, "greet is not defined", "web/index.html:1")
 }
 
 func TestPreviewOfAScript(t *testing.T) {

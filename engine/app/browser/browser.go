@@ -1,7 +1,7 @@
 // Package browser loads a page in headless Chromium, follows a user's steps, and says what went wrong.
 //
-// The page is not trusted. It reaches only the hosts that its [Visit] names, and each visit has
-// storage of its own. The browser is driven through pipes, so it has no port that a page could call.
+// The page is not trusted. It reaches only the hosts that its [Tab] was given, and each visit starts
+// with empty storage. The browser is driven through pipes, so it has no port that a page could call.
 //
 // What serves the page is for package app.
 package browser
@@ -103,9 +103,11 @@ func flags(home string) []string {
 		--password-store=basic --use-mock-keychain --disable-extensions --disable-default-apps --disable-component-extensions-with-background-pages
 		--disable-quic --disable-background-networking --disable-component-update --disable-sync --disable-breakpad --disable-field-trial-config
 		--disable-background-timer-throttling --disable-renderer-backgrounding --disable-backgrounding-occluded-windows
-		--disable-features=Translate,MediaRouter,OptimizationHints,BackForwardCache,PaintHolding,WebRtcHideLocalIpsWithMdns
 		--force-webrtc-ip-handling-policy=disable_non_proxied_udp --webrtc-ip-handling-policy=disable_non_proxied_udp
 		--proxy-bypass-list=<-loopback>`)
+	// The second line is the window's own furniture, for which each visit would start more renderers.
+	all = append(all, "--disable-features=Translate,MediaRouter,OptimizationHints,BackForwardCache,PaintHolding,WebRtcHideLocalIpsWithMdns,"+
+		"WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess")
 	all = append(all, "--proxy-server="+nowhere, "--host-resolver-rules=MAP "+nowhere+" ~NOTFOUND", "--user-data-dir="+home)
 	if os.Geteuid() == 0 {
 		all = append(all, "--no-sandbox") // Chromium does not start as root otherwise.

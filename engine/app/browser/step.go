@@ -82,20 +82,20 @@ func (s Step) String() string {
 	return fmt.Sprintf("%s %s%s", s.Action, s.Target, s.Text)
 }
 
-func (v *Visit) take(s Step) error {
-	ctx, cancel := context.WithTimeout(v.ctx, loadLimit)
+func (t *Tab) take(s Step) error {
+	ctx, cancel := context.WithTimeout(t.ctx, loadLimit)
 	defer cancel()
 	switch s.Action {
 	case Open:
-		return chromedp.Do(ctx, chromedp.Navigate(v.origin+s.Text))
+		return chromedp.Do(ctx, chromedp.Navigate(t.origin+s.Text))
 	case Press:
 		if key := keys()[strings.ToLower(s.Text)]; key != "" {
 			s.Text = key
 		}
 		return chromedp.Do(ctx, chromedp.KeyEvent(s.Text))
 	case Expect, Absent:
-		met, err := v.until(patience, func() (bool, error) {
-			found, err := ask[bool](v, "reads("+literal(s.Text)+")")
+		met, err := t.until(patience, func() (bool, error) {
+			found, err := ask[bool](t, "reads("+literal(s.Text)+")")
 			return found == (s.Action == Expect), err
 		})
 		if met || err != nil {
@@ -110,8 +110,8 @@ func (v *Visit) take(s Step) error {
 	if s.Action == Type {
 		call = "focus(" + literal(s.Target) + "," + literal(s.Text) + ")"
 	}
-	_, err := v.until(patience, func() (_ bool, err error) {
-		at, err = ask[spot](v, call)
+	_, err := t.until(patience, func() (_ bool, err error) {
+		at, err = ask[spot](t, call)
 		return at.Refusal == "", err
 	})
 	switch {
