@@ -115,6 +115,9 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 	if err := e.planUpgrade(ctx, &s, req); err != nil {
 		return s, err
 	}
+	if err := e.admitApp(s); err != nil {
+		return s, err
+	}
 	for _, member := range team {
 		s.Roster = append(s.Roster, policy.Seat{Handle: member.Agent.Handle, Role: member.Agent.Role})
 		for _, runner := range member.Runners() {
@@ -161,7 +164,8 @@ func survey(ctx context.Context, s *policy.Session, repo *workspace.Repo, req Re
 		s.Base, err = repo.Resolve(ctx, req.Base)
 	}
 	if err == nil && s.Changes() {
-		s.Checks, err = checksFor(ctx, repo, s.Base, slices.Concat(req.Checks, s.Project.Checks), s.Workflow.Required())
+		named := slices.Concat(req.Checks, s.Project.Checks)
+		s.Checks, err = checksFor(ctx, repo, s.Base, named, s.Workflow.Required(named))
 	}
 	if err := cmp.Or(err, group.Wait()); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"keel/engine/app"
 	"keel/engine/workspace"
@@ -118,6 +119,16 @@ func (e *Engine) foundApp(ctx context.Context, req *Request) error {
 	}
 	_, _, err = e.PutProject(ctx, "", dir, func(p *policy.Project) { p.Workflow = policy.AppWorkflow })
 	return err
+}
+
+// admitApp refuses an app session that no browser could ever pass.
+func (e *Engine) admitApp(s policy.Session) error {
+	if s.Workflow.Kind != policy.App {
+		return nil
+	} else if slices.Contains(s.Checks, policy.Check{Name: policy.BrowserCheck, Command: policy.BrowserCheck}) && !app.IsAt(s.Project.Path) {
+		return fmt.Errorf("%s holds no web app at its top: for a new one pass project, an empty or new folder; for one in a subfolder, the check `keel preview --dir FOLDER`", s.Project.Path)
+	}
+	return e.previews.Ready(s.Env)
 }
 
 // settle moves an app's folder to the work that has just been proved.

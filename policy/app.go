@@ -13,9 +13,15 @@ const (
 	BrowserCheck = "keel preview"
 )
 
-// Required lists the workflow's checks. An app always has to load.
-func (w Workflow) Required() []string {
-	if w.Kind == App {
+// IsBrowserCheck reports whether a check is [BrowserCheck], with or without steps.
+func IsBrowserCheck(command string) bool {
+	words := strings.Fields(command)
+	return len(words) >= 2 && words[0]+" "+words[1] == BrowserCheck
+}
+
+// Required lists the workflow's checks, beside the named ones. An app always has to load in a browser.
+func (w Workflow) Required(named []string) []string {
+	if w.Kind == App && !slices.ContainsFunc(slices.Concat(named, w.Checks), IsBrowserCheck) {
 		return append([]string{BrowserCheck}, w.Checks...)
 	}
 	return w.Checks
@@ -27,7 +33,7 @@ func (c Case) Browsed(n *Node) bool {
 	if n.Spec != nil {
 		checks = c.ChecksOf(n)
 	}
-	return slices.ContainsFunc(checks, func(check Check) bool { return strings.HasPrefix(check.Command, BrowserCheck) })
+	return slices.ContainsFunc(checks, func(check Check) bool { return IsBrowserCheck(check.Command) })
 }
 
 // Settles reports whether the session's proved work goes to the project's folder unasked.
@@ -35,12 +41,10 @@ func (s Session) Settles() bool {
 	return s.Workflow.Kind == App && s.Project.Workflow == AppWorkflow && s.Target != ""
 }
 
-// Screenshot is the path of the picture that shows the most, which is one after steps, or "".
+// Screenshot is the path of the last picture that the checks took, or "".
 func (p *Proof) Screenshot() (path string) {
 	for _, e := range cmp.Or(p, &Proof{}).Evidence {
-		if e.Screenshot != "" && (path == "" || e.Check.Command != BrowserCheck) {
-			path = e.Screenshot
-		}
+		path = cmp.Or(e.Screenshot, path)
 	}
 	return path
 }

@@ -33,6 +33,7 @@ type Report struct {
 	Commit   string `json:"commit,omitempty"`
 	Tree     string `json:"tree,omitempty"`
 	Worktree string `json:"worktree,omitempty"`
+	Folder   string `json:"folder,omitempty" jsonschema_description:"The user's folder, once an app's work is there."`
 
 	Summary  string      `json:"summary,omitempty" jsonschema_description:"The agent's own words, or its reply in a chat. Not evidence."`
 	Checks   []string    `json:"checks,omitempty"`
@@ -105,6 +106,9 @@ func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report
 	}
 	if pending := s.Pending(); len(pending) > 0 {
 		r.Question, r.MoreDecisions = questionOf(pending[0]), len(pending)-1
+	}
+	if s.Settles() && slices.Contains(s.Deliveries, policy.Delivery{As: engine.AsFastForward, Commit: s.Head.ID, Where: s.Target}) {
+		r.Folder = s.Project.Path
 	}
 	r.describeChecks(s)
 	r.Screenshot, r.Ranking = s.LiveProof().Screenshot(), Fit(s.Ranking(), 3000)
@@ -213,8 +217,8 @@ func next(s policy.Session, r Report) string {
 		return fmt.Sprintf("Call send_message to go on. The whole reply is at %s.", sessionURI(s.ID, fmt.Sprint("/turns/", s.Turns)))
 	case r.State == policy.Done && !s.Changes():
 		return fmt.Sprintf("Each node's whole answer is at %s.", sessionURI(s.ID, "/nodes/NODE"))
-	case r.State == policy.Done && s.Settles() && slices.Contains(s.Deliveries, policy.Delivery{As: engine.AsFastForward, Commit: s.Head.ID, Where: s.Target}):
-		return fmt.Sprintf("The app is in %s. Call preview for a URL, or send_message for more changes.", s.Project.Path)
+	case r.State == policy.Done && r.Folder != "":
+		return fmt.Sprintf("The app is in %s. Call preview for a URL, or send_message for more changes.", r.Folder)
 	case r.State == policy.Done && s.Settles():
 		return "The project's folder has changes of its own, and is left as it is: call deliver with as unify, or as fast_forward once they are out of the way."
 	case r.State == policy.Done:

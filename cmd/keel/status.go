@@ -80,6 +80,7 @@ func printReport(r resources.Report) {
 	field("agent", r.Summary)
 	field("branch", r.Branch)
 	field("worktree", r.Worktree)
+	field("folder", r.Folder)
 	for _, e := range r.Evidence {
 		line := fmt.Sprintf("%s: %s", e.Check, e.Result)
 		if e.Tests != nil {

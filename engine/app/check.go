@@ -25,10 +25,7 @@ import (
 const shotsKept = 24 * time.Hour
 
 // Takes implements [check.Builtin].
-func (*Previews) Takes(command string) bool {
-	_, ours, _ := ParseCheck(command)
-	return ours
-}
+func (*Previews) Takes(command string) bool { return policy.IsBrowserCheck(command) }
 
 // Run implements [check.Builtin].
 func (p *Previews) Run(ctx context.Context, at check.Place, e *policy.Evidence) error {

@@ -132,7 +132,8 @@ func (j job) shared(ctx context.Context, home string, files fs.FS, confine *proc
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 	}
 	if err == nil {
-		command := deps.InstallCommand(os.DirFS(dir), "npm", ".")
+		// This follows a lock file, and also takes a package that an agent with no shell could add only to package.json.
+		const command = "npm install --no-audit --no-fund"
 		spec := process.Shell(command)
 		spec.Dir, spec.Env, spec.Confine = dir, j.env, confine.Writing(dir)
 		err = j.finish(ctx, spec, command)

@@ -6,12 +6,12 @@ import (
 	"io"
 	"path"
 	"path/filepath"
-	"strings"
 
 	"github.com/kballard/go-shellquote"
 	"github.com/spf13/pflag"
 
 	"keel/engine/app/browser"
+	"keel/policy"
 )
 
 const maxSteps = 50
@@ -60,7 +60,7 @@ func (r Request) Validate() error {
 
 // ParseCheck reads a check such as `keel preview --click Add --expect Saved`. For any other command, ours is false.
 func ParseCheck(command string) (r Request, ours bool, err error) {
-	if words := strings.Fields(command); len(words) < 2 || words[0] != "keel" || words[1] != "preview" {
+	if !policy.IsBrowserCheck(command) {
 		return r, false, nil
 	}
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)

@@ -141,16 +141,23 @@ func TestApp(t *testing.T) {
 			content, _ := json.Marshal(source)
 			return modeltest.Say(fmt.Sprintf(`{"files": [{"path": %q, "content": %s}], "summary": "Write the app"}`, path, content))
 		}
+		// A scripted model's world reaches no registry, so the packages have to be there already.
+		if err := app.Create(t.Context(), dir, w.Env); err != nil {
+			t.Fatal(err)
+		}
+		w.Keel("preview", "--project", dir)
+		dir += "-too"
 		own := *w
 		own.Env = slices.Clone(w.Env)
 		model := own.Model(policy.API, answer("src/App.jsx", todoApp).CutOff(), answer("../App.jsx", todoApp), answer("src/App.jsx", throwingApp), answer("src/App.jsx", todoApp))
+		t.Cleanup(own.StopWorkers)
 		c := own.Connect()
 		c.Do("put_agent", `{"handle": "plain", "provider": "api", "no_tools": true}`)
 		in := newApp(dir, "")
 		in.Agent = "plain"
 		kt.Equal(t, "turns", c.Await(c.Open(in), policy.Done).Turns, 2)
 		kt.Contains(t, model.Requests()[3].Text, "exception at src/App.jsx:5")
-		kt.Equal(t, "the apps beside it", gittest.Sh(t, dir, "ls ../*.jsx 2>/dev/null; true"), "")
+		kt.Contains(t, model.Requests()[2].Last, "../App.jsx")
 
 		// With tools, it can look at its own edit before keel does.
 		model.Then(modeltest.Shell("sed -i.old 's/Things to do/Chores/' src/App.jsx; rm src/*.old"),
@@ -163,6 +170,7 @@ func TestApp(t *testing.T) {
 		notes := w.Write("full/notes.txt", "mine")
 		c.Refused("open_session", newApp(filepath.Dir(notes), "true"), "is not empty", "overwrites nothing")
 		kt.Equal(t, "the folder", gittest.Sh(t, filepath.Dir(notes), "ls -A"), "notes.txt")
+		c.Refused("open_session", newApp(w.Repo, "true"), "holds no web app")
 		c.Refused("open_session", newApp(dir, "true", "keel preview --click Add todo"), `"todo" is no option`)
 		in := newApp(dir, "true")
 		in.Ensemble = []string{"coder", "nobody"}

@@ -70,7 +70,7 @@ func TestPreviewOfStaticFiles(t *testing.T) {
 		<a href=/about>About</a><p id=out></p><script>out.textContent = localStorage.said ?? 'Nothing yet'</script>`
 	const stores = `<body><script type=module>
 		document.body.append('found ' + [localStorage.a, sessionStorage.a, document.cookie, name, (await indexedDB.databases())[0]].filter(Boolean).length)
-		indexedDB.open('a'); document.cookie = 'a=1'; onpagehide = () => { localStorage.a = sessionStorage.a = name = 1 }</script>`
+		indexedDB.open('a'); document.cookie = 'a=1'; name = sessionStorage.a = 1; onpagehide = () => { localStorage.a = 1 }</script>`
 	for _, test := range []struct {
 		name, page string
 		steps      []string
@@ -131,7 +131,7 @@ func TestAPlanNodeIsVerifiedByAUsersPath(t *testing.T) {
 	session := c.Open(tools.OpenIn{Workflow: "research", Hold: true, Command: agent})
 	c.Do("revise_plan", `{"session": "`+session+`", "plan": {"objective": "Greet", "nodes": [{"id": "greet", "title": "Greet", "verify": ["`+check+`"]}]}}`)
 	c.Answer(c.Await(session, policy.Waiting), "approve")
-	kt.Contains(t, c.Await(session, policy.Done).Reason, "Without this change, these fail: "+check)
+	kt.Equal(t, "the check that ran", c.Await(session, policy.Done).Evidence[0].Check, check)
 	kt.Contains(t, c.Turn(session, 2).Prompt, "greet is not defined", "web/index.html:1")
 }
 

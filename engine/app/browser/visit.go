@@ -48,7 +48,7 @@ func (t *Tab) Follow(steps []Step) (o Outcome, err error) {
 			shown, err = t.shows()
 		}
 		if number := i + 1 + given - len(steps); err != nil && number > 0 && !errors.Is(err, context.DeadlineExceeded) {
-			t.log.Load().add(Problem{Kind: FailedStep, Message: fmt.Sprintf("Step %d (%s) failed: %t.", number, step, err)})
+			t.log.Load().add(Problem{Kind: FailedStep, Message: fmt.Sprintf("Step %d (%s) failed: %v.", number, step, err)})
 		} else if err != nil {
 			t.log.Load().add(stuck(err))
 		}
@@ -83,8 +83,11 @@ func ask[T any](t *Tab, call string) (T, error) {
 
 // until polls for as long as the limit, and passes over the errors of a page that is navigating.
 func (t *Tab) until(limit time.Duration, holds func() (bool, error)) (held bool, err error) {
-	for deadline := time.Now().Add(limit); ; {
-		if held, err = holds(); held && err == nil || errors.Is(err, context.DeadlineExceeded) || time.Now().After(deadline) {
+	for began := time.Now(); ; {
+		if t.log.Load().failed() {
+			limit = min(limit, time.Second) // The verdict is in.
+		}
+		if held, err = holds(); held && err == nil || errors.Is(err, context.DeadlineExceeded) || time.Since(began) > limit {
 			return held, err
 		}
 		select {
