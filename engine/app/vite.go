@@ -5,18 +5,10 @@ import (
 	_ "embed"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
-	"strconv"
-	"strings"
-	"sync"
 
-	"keel/engine/app/browser"
-	"keel/policy"
 	"keel/turn/process"
 )
 
@@ -58,6 +50,7 @@ func (j job) bundle(ctx context.Context, public []string) error {
 	}
 	var problems fault
 	for _, failure := range failures {
+		failure.bundled = true
 		problems = append(problems, j.problem(failure))
 	}
 	return problems
@@ -80,69 +73,4 @@ func (j job) startBundler() error {
 	}()
 	c.stdin, j.bundler, j.builds = stdin, c, 1
 	return nil
-}
-
-// buildError is one error of a build, with as much of its place as the tool gave.
-type buildError struct {
-	Message string `json:"message"`
-	File    string `json:"file"`
-	Line    int    `json:"line"`
-}
-
-var (
-	unresolved = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)resolve (?:import )?['"]([^'"]+)['"] (?:from|in) "?([^"\s]+)`)
-	})
-	placeInText = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\w./@-]+\.[a-z]{2,6})[:(](\d+)`) })
-)
-
-// problem gives an error its place in the project, and that line.
-func (j job) problem(e buildError) browser.Problem {
-	if j.stage == nil { // The packages of a worktree.
-		return browser.Problem{Kind: browser.Build, Message: e.Message}
-	}
-	top := j.tree.Name() + "/"
-	p := browser.Problem{Kind: browser.Build, Message: policy.Clip(policy.Visible(strings.TrimSpace(strings.ReplaceAll(e.Message, top, ""))), 3000)}
-	source := func(name string) (string, []string) {
-		name, _, _ = strings.Cut(strings.TrimPrefix(name, top), "?")
-		for _, name := range []string{path.Join(j.dir, name), path.Clean(name)} {
-			if data, err := fs.ReadFile(j.tree.FS(), name); err == nil && !strings.Contains(name, "node_modules/") {
-				return name, strings.Split(string(data), "\n")
-			}
-		}
-		return "", nil
-	}
-	var lines []string
-	p.File, lines = source(e.File)
-	if p.Line = e.Line; p.File == "" {
-		for _, match := range placeInText().FindAllStringSubmatch(p.Message, 20) {
-			if p.File, lines = source(match[1]); p.File != "" {
-				p.Line, _ = strconv.Atoi(match[2])
-				break
-			}
-		}
-	}
-	// For an import, Vite gives no line, or one of the code that it has already transformed.
-	if match := unresolved().FindStringSubmatch(p.Message); match != nil {
-		if p.File == "" {
-			p.File, lines = source(match[2])
-		}
-		for i, line := range lines {
-			if strings.Contains(line, `'`+match[1]+`'`) || strings.Contains(line, `"`+match[1]+`"`) {
-				p.Line, p.Message = i+1, policy.Headline(p.Message, 500)
-				break
-			}
-		}
-	}
-	if p.Line < 1 || p.Line > len(lines) {
-		p.Line = 0
-	} else {
-		p.Trace = fmt.Sprintf("%s:%d  %s", p.File, p.Line, policy.Headline(lines[p.Line-1], 160))
-	}
-	return p
-}
-
-// located is the failure of a command, at the first place in the project that its output names.
-func (j job) located(command, outcome, output string) error {
-	return fault{j.problem(buildError{Message: fmt.Sprintf("`%s` %s.\n%s", command, outcome, output)})}
 }

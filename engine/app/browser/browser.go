@@ -104,7 +104,7 @@ func flags(home string) []string {
 		--disable-quic --disable-background-networking --disable-component-update --disable-sync --disable-breakpad --disable-field-trial-config
 		--disable-background-timer-throttling --disable-renderer-backgrounding --disable-backgrounding-occluded-windows
 		--force-webrtc-ip-handling-policy=disable_non_proxied_udp --webrtc-ip-handling-policy=disable_non_proxied_udp
-		--enable-features=EnableIPv6ReachabilityOverride --proxy-bypass-list=<-loopback>`)
+		--proxy-bypass-list=<-loopback>`)
 	// The second line is the window's own furniture, for which each visit would start more renderers.
 	all = append(all, "--disable-features=Translate,MediaRouter,OptimizationHints,BackForwardCache,PaintHolding,WebRtcHideLocalIpsWithMdns,"+
 		"WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess")
