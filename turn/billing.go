@@ -60,7 +60,7 @@ func clis(agent policy.Agent) map[policy.Provider]cli {
 			npm: "opencode-ai", login: "opencode auth login", keys: opencodeAccount{maker: maker}.keys(),
 			loggedIn: func(env []string) bool {
 				account, _ := readOpencodeAccount(agent, env)
-				return account.login != ""
+				return account.login != "" || account.maker == "" && account.anyLogin
 			},
 			service: func(env []string) (string, []string, error) {
 				account, err := readOpencodeAccount(agent, env)

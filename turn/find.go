@@ -56,8 +56,9 @@ func Find(ctx context.Context, agent policy.Agent, configured map[policy.Provide
 		}
 		if path != "" {
 			if agent.Provider = provider; provider == policy.OpenCode {
-				account, _ := readOpencodeAccount(agent, env) // settleBilling reports its error.
-				agent.Model = account.Model
+				if agent.Model, err = opencodeModel(agent, env); err != nil {
+					return agent, policy.Access{}, err
+				}
 			}
 			access, err := settleBilling(ctx, agent, path, environ, env)
 			return agent, access, err

@@ -49,6 +49,7 @@ type opencodeAccount struct {
 	maker string
 	// loginFile holds login, whose kind is "oauth", "api" or none.
 	loginFile, login string
+	anyLogin         bool
 }
 
 func readOpencodeAccount(agent policy.Agent, env []string) (account opencodeAccount, err error) {
@@ -57,12 +58,18 @@ func readOpencodeAccount(agent policy.Agent, env []string) (account opencodeAcco
 	err = errors.Join(readSettings(&logins, data, "auth.json"),
 		readSettings(&account, filepath.Join(inHome(env, "XDG_CONFIG_HOME", ".config"), "opencode"), "config.json", "opencode.json", "opencode.jsonc"))
 	account.Model = cmp.Or(agent.Model, account.Model)
-	maker, _, named := strings.Cut(account.Model, "/")
-	if account.maker, account.loginFile, account.login = maker, filepath.Join(data, "auth.json"), logins[maker].Type; err == nil && !named {
-		// Left to itself it picks one, which may be a free service that the user never chose.
+	account.maker, _, _ = strings.Cut(account.Model, "/")
+	account.loginFile, account.login, account.anyLogin = filepath.Join(data, "auth.json"), logins[account.maker].Type, len(logins) > 0
+	return account, err
+}
+
+// opencodeModel settles the model. Left to itself, opencode might pick a free service that the user never chose.
+func opencodeModel(agent policy.Agent, env []string) (string, error) {
+	account, err := readOpencodeAccount(agent, env)
+	if err == nil && !strings.Contains(account.Model, "/") {
 		err = errors.New("opencode needs a model, as PROVIDER/MODEL: set the agent's to a line of `opencode models`, or set one in opencode.json")
 	}
-	return account, err
+	return account.Model, err
 }
 
 // keys names the variables that opencode would read for the model's maker.
