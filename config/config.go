@@ -94,6 +94,11 @@ type Limits struct {
 
 // Worker tunes the process that runs jobs.
 type Worker struct {
+	// Name and Labels are an enrolled worker's, and Drain is how long its jobs may take to end once it is told to stop.
+	Name   string        `mapstructure:"name"`
+	Labels []string      `mapstructure:"labels"`
+	Drain  time.Duration `mapstructure:"drain"`
+
 	Concurrency int `mapstructure:"concurrency"`
 	// Idle is how long a worker that keel started stays with nothing to do.
 	Idle time.Duration `mapstructure:"idle"`
@@ -157,6 +162,6 @@ func defaults() Config {
 		},
 		Notify: Notify{Timeout: 10 * time.Second}, Retention: Retention{SessionDays: 30, CacheDays: 7},
 		Preview: Preview{Idle: 10 * time.Minute, Max: 4},
-		Worker:  Worker{Concurrency: 48, Idle: 5 * time.Minute, Lease: 15 * time.Second},
+		Worker:  Worker{Drain: 10 * time.Minute, Concurrency: 48, Idle: 5 * time.Minute, Lease: 15 * time.Second},
 	}
 }

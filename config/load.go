@@ -21,8 +21,11 @@ import (
 	"keel/config/spelling"
 )
 
+// Sets is the annotation of a flag that names the key that it sets.
+const Sets = "sets"
+
 // Load reads the settings. A flag beats a variable, which beats the file.
-// A flag sets the key of the same name, with dashes for underscores.
+// A flag without [Sets] sets the key of the same name, with dashes for underscores.
 func Load(flags *pflag.FlagSet) (Config, error) {
 	cfg, v := defaults(), viper.New()
 	ci, _ := strconv.ParseBool(os.Getenv("CI"))
@@ -31,12 +34,12 @@ func Load(flags *pflag.FlagSet) (Config, error) {
 	keys := Keys()
 	for _, key := range keys {
 		v.MustBindEnv(key, Variable(key))
-		if flag := flags.Lookup(strings.ReplaceAll(key, "_", "-")); flag != nil && flag.Changed {
-			if err := v.BindPFlag(key, flag); err != nil {
-				return cfg, err
-			}
-		}
 	}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if key := cmp.Or(cmp.Or(flag.Annotations[Sets]...), strings.ReplaceAll(flag.Name, "-", "_")); flag.Changed && slices.Contains(keys, key) {
+			_ = v.BindPFlag(key, flag) // It fails only for a nil flag.
+		}
+	})
 	home, err := homeFolder(v.GetString("home"))
 	if err != nil {
 		return cfg, err
@@ -178,7 +181,7 @@ func (c Config) check() error {
 	need(c.Worker.Concurrency > 0 && c.Worker.Concurrency <= 10_000, "worker.concurrency", "from 1 to 10000")
 	for key, d := range map[string]time.Duration{
 		"limits.turn_timeout": c.Limits.TurnTimeout, "limits.silence": c.Limits.Silence, "limits.check_timeout": c.Limits.CheckTimeout,
-		"limits.backoff": c.Limits.Backoff, "worker.idle": c.Worker.Idle, "worker.lease": c.Worker.Lease,
+		"limits.backoff": c.Limits.Backoff, "worker.idle": c.Worker.Idle, "worker.drain": c.Worker.Drain, "worker.lease": c.Worker.Lease,
 	} {
 		need(d >= time.Millisecond, key, "a duration with its unit, such as 90s or 10m")
 	}

@@ -21,6 +21,8 @@ type change struct {
 	session policy.Session
 	log     []policy.Event
 	notify  config.Notify
+	// freed is the enrolled worker whose job ends with this change.
+	freed string
 }
 
 // step applies an event, and writes the case, its log and its jobs.
@@ -48,7 +50,7 @@ func (c *change) step(ctx context.Context, event policy.Event) error {
 		effects.Start = append(effects.Start, tidying)
 	}
 	for _, run := range effects.Start {
-		if err := c.Enqueue(ctx, s.Queue, store.Task{Session: s.ID, Run: run}); err != nil {
+		if err := c.enqueue(ctx, store.Task{Session: s.ID, Run: run}); err != nil {
 			return err
 		}
 	}
@@ -131,6 +133,9 @@ func (e *Engine) steer(ctx context.Context, call store.Call, id string, event po
 		if err := e.catchUp(ctx, id); err != nil {
 			return policy.Session{}, err
 		}
+	}
+	if err := e.sendAhead(ctx, id, event); err != nil {
+		return policy.Session{}, err
 	}
 	return e.command(ctx, call, func(c *change) error {
 		if err := c.load(ctx, id); err != nil {

@@ -112,8 +112,7 @@ func (e *Engine) Lapsed(ctx context.Context, s policy.Session) bool {
 	if err != nil {
 		return false
 	}
-	// Nearly always the ref is a loose file that keel has just written, and no process is needed.
-	if loose, _ := os.ReadFile(filepath.Join(repo.CommonDir, "refs", "heads", s.Branch)); string(bytes.TrimSpace(loose)) == s.Head.ID {
+	if tip, err := repo.Tip(ctx, "refs/heads/"+s.Branch); err != nil || tip == s.Head.ID {
 		return false
 	}
 	tip, err := repo.Resolve(ctx, "refs/heads/"+s.Branch)
@@ -184,7 +183,7 @@ func (e *Engine) openPullRequest(ctx context.Context, repo *workspace.Repo, s po
 	if current, err := Get[policy.Project](ctx, e.Store.Reader, project.Name); err == nil && current.Path == project.Path {
 		project = current
 	}
-	remote := cmp.Or(project.Remote, "origin")
+	remote := remoteOf(project)
 	url, err := repo.RemoteURL(ctx, remote)
 	if err != nil {
 		return "", err

@@ -98,9 +98,9 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 
 	var team []policy.Member
 	group, groupCtx := errgroup.WithContext(ctx)
-	workflow, terms := s.Workflow, s.Rules
+	workflow, terms, fleet := s.Workflow, s.Rules, goesToFleet(req, project)
 	group.Go(func() (err error) {
-		team, err = e.staff(groupCtx, req, project, workflow, terms)
+		team, err = e.staffing(fleet).staff(groupCtx, req, project, workflow, terms)
 		return err
 	})
 	if placeErr == nil {
@@ -117,6 +117,11 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 	}
 	if err := e.admitApp(s); err != nil {
 		return s, err
+	}
+	if s.Priority = req.Priority; fleet {
+		if err := e.joinFleet(ctx, &s, repo, team, req.Worker); err != nil {
+			return s, err
+		}
 	}
 	for _, member := range team {
 		s.Roster = append(s.Roster, policy.Seat{Handle: member.Agent.Handle, Role: member.Agent.Role})

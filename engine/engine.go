@@ -51,6 +51,8 @@ type Engine struct {
 	// indexes holds the import graphs, for the code tools and for sessions alike.
 	indexes *code.Indexes
 	serving bool
+	// afar says that the members that it reaches run on other machines.
+	afar bool
 	*shared
 }
 
@@ -71,12 +73,18 @@ type shared struct {
 
 	build   policy.Build
 	unsaved unsaved
+	// offer has a name in an enrolled worker, and reached holds the CLIs that it has found.
+	offer   policy.Worker
+	reached []policy.Member
+	// suffix ends the names of this home's queues, and vacancies are other homes'.
+	suffix    string
+	vacancies map[string]vacancy
 }
 
 // New returns an engine. It opens no file, so that a server answers its first request at once.
 func New(cfg config.Config, endpoint Endpoint, observe Observer) *Engine {
 	e := &Engine{
-		Config: cfg, endpoint: endpoint, observe: observe, shared: &shared{spawned: map[string]spawning{}},
+		Config: cfg, endpoint: endpoint, observe: observe, shared: &shared{spawned: map[string]spawning{}, vacancies: map[string]vacancy{}},
 		environ: os.Environ, named: NamedRepository(),
 		env: sync.OnceValue(func() []string { return process.Environment(context.Background(), os.Environ()) }),
 	}
@@ -100,6 +108,9 @@ func (e *Engine) openStore(ctx context.Context) (err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.Store == nil {
+		if e.suffix, err = e.homeSuffix(); err != nil {
+			return err
+		}
 		e.Store, err = store.Open(context.WithoutCancel(ctx), e.path("store"), e.Config.DatabaseURL)
 		e.Vault = extend.NewVault(e.Config, e.Store, e.environ())
 	}

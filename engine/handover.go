@@ -45,7 +45,7 @@ func (e *Engine) site() string {
 func (e *Engine) succeedOlder(ctx context.Context) {
 	leases, err := e.Store.Leases(ctx)
 	for _, lease := range leases {
-		if lease.Successor != "" || !lease.Before(e.build) || lease.Home != e.site() || strings.HasPrefix(lease.Queue, ephemeralPrefix) {
+		if lease.Successor != "" || !lease.Before(e.build) || lease.Home != e.site() || strings.HasPrefix(lease.Queue, ephemeralPrefix) || inFleet(lease.Queue) {
 			continue
 		}
 		// If this process's own file has been replaced, the successor could be anything.

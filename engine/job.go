@@ -17,16 +17,11 @@ import (
 // tidying is the run number of the job that releases an ended session's worktree.
 const tidying = 0
 
-// errNotYet leaves a run unclaimed for now.
-type errNotYet struct{ until time.Time }
-
-func (errNotYet) Error() string { return "the turn has to wait" }
-
 // take is what River calls with each job.
 func (w *worker) take(ctx context.Context, job *river.Job[store.Task]) (err error) {
 	defer Recover("a job of session "+job.Args.Session, &err)
 	if w.superseded(ctx) {
-		return river.JobSnooze(10 * time.Millisecond)
+		return w.putOff(ctx, job, 10*time.Millisecond)
 	} else if job.Args.Notice.Seq > 0 {
 		return w.notify(ctx, job)
 	}
@@ -34,7 +29,17 @@ func (w *worker) take(ctx context.Context, job *river.Job[store.Task]) (err erro
 	defer cancel()
 	w.running.Store(job.ID, cancel)
 	defer w.running.Delete(job.ID)
+	w.busy.Add(1)
+	defer w.free()
 	return w.work(ctx, job)
+}
+
+func (w *worker) free() {
+	w.busy.Add(-1)
+	select {
+	case w.freed <- struct{}{}:
+	default:
+	}
 }
 
 // work carries out one job. A job can come twice; the claim lets it act once.
@@ -45,35 +50,58 @@ func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
 		if err := w.clearRun(task); err != nil {
 			return err
 		}
-		return w.report(ctx, task.Session, policy.Event{Kind: policy.Lost, Run: task.Run})
+		_, err := w.report(ctx, task.Session, policy.Event{Kind: policy.Lost, Run: task.Run})
+		return err
+	}
+	if w.givesWay(ctx, job) {
+		// River records a snooze only after it has filled the free place, which a lower priority would then get.
+		return w.Store.Step(ctx, func(tx store.Tx) error { return tx.Enqueue(ctx, w.queue, task, job.Priority) })
 	}
 	s, err := w.claim(ctx, task, job.ID)
 	if wait, ok := errors.AsType[errNotYet](err); ok {
-		// A short snooze needs no River leader, and lets a lifted pause take effect.
-		return river.JobSnooze(min(max(time.Until(wait.until), 0), 4*time.Second))
+		return w.putOff(ctx, job, time.Until(wait.until))
 	} else if errors.Is(err, policy.ErrStale) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 
-	w.conceal(ctx, s)
-	var event policy.Event
-	switch node := s.RunOf(task.Run); {
-	case node == nil:
-		event = w.tidy(ctx, s)
-	case node.Run.Duty == policy.Prove:
-		event = w.prove(ctx, s, node, task)
-	case node.Run.Duty == policy.Merge:
-		event = w.merge(ctx, s, node, task)
-		defer w.afterMerge(context.WithoutCancel(ctx), s.ID, node)
-	case s.Upgrade != nil && s.Head == s.Base && node.Run.Duty == policy.Work && node.Writes():
-		event = w.bumpTurn(ctx, s, node, task)
-	default:
-		event = w.runTurn(ctx, s, node, task)
+	node := s.RunOf(task.Run)
+	event := w.carryOut(ctx, s, node, task)
+	if s.Fleet != nil {
+		event = w.send(ctx, s, task, event)
 	}
 	event.Run = task.Run
-	return w.report(ctx, s.ID, event)
+	taken, err := w.report(ctx, s.ID, event)
+	if ctx := context.WithoutCancel(ctx); taken && s.Fleet != nil {
+		w.mark(ctx, s, event)
+	} else if taken && event.Kind == policy.Merged {
+		w.afterMerge(ctx, s.ID, node)
+	}
+	return err
+}
+
+// carryOut runs a claimed job, and returns the event that ends it.
+func (w *worker) carryOut(ctx context.Context, s policy.Session, node *policy.Node, task store.Task) policy.Event {
+	if s.Fleet != nil {
+		if node == nil {
+			return w.prune(ctx, s)
+		} else if failed := w.localize(ctx, &s, node); failed != nil {
+			return *failed
+		}
+	}
+	w.conceal(ctx, s)
+	switch {
+	case node == nil:
+		return w.tidy(ctx, s)
+	case node.Run.Duty == policy.Prove:
+		return w.prove(ctx, s, node, task)
+	case node.Run.Duty == policy.Merge:
+		return w.merge(ctx, s, node, task)
+	case s.Upgrade != nil && s.Head == s.Base && node.Run.Duty == policy.Work && node.Writes():
+		return w.bumpTurn(ctx, s, node, task)
+	}
+	return w.runTurn(ctx, s, node, task)
 }
 
 func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.Session, error) {
@@ -100,7 +128,7 @@ func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.
 				return err
 			}
 		}
-		claimed := policy.Event{Kind: policy.Claimed, Run: task.Run, Job: job, Runner: runner}
+		claimed := policy.Event{Kind: policy.Claimed, Run: task.Run, Job: job, Runner: runner, Worker: w.offer.Name}
 		if runner.Fallbacks > 0 {
 			claimed.Text = c.session.Runner(node.Run.Agent, runner).Terms()
 		}
@@ -112,50 +140,19 @@ func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.
 	return c.session, err
 }
 
-// admit picks what a turn runs on. It holds the turn back while all of that is paused, or its project or provider has no room.
-func admit(ctx context.Context, r store.Reader, s policy.Session, node *policy.Node) (policy.Runner, error) {
-	if node == nil || !node.Run.Duty.IsTurn() {
-		return policy.Runner{}, nil
-	}
-	runner, until, err := pickRunner(ctx, r, s, node)
-	if err != nil || !until.IsZero() {
-		return runner, cmp.Or[error](err, errNotYet{until})
-	}
-	inProject, onProvider, err := r.LiveTurns(ctx, s.Project.Name, s.Runner(node.Run.Agent, runner).Agent.Provider)
-	if inProject >= s.Limits.PerProject || onProvider >= s.Limits.PerProvider {
-		return runner, errNotYet{time.Now().Add(200 * time.Millisecond)}
-	}
-	return runner, err
-}
-
-// ResumesAt is when a node that waits for its provider goes on, or zero if it does not wait.
-func (e *Engine) ResumesAt(ctx context.Context, s policy.Session, node *policy.Node) (time.Time, error) {
-	_, until, err := pickRunner(ctx, e.Store.Reader, s, node)
-	return until, err
-}
-
-func pickRunner(ctx context.Context, r store.Reader, s policy.Session, node *policy.Node) (runner policy.Runner, until time.Time, err error) {
-	if node.Run == nil || !node.Run.Duty.IsTurn() || !node.Run.Started.IsZero() {
-		return runner, until, nil
-	}
-	pauses := make([]time.Time, len(s.Member(node.Run.Agent).Runners()))
-	for i := range pauses {
-		if pauses[i], err = r.PausedUntil(ctx, account(s, node.Run.Agent, policy.Runner{Index: i})); err != nil {
-			return runner, until, err
-		}
-	}
-	runner, until = node.Pick(pauses, time.Now())
-	return runner, until.UTC(), nil
-}
-
 // report commits the end of a job. That holds a turn's cost and claim, so it outlasts
 // the job's own cancellation, and waits out a store that is busy or full.
-func (w *worker) report(ctx context.Context, session string, event policy.Event) error {
+func (w *worker) report(ctx context.Context, session string, event policy.Event) (taken bool, err error) {
 	ctx = context.WithoutCancel(ctx)
 	for {
 		_, err := w.commit(ctx, func(c *change) error {
 			if err := c.load(ctx, session); err != nil {
 				return err
+			}
+			if c.freed = w.offer.Name; c.freed != "" {
+				if held, err := c.Holds(ctx, w.id); !held {
+					return cmp.Or(err, policy.ErrStale)
+				}
 			}
 			if err := c.step(ctx, event); err != nil {
 				return err
@@ -167,13 +164,13 @@ func (w *worker) report(ctx context.Context, session string, event policy.Event)
 			return c.Pause(ctx, account(c.session, c.log[0].Agent, c.log[0].Runner), c.session.Node(c.log[0].Node).NotBefore)
 		})
 		if err == nil || errors.Is(err, policy.ErrStale) {
-			return nil
+			return err == nil, nil
 		}
 		slog.Error("record a job's end", "session", session, "error", err)
 		select {
 		case <-time.After(time.Second):
 		case <-w.ctx.Done():
-			return err
+			return false, err
 		}
 	}
 }

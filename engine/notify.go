@@ -71,7 +71,7 @@ func (c *change) announce(ctx context.Context, events []policy.Event) error {
 			continue
 		}
 		for _, via := range ways(c.notify) {
-			if err := c.Enqueue(ctx, s.Queue, store.Task{Session: s.ID, Notice: store.Notice{Seq: s.Seq + int64(i) + 1, Via: via}}); err != nil {
+			if err := c.enqueue(ctx, store.Task{Session: s.ID, Notice: store.Notice{Seq: s.Seq + int64(i) + 1, Via: via}}); err != nil {
 				return err
 			}
 		}
@@ -201,7 +201,7 @@ func (e *Engine) recoverNotice(ctx context.Context, job store.Job, queue, own st
 		if dropped, err := tx.Drop(ctx, job.ID); !dropped || !sendable {
 			return err
 		}
-		return tx.Enqueue(ctx, own, job.Task)
+		return tx.Enqueue(ctx, own, job.Task, policy.Normal.Rank())
 	})
 }
 

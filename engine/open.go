@@ -38,6 +38,9 @@ type Request struct {
 	Hold bool
 	// Roadmap makes the plan of the free tasks in TASKS/, and Goal optional.
 	Roadmap bool
+	// Worker names the enrolled worker that is to run the whole session.
+	Worker   string
+	Priority policy.Priority
 	// Ensemble has several agents do the goal at once, and keeps the cleanest result.
 	Ensemble []string
 	// Upgrade names a dependency for keel to bump, and makes Goal optional.
@@ -82,8 +85,11 @@ func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Requ
 	}
 	opened, err := e.command(ctx, call, func(c *change) error {
 		c.session = s
-		c.session.Queue = e.ownQueue(s.Secrets)
+		c.session.Queue = e.ownQueue(s)
 		if err := c.Create(ctx, c.session); err != nil {
+			return err
+		}
+		if err := e.shareFiles(ctx, c.Tx, s, "files"); err != nil {
 			return err
 		}
 		if err := c.begin(ctx, by, req); err != nil {

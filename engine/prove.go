@@ -83,6 +83,9 @@ func changedFiles(ctx context.Context, repo *workspace.Repo, from, to policy.Com
 }
 
 // OpenLog opens a check's log, named by its run and its file.
-func (e *Engine) OpenLog(session, name string) (*os.File, error) {
+func (e *Engine) OpenLog(ctx context.Context, session, name string) (*os.File, error) {
+	if err := e.fetchFiles(ctx, session, "logs/"+name); err != nil {
+		return nil, err
+	}
 	return os.OpenInRoot(e.path("sessions", session, "logs"), name)
 }

@@ -25,7 +25,7 @@ const ephemeralPrefix = "ephemeral-"
 func (e *Engine) sharedQueue(secrets []string) string {
 	telemetry := slices.DeleteFunc(os.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, "OTEL_") })
 	held, _ := secretValues(secrets)
-	return digest(held) + "-" + digest(append(telemetry, e.Store.Name, fmt.Sprint(e.Config.Notify)))
+	return digest(held) + "-" + digest(append(telemetry, e.Store.Name, fmt.Sprint(e.Config.Notify))) + e.suffix
 }
 
 func digest(entries []string) string {
@@ -66,20 +66,26 @@ func account(s policy.Session, handle string, runner policy.Runner) string {
 	return name + " " + s.Account
 }
 
-// ownQueue is where this process sends the jobs of a session that needs those secrets.
-func (e *Engine) ownQueue(secrets []string) string {
-	if inline := e.inlineWorker(); inline != nil {
+// ownQueue is where this process sends a session's jobs.
+func (e *Engine) ownQueue(s policy.Session) string {
+	if s.Fleet != nil {
+		return waitingPrefix
+	} else if inline := e.inlineWorker(); inline != nil {
 		return inline.queue
 	}
-	return e.sharedQueue(secrets)
+	return e.sharedQueue(s.Secrets)
 }
 
 // adopt moves a session whose worker is gone to this process's queue, if this process can serve it.
 func (e *Engine) adopt(ctx context.Context, c *change) error {
 	s := &c.session
 	held, missing := secretValues(s.Secrets)
-	own := e.ownQueue(s.Secrets)
-	if own == s.Queue || len(missing) > 0 && !strings.HasPrefix(s.Queue, ephemeralPrefix) {
+	own := e.ownQueue(*s)
+	// A session leaves the home that has its worktree only by the answer to a decision that says so.
+	stranded := slices.ContainsFunc(s.Pending(), func(d policy.Decision) bool { return d.Kind == policy.DecideResume })
+	if e.foreign(s.Queue) && !stranded {
+		return nil
+	} else if own == s.Queue || len(missing) > 0 && !strings.HasPrefix(s.Queue, ephemeralPrefix) {
 		return nil
 	}
 	lock, err := e.vacant(ctx, c.Reader, s.Queue)

@@ -51,6 +51,9 @@ func (e *Engine) reachOne(ctx context.Context, agent policy.Agent, found []polic
 		agent.Endpoint, agent.Model = p.API.Endpoint, cmp.Or(agent.Model, p.API.Model)
 		agent.Key, agent.Window = cmp.Or(agent.Key, p.API.Key), cmp.Or(agent.Window, p.API.Window)
 	}
+	if e.afar {
+		return e.reachFleet(ctx, agent)
+	}
 	if err := agent.Validate(); err != nil || agent.Provider == policy.Manual {
 		return policy.Member{Agent: agent, Access: policy.Access{Billing: policy.BilledElsewhere}}, err
 	}

@@ -86,7 +86,7 @@ func (e *Engine) Swap(ctx context.Context, by policy.Actor, id, workflow string)
 		for i := range s.Decisions {
 			s.Decisions[i].Withdrawn = s.Decisions[i].Answer == nil
 		}
-		s.Created, s.TraceID, s.TraceParent, s.Attachments, s.Queue = old.Created, old.TraceID, old.TraceParent, old.Attachments, e.ownQueue(s.Secrets)
+		s.Created, s.TraceID, s.TraceParent, s.Attachments, s.Queue = old.Created, old.TraceID, old.TraceParent, old.Attachments, e.ownQueue(s)
 		c.session = s
 		if err := c.Rebrief(ctx, s); err != nil {
 			return err

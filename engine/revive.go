@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,10 +49,18 @@ func (e *Engine) Revive(ctx context.Context) {
 	for _, queue := range queues {
 		e.reviveQueue(ctx, queue)
 	}
+	if slices.ContainsFunc(queues, inFleet) {
+		if err := e.reviveFleet(ctx, queues); err != nil && ctx.Err() == nil {
+			slog.Error("take the jobs of workers that are gone", "error", err)
+		}
+	}
 }
 
 // reviveQueue only logs a failure: the work is safe in the store, and Watch tries again.
 func (e *Engine) reviveQueue(ctx context.Context, queue string) {
+	if inFleet(queue) || e.foreign(queue) && !e.abandoned(ctx, queue) {
+		return
+	}
 	lock, err := e.vacant(ctx, e.Store.Reader, queue)
 	if lock != nil {
 		err = e.recoverJobs(ctx, queue, "")
@@ -75,6 +84,9 @@ func (e *Engine) recoverJobs(ctx context.Context, queue, heir string) error {
 		}
 	}
 	jobs, err := e.Store.Jobs(ctx, queue)
+	if inFleet(queue) {
+		return errors.Join(err, e.handBack(ctx, queue, jobs))
+	}
 	broken := ""
 	if heir == "" { // An heir has started, and an ephemeral one holds mu.
 		broken = e.unstartable(queue)
@@ -105,6 +117,8 @@ func (e *Engine) recoverJob(ctx context.Context, job store.Job, queue string, se
 	switch {
 	case ephemeral:
 		lost.Stranded, lost.Text = true, "The keel process that ran this session has stopped."
+	case e.foreign(queue):
+		lost.Stranded, lost.Text = true, "This session's worktree is on another machine, where no keel runs now. Answer there to go on with it, or here if this checkout has its commits."
 	case broken != "":
 		lost.Stranded, lost.Text = true, "keel's worker cannot start: "+broken+"."
 	case ours || job.Running: // Its own kind of process has the first chance.

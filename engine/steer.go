@@ -37,6 +37,12 @@ func (e *Engine) Send(ctx context.Context, by policy.Actor, key string, m Messag
 	if err != nil {
 		return s, err
 	}
+	if s.Fleet != nil && len(files) > 0 {
+		if err := e.Store.Step(ctx, func(tx store.Tx) error { return e.shareFiles(ctx, tx, s, "files") }); err != nil {
+			discard()
+			return s, err
+		}
+	}
 	input := policy.Input{Kind: policy.InputMessage, Text: m.Text, Attachments: files}
 	if s, err = e.steer(ctx, callOf(key, m), s.ID, policy.Event{Kind: policy.Said, By: by, Node: m.Node, Input: &input, Interrupt: m.Interrupt}); err != nil {
 		discard()

@@ -135,7 +135,7 @@ func handOut(s policy.Session, node *policy.Node, place workplace) *policy.TurnR
 
 // prompt builds what the turn is sent, and keeps it.
 func (e *Engine) prompt(ctx context.Context, s policy.Session, node *policy.Node, agent policy.Agent, place workplace) (sent prompt.Prompt, err error) {
-	t := prompt.Turn{Session: s, Node: node, Agent: agent, SetupError: place.setupError, Hooks: place.printed, Diff: place.diff}
+	t := prompt.Turn{Files: e.path("sessions", s.ID, "files"), Session: s, Node: node, Agent: agent, SetupError: place.setupError, Hooks: place.printed, Diff: place.diff}
 	if place.seeds != nil {
 		t.Session.Matrix = place.seeds
 	}

@@ -36,6 +36,9 @@ type worker struct {
 	asked    chan store.Lease
 	retiring atomic.Bool
 	running  sync.Map
+	// busy counts those jobs, and freed is told when one ends.
+	busy  atomic.Int64
+	freed chan struct{}
 }
 
 // Work runs jobs until ctx ends. Given a queue, it is the worker that keel started
@@ -97,7 +100,7 @@ func (e *Engine) startWorker(ctx context.Context, queue string) (_ *worker, err 
 	if err := os.MkdirAll(e.path("run"), 0o700); err != nil {
 		return nil, err
 	}
-	w := &worker{Engine: e, id: newID(), queue: queue, lock: flock.New(e.lockPath(queue)), asked: make(chan store.Lease, 1)}
+	w := &worker{Engine: e, id: newID(), queue: queue, lock: flock.New(e.lockPath(queue)), asked: make(chan store.Lease, 1), freed: make(chan struct{}, 1)}
 	// Other processes take the lock for a moment, to see whether it is free.
 	waiting, cancel := context.WithTimeout(ctx, watchEvery)
 	defer cancel()
@@ -132,15 +135,25 @@ func (e *Engine) startWorker(ctx context.Context, queue string) (_ *worker, err 
 func (w *worker) expiry() time.Time { return time.Now().Add(w.Config.Worker.Lease) }
 
 func (w *worker) keepLease() {
+	// No other machine can end an enrolled worker's turns, so one that is cut off does, before its lease runs out.
+	patience := w.Config.Worker.Lease * 9 / 10
+	fence := time.AfterFunc(patience, func() {
+		if inFleet(w.queue) {
+			w.cancel(errors.New("the worker could not renew its lease in time"))
+		}
+	})
+	defer fence.Stop()
 	for tick := time.Tick(min(w.Config.Worker.Lease/5, watchEvery)); ; {
 		select {
 		case <-w.ctx.Done():
 			return
 		case <-tick:
 		}
+		asked := time.Now()
 		if _, err := os.Stat(w.lock.Path()); err != nil {
 			w.cancel(fmt.Errorf("the worker's lock is gone: %w", err))
 		} else if lease, err := w.Store.Renew(w.ctx, w.id, w.expiry()); err == nil {
+			fence.Reset(patience - time.Since(asked))
 			w.heed(lease)
 		} else if errors.Is(err, store.ErrNewer) {
 			w.cancel(err)

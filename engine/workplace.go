@@ -72,6 +72,11 @@ func (e *Engine) checkout(ctx context.Context, s policy.Session, node *policy.No
 		return nil, nil, err
 	}
 	branch, head := Branch(s, node.Slot), cmp.Or(node.Head, s.Head)
+	if s.Fleet != nil {
+		if err := e.follow(ctx, repo, s, node.Slot, head); err != nil {
+			return nil, nil, err
+		}
+	}
 	worktree, err := repo.Checkout(ctx, e.Worktree(s.ID, node.Slot), branch, head.ID)
 	if err == nil && node.Behind {
 		err = repo.Advance(ctx, branch, head.ID)

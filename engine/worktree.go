@@ -22,6 +22,9 @@ func sessionEnv(s policy.Session) []string {
 }
 
 func (e *Engine) repoOf(ctx context.Context, s policy.Session) (*workspace.Repo, error) {
+	if s.Fleet != nil {
+		return e.fleetRepo(ctx, s)
+	}
 	return e.repos.Open(ctx, s.Project.Path, sessionEnv(s))
 }
 

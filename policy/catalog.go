@@ -124,6 +124,9 @@ type Project struct {
 	Models map[string]string `json:"models,omitempty"`
 	// ReadOnly allows only sessions that change nothing.
 	ReadOnly bool `json:"read_only,omitempty"`
+	// Fleet sends its sessions to the enrolled workers that have its Labels.
+	Fleet  bool     `json:"fleet,omitempty"`
+	Labels []string `json:"labels,omitempty"`
 }
 
 // Ref implements [Item].
@@ -145,7 +148,7 @@ func (p Project) Validate() error {
 	} else if slices.Contains(p.Agents, Keelai) {
 		return errReserved
 	}
-	return errors.Join(validName(p.Name), ValidChecks(p.Checks))
+	return errors.Join(validName(p.Name), validLabels(p.Labels), ValidChecks(p.Checks))
 }
 
 // ValidChecks refuses a blank command, which would pass without checking anything.

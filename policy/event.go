@@ -79,6 +79,9 @@ type Event struct {
 	Runner    Runner      `json:"runner,omitzero"`
 	Activity  *Activity   `json:"activity,omitempty"`
 	Result    *TurnResult `json:"result,omitempty"`
+	// Worker is the enrolled worker that claims a run. Holder is one that keeps a turn's commit to itself.
+	Worker string `json:"worker,omitempty"`
+	Holder string `json:"holder,omitempty"`
 	// Since is when the run that this event ends was claimed.
 	Since time.Time `json:"since,omitzero"`
 	// Head is the branch's tip after a turn or a move.

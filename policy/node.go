@@ -104,6 +104,9 @@ type Node struct {
 	Slot  string `json:"slot,omitempty"`
 	Start Commit `json:"start,omitzero"`
 	Head  Commit `json:"head,omitzero"`
+	// Worker is the enrolled worker that ran its latest turn. Holder is one that alone has Head, which holds a secret.
+	Worker string `json:"worker,omitempty"`
+	Holder string `json:"holder,omitempty"`
 	// Behind says that keel has moved Head, and the worktree has to catch up. Conflicts are then the files to resolve.
 	Behind    bool     `json:"behind,omitempty"`
 	Conflicts []string `json:"conflicts,omitempty"`
@@ -162,6 +165,7 @@ type Run struct {
 	Agent  string `json:"agent,omitempty"`
 	// Job to Shared are set when a worker claims the run.
 	Job       int64     `json:"job,omitempty"`
+	Worker    string    `json:"worker,omitempty"`
 	Started   time.Time `json:"started,omitzero"`
 	Turn      int       `json:"turn,omitempty"`
 	Runner    Runner    `json:"runner,omitzero"`

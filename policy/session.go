@@ -36,6 +36,10 @@ type Brief struct {
 	Withheld    []string    `json:"withheld,omitempty"`
 	Confinement Confinement `json:"confinement,omitzero"`
 
+	// Fleet is set where its jobs go to enrolled workers.
+	Fleet    *Fleet   `json:"fleet,omitempty"`
+	Priority Priority `json:"priority,omitempty"`
+
 	Branch string `json:"branch,omitempty"`
 	// Target is the branch that the session started from, if it was one.
 	Target string `json:"target,omitempty"`

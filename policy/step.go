@@ -148,6 +148,9 @@ func (s *step) claim(n *Node) {
 		s.share(n)
 		s.takeOver(n)
 	}
+	if run.Worker = s.event.Worker; run.Duty == Work && n.Worker != run.Worker {
+		n.Worker, n.Conversation = run.Worker, Conversation{} // A CLI keeps its conversations on its own disk.
+	}
 	if run.Duty == Work {
 		run.Inputs, n.Inbox = n.Inbox, nil
 		n.Turns++

@@ -38,6 +38,7 @@ func (s *step) join(n *Node) {
 	n.Agent, n.Model, n.Conversation, n.Output, n.Turns, n.Inbox = best.Agent, best.Model, best.Conversation, best.Output, best.Turns, nil
 	n.Authors, n.Told = best.Authors, best.Told
 	n.Slot, n.Start, n.Head, n.Files, n.Proof = best.Slot, best.Start, best.Head, best.Files, best.Proof
+	n.Worker, n.Holder, best.Holder = best.Worker, best.Holder, ""
 	best.State, best.Slot = NodeDone, ""
 	s.note(n, "Of %d attempts that passed, %s by @%s has the best evidence.", len(proved), best.ID, best.Agent)
 	s.proceed(n)

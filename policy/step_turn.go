@@ -75,6 +75,9 @@ func (s *step) account(n *Node, run Run) {
 	if run.Duty != Work {
 		return
 	}
+	if s.event.Head.ID != "" {
+		n.Holder = s.event.Holder
+	}
 	if head := s.event.Head; head.ID != "" && n.Spec == nil {
 		if head != s.Head && s.Proof.leaked() { // That is about the commits, and the tree may be the same.
 			s.Proof = nil

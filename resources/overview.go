@@ -89,26 +89,3 @@ func readDecisions(ctx context.Context, r request) (Page, error) {
 	}
 	return listed(r.Query, waiting)
 }
-
-type workerLine struct {
-	Worker  string `json:"worker"`
-	PID     int    `json:"pid"`
-	Queue   string `json:"queue"`
-	Version string `json:"version"`
-	// Leaving says that it only finishes its running jobs, and a newer keel has its queue.
-	Leaving bool `json:"leaving,omitempty"`
-	// Stalled says that its lease has expired: it is dead, or stuck.
-	Stalled bool `json:"stalled,omitempty"`
-}
-
-func readWorkers(ctx context.Context, r request) (Page, error) {
-	leases, err := r.Store.Leases(ctx)
-	if err != nil {
-		return Page{}, err
-	}
-	lines := make([]workerLine, len(leases))
-	for i, lease := range leases {
-		lines[i] = workerLine{lease.Worker, lease.PID, lease.Queue, lease.Version, lease.Successor != "", lease.Expired()}
-	}
-	return listed(r.Query, lines)
-}

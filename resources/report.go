@@ -98,6 +98,11 @@ func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report
 			r.Worktree = e.Worktree(s.ID, "")
 		}
 	}
+	if err := e.BringHome(ctx, s); err != nil {
+		r.Notices = append(r.Notices, "The branch is not in the checkout yet: "+policy.Clip(err.Error(), 1000))
+	} else if holder := s.Holder(s.Nodes[0]); holder != "" {
+		r.Notices = append(r.Notices, "The work holds a secret, so it stays on the worker "+holder+".")
+	}
 	if aside := unmerged(s); r.State.Ended() && len(aside) > 0 {
 		r.Notices = append(r.Notices, "Work that was not merged is on "+policy.List(aside, 5)+".")
 	}
@@ -122,6 +127,11 @@ func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report
 			return r, err
 		}
 		line := doing(node, resumes)
+		if worker := node.Run.Worker; worker != "" {
+			line = "on " + worker + ", " + line
+		} else if s.Fleet != nil && resumes.IsZero() {
+			line = strings.TrimSpace("waiting for a worker " + strings.Join(s.Wants(node.Run.Number), " "))
+		}
 		if len(s.Nodes) > 2 {
 			line = node.ID + ": " + line
 		}

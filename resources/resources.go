@@ -56,7 +56,7 @@ func All() []Resource {
 		{"keel://sessions", "sessions", JSON, "Sessions, newest first.", readSessions},
 		{"keel://decisions", "decisions", JSON, "The decisions that wait for an answer.", readDecisions},
 		{"keel://costs", "costs", JSON, "Cost and latency by agent and by session.", readCosts},
-		{"keel://workers", "workers", JSON, "The worker processes.", readWorkers},
+		{"keel://workers", "workers", JSON, "The workers, and what each is running.", readWorkers},
 		{"keel://agents", "agents", JSON, "The agents.", readShelf(agentLine)},
 		{"keel://guidance", "guidance", JSON, "Skills, rules and knowledge bases.", readShelf(guidanceLine)},
 		{"keel://projects", "projects", JSON, "The projects.", readShelf(projectLine)},

@@ -82,8 +82,8 @@ func logURI(session string, e policy.Evidence) string {
 	return sessionURI(session, "/logs/"+filepath.Base(filepath.Dir(e.Log))+"-"+filepath.Base(e.Log))
 }
 
-func readLog(_ context.Context, r request) (Page, error) {
-	log, err := r.OpenLog(r.session.ID, strings.Replace(r.variables["log"], "-", "/", 1))
+func readLog(ctx context.Context, r request) (Page, error) {
+	log, err := r.OpenLog(ctx, r.session.ID, strings.Replace(r.variables["log"], "-", "/", 1))
 	if errors.Is(err, fs.ErrNotExist) {
 		return Page{}, fmt.Errorf("log %q %w: %s names the logs", r.variables["log"], store.ErrNotFound, sessionURI(r.session.ID, "/evidence"))
 	} else if err != nil {

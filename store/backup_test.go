@@ -145,11 +145,11 @@ func TestARestoreDestroysNothing(t *testing.T) {
 	must(t, os.WriteFile(good+".cut", data[:len(data)/2], 0o600))
 	for path, want := range map[string]string{
 		good + ".cut": "not a whole backup",
-		rewritten("keel.json", `{"format": 9999}`):       "upgrade keel",
-		rewritten("tables/sessions.jsonl", `["id"]`):     "0 of its 1 rows",
+		rewritten("keel.json", `{"format": 9999}`):           "upgrade keel",
+		rewritten("tables/sessions.jsonl", `["id"]`):         "0 of its 1 rows",
 		rewritten("tables/calls.jsonl", `["no column"] [1]`): "restore the table calls",
-		rewritten("files/sessions/../config.yaml", ""):   "not a file that keel backs up",
-		rewritten("files/config.yaml", ""):               "not a file that keel backs up",
+		rewritten("files/sessions/../config.yaml", ""):       "not a file that keel backs up",
+		rewritten("files/config.yaml", ""):                   "not a file that keel backs up",
 	} {
 		_, err := s.Restore(ctx, restoration(path, true))
 		refused(t, err, want)

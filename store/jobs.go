@@ -17,6 +17,8 @@ import (
 type Task struct {
 	Session string `json:"session"`
 	Run     int    `json:"run"`
+	// Needs are the labels that an enrolled worker must have.
+	Needs []string `json:"needs,omitempty"`
 	// Notice is set in a job that tells of an event instead.
 	Notice Notice `json:"notice,omitzero"`
 }
@@ -45,8 +47,8 @@ func unfinished() []rivertype.JobState {
 }
 
 // Enqueue adds a job, which no worker sees before the transaction commits.
-func (t Tx) Enqueue(ctx context.Context, queue string, task Task) error {
-	_, err := t.store.jobs.InsertTx(ctx, t.tx.Tx, task, &river.InsertOpts{Queue: queue})
+func (t Tx) Enqueue(ctx context.Context, queue string, task Task, rank int) error {
+	_, err := t.store.jobs.InsertTx(ctx, t.tx.Tx, task, &river.InsertOpts{Queue: queue, Priority: rank})
 	return err
 }
 
@@ -77,7 +79,11 @@ func (r Reader) BusyQueues(ctx context.Context) (queues []string, err error) {
 
 // Jobs lists a queue's unfinished jobs.
 func (s *Store) Jobs(ctx context.Context, queue string) ([]Job, error) {
-	list, err := s.jobs.JobList(ctx, river.NewJobListParams().Queues(queue).States(unfinished()...).First(10_000))
+	return s.list(ctx, queue, 10_000, unfinished()...)
+}
+
+func (s *Store) list(ctx context.Context, queue string, most int, states ...rivertype.JobState) ([]Job, error) {
+	list, err := s.jobs.JobList(ctx, river.NewJobListParams().Queues(queue).States(states...).First(most))
 	if err != nil {
 		return nil, err
 	}

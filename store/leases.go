@@ -24,6 +24,8 @@ type Lease struct {
 	// Successor is the newer keel that it is to hand over to. Dismissed has it stop its running jobs too.
 	Successor string
 	Dismissed bool
+	// Enrolment is read by [Lease.Offer].
+	Enrolment []byte
 }
 
 // Expired reports whether the worker has failed to renew the lease.

@@ -145,7 +145,8 @@ func (*postgres) phrases() phrases {
 			JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum = k.conkey[1] WHERE k.confrelid = 'sessions'::regclass ORDER BY t.oid`,
 		// No worker could renew while the server was down, so each has five seconds after it starts.
 		leaseExpiry: "GREATEST(expires, (EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1e6 + 5e6)::bigint)",
-		text:        `TEXT COLLATE "C"`,
+		now:         "now()", jobArgs: "args::text",
+		text: `TEXT COLLATE "C"`,
 	}
 }
 

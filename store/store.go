@@ -68,6 +68,8 @@ type phrases struct {
 	sessionColumns string
 	// leaseExpiry is when a lease runs out.
 	leaseExpiry string
+	// now is the time as River compares it, and jobArgs a job's arguments as text.
+	now, jobArgs string
 	// text is the type of a column whose text sorts by its bytes.
 	text string
 }

@@ -131,6 +131,8 @@ type ProjectIn struct {
 	Remote     *string            `json:"remote,omitempty" jsonschema_description:"Where pull requests are pushed. Default origin."`
 	Models     *map[string]string `json:"models,omitempty" jsonschema_description:"A member's model in this project, by handle."`
 	ReadOnly   *bool              `json:"read_only,omitempty" jsonschema_description:"Allow only sessions that change nothing."`
+	Fleet      *bool              `json:"fleet,omitempty" jsonschema_description:"Run its sessions on enrolled workers. Commits then travel through the remote."`
+	Labels     *[]string          `json:"labels,omitempty" jsonschema_description:"What a worker must have."`
 }
 
 func putProject() Tool {
@@ -147,6 +149,8 @@ func putProject() Tool {
 				patch(&p.Workflow, in.Workflow)
 				patch(&p.Remote, in.Remote)
 				patch(&p.ReadOnly, in.ReadOnly)
+				patch(&p.Fleet, in.Fleet)
+				patchNames(&p.Labels, in.Labels)
 				if in.Models != nil {
 					p.Models = map[string]string{}
 					for handle, model := range *in.Models {

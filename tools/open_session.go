@@ -12,20 +12,22 @@ import (
 type OpenIn struct {
 	Goal string `json:"goal,omitempty" jsonschema:"maxLength=1000000" jsonschema_description:"What to do, as you would brief a colleague who knows nothing of your conversation. Required, except with roadmap."`
 	InProject
-	Checks   []string `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that must exit 0 on the result. Default: the project's, else the repository's own tests."`
-	Workflow string   `json:"workflow,omitempty" jsonschema_description:"quick (default: one agent, then the checks). feature, bug and migration plan first, wait for your approval, and add a reviewer. app makes a web app in an empty or new project folder, checked in a browser. Also review, research, chat, and those in keel://workflows."`
-	Agent    string   `json:"agent,omitempty" jsonschema_description:"A handle from keel://agents. Default: the project's member, else the built-in coder. keelai is a supervisor to talk to."`
-	Provider string   `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=gemini,enum=opencode,enum=copilot,enum=api,enum=custom,enum=manual" jsonschema_description:"Default: the agent's, else the first CLI found. With manual, you do each turn and call submit_result."`
-	Model    string   `json:"model,omitempty"`
-	Effort   string   `json:"effort,omitempty"`
-	Command  string   `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
-	Base     string   `json:"base,omitempty" jsonschema_description:"The branch or commit to start from. Default: HEAD, without uncommitted changes."`
-	PlanFile string   `json:"plan_file,omitempty" jsonschema_description:"A PLAN.md to run in place of a planning turn: absolute, or from the repository's top."`
-	SkipGate string   `json:"skip_plan_gate,omitempty" jsonschema_description:"The user's reason for having plans approved unseen. It is recorded."`
-	Hold     bool     `json:"hold,omitempty" jsonschema_description:"Wait for a decision before the first turn."`
-	Roadmap  bool     `json:"roadmap,omitempty" jsonschema_description:"Do every free task of the repository's TASKS/ folder, each judged by the checks."`
-	Ensemble []string `json:"ensemble,omitempty" jsonschema_description:"2 to 8 agents or providers, each maybe with :MODEL, that all try at once. The cleanest result wins."`
-	Upgrade  string   `json:"upgrade,omitempty" jsonschema_description:"A dependency as package@version. keel bumps it, and an agent repairs what breaks. Needs no goal."`
+	Checks   []string        `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that must exit 0 on the result. Default: the project's, else the repository's own tests."`
+	Workflow string          `json:"workflow,omitempty" jsonschema_description:"quick (default: one agent, then the checks). feature, bug and migration plan first, wait for your approval, and add a reviewer. app makes a web app in an empty or new project folder, checked in a browser. Also review, research, chat, and those in keel://workflows."`
+	Agent    string          `json:"agent,omitempty" jsonschema_description:"A handle from keel://agents. Default: the project's member, else the built-in coder. keelai is a supervisor to talk to."`
+	Provider string          `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=gemini,enum=opencode,enum=copilot,enum=api,enum=custom,enum=manual" jsonschema_description:"Default: the agent's, else the first CLI found. With manual, you do each turn and call submit_result."`
+	Model    string          `json:"model,omitempty"`
+	Effort   string          `json:"effort,omitempty"`
+	Command  string          `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
+	Base     string          `json:"base,omitempty" jsonschema_description:"The branch or commit to start from. Default: HEAD, without uncommitted changes."`
+	PlanFile string          `json:"plan_file,omitempty" jsonschema_description:"A PLAN.md to run in place of a planning turn: absolute, or from the repository's top."`
+	SkipGate string          `json:"skip_plan_gate,omitempty" jsonschema_description:"The user's reason for having plans approved unseen. It is recorded."`
+	Hold     bool            `json:"hold,omitempty" jsonschema_description:"Wait for a decision before the first turn."`
+	Roadmap  bool            `json:"roadmap,omitempty" jsonschema_description:"Do every free task of the repository's TASKS/ folder, each judged by the checks."`
+	Ensemble []string        `json:"ensemble,omitempty" jsonschema_description:"2 to 8 agents or providers, each maybe with :MODEL, that all try at once. The cleanest result wins."`
+	Upgrade  string          `json:"upgrade,omitempty" jsonschema_description:"A dependency as package@version. keel bumps it, and an agent repairs what breaks. Needs no goal."`
+	Worker   string          `json:"worker,omitempty" jsonschema_description:"Run it on this enrolled worker of keel://workers."`
+	Priority policy.Priority `json:"priority,omitempty" jsonschema:"enum=high,enum=normal,enum=low"`
 	Files
 	Allowance
 	Idempotent
@@ -79,7 +81,7 @@ func openSession() Tool {
 				return resources.Report{}, err
 			}
 			return c.report(ctx)(c.Engine.Open(ctx, c.By, in.Key, engine.Request{
-				Plan: given, SkipGate: in.SkipGate, Hold: in.Hold, Roadmap: in.Roadmap, Ensemble: in.Ensemble, Upgrade: in.Upgrade,
+				Plan: given, SkipGate: in.SkipGate, Hold: in.Hold, Roadmap: in.Roadmap, Worker: in.Worker, Priority: in.Priority, Ensemble: in.Ensemble, Upgrade: in.Upgrade,
 				Place: place, Goal: in.Goal, Workflow: in.Workflow, Agent: in.Agent, Checks: in.Checks, Base: in.Base,
 				Provider: policy.Provider(in.Provider), Model: in.Model, Effort: in.Effort, Command: in.Command,
 				Attachments: in.attachments(), BudgetUSD: in.BudgetUSD, Turns: in.Turns, Repairs: in.Repairs,

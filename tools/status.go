@@ -21,8 +21,9 @@ type StatusIn struct {
 type StatusOut struct {
 	*resources.Report
 	*resources.Overview
-	Decisions      []resources.Waiting `json:"decisions,omitempty" jsonschema_description:"The first of the decisions that wait. keel://decisions has all, in full."`
-	UnreadFailures int                 `json:"unread_failures,omitempty" jsonschema_description:"Faults inside keel. Read keel://failures, and delete it to mark them as read."`
+	Decisions      []resources.Waiting    `json:"decisions,omitempty" jsonschema_description:"The first of the decisions that wait. keel://decisions has all, in full."`
+	Workers        []resources.WorkerLine `json:"workers,omitempty" jsonschema_description:"The first of keel://workers."`
+	UnreadFailures int                    `json:"unread_failures,omitempty" jsonschema_description:"Faults inside keel. Read keel://failures, and delete it to mark them as read."`
 }
 
 func status() Tool {
@@ -47,10 +48,14 @@ func status() Tool {
 					return out, err
 				}
 			}
-			overview, err := resources.OverviewOf(ctx, c.Engine, filter, resources.Query{Cursor: in.Cursor, MaxBytes: 7000})
+			overview, err := resources.OverviewOf(ctx, c.Engine, filter, resources.Query{Cursor: in.Cursor, MaxBytes: 6000})
 			if out.Overview = &overview; err != nil || in.Cursor != "" {
 				return out, err
 			}
+			if out.Workers, err = resources.Workers(ctx, c.Engine, 10); err != nil {
+				return out, err
+			}
+			out.Workers = resources.Fit(out.Workers, 2000)
 			out.Decisions, err = resources.Decisions(ctx, c.Engine, filter.Project, 10)
 			for i := range out.Decisions {
 				out.Decisions[i].Question.Question = policy.Clip(out.Decisions[i].Question.Question, 500)

@@ -70,6 +70,8 @@ func runCommand() *cobra.Command {
 	flags.StringVar(&in.SkipGate, "skip-plan-gate", "", "approve plans unseen, for this recorded `reason`")
 	flags.StringSliceVar(&in.Ensemble, "ensemble", nil, "agents or providers, each maybe with :MODEL, that all try at once")
 	flags.StringVar(&in.Agent, "agent", "", "an agent's handle")
+	flags.StringVar(&in.Worker, "worker", "", "run it on this enrolled worker")
+	flags.StringVar((*string)(&in.Priority), "priority", "", "high, normal or low")
 	flags.StringVar(&in.Model, "model", "", "the model, as the provider names it")
 	flags.StringVar(&in.Base, "base", "", "the branch or commit to start from (default HEAD)")
 	flags.StringArrayVar(&in.Files.Files, "file", nil, "a file or image for the agent; may repeat")

@@ -44,6 +44,7 @@ func statusCommand() *cobra.Command {
 func printOverview(out tools.StatusOut) {
 	if out.Total == 0 {
 		fmt.Println("No sessions. Start one with: keel run GOAL")
+		printWorkers(out.Workers)
 		return
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
@@ -55,8 +56,22 @@ func printOverview(out tools.StatusOut) {
 	if out.Cursor != "" {
 		fmt.Printf("%d in all. For more: keel status --cursor %s\n", out.Total, out.Cursor)
 	}
+	printWorkers(out.Workers)
 	for _, waiting := range out.Decisions {
 		printQuestion(waiting.Question)
+	}
+}
+
+func printWorkers(workers []resources.WorkerLine) {
+	for _, w := range workers {
+		if w.Worker == nil {
+			continue
+		}
+		state := map[bool]string{true: ", draining"}[w.Draining] + map[bool]string{true: ", stalled"}[w.Stalled]
+		fmt.Printf("worker %s: %d of %d jobs%s %v\n", w.Name, w.Jobs, w.Capacity, state, w.Labels)
+		for _, run := range w.Running {
+			fmt.Printf("  %s %s: %s\n", run.Session, run.Node, run.Duty)
+		}
 	}
 }
 

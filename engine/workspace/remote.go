@@ -31,7 +31,7 @@ func (r *Repo) Push(ctx context.Context, remote, branch, commit string) error {
 	if err != nil {
 		return err
 	}
-	err = r.unprompted(ctx, r.git().withHooks()).run(ctx, "push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--", remote, resolved.ID+":"+branchPrefix+branch)
+	err = r.unprompted(ctx, r.git().withHooks()).push(ctx, remote, resolved.ID+":"+branchPrefix+branch)
 	switch {
 	case gitSaid(err, "(non-fast-forward)", "(fetch first)"):
 		return fmt.Errorf("%w: %s on %s has commits that the change lacks: merge them into the local branch, then deliver again", ErrMoved, branch, remote)
@@ -39,6 +39,10 @@ func (r *Repo) Push(ctx context.Context, remote, branch, commit string) error {
 		return fmt.Errorf("%w\ncheck that `git push %s %s` works in %s without asking anything, then deliver again", err, remote, branch, r.Root)
 	}
 	return nil
+}
+
+func (g git) push(ctx context.Context, remote string, specs ...string) error {
+	return g.run(ctx, append([]string{"push", "--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no", "--", remote}, specs...)...)
 }
 
 // choosesSSH reports whether the user has an ssh command of their own.

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"embed"
 	"encoding/json"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -34,6 +35,8 @@ const recapBytes = 32 << 10
 
 // Turn is all that a prompt is made of.
 type Turn struct {
+	// Files is the folder of the session's attachments.
+	Files   string
 	Session policy.Session
 	Node    *policy.Node
 	Agent   policy.Agent
@@ -74,6 +77,7 @@ func Build(t Turn) (Prompt, error) {
 		return strings.TrimSpace(text.String())
 	}
 	add := func(input policy.Input) {
+		input.Attachments = t.here(input.Attachments)
 		parts = append(parts, render(string(input.Kind), told{t, input}))
 		p.Attachments = append(p.Attachments, input.Attachments...)
 	}
@@ -88,7 +92,7 @@ func Build(t Turn) (Prompt, error) {
 		}
 		if past := t.recap(); len(past.Events) > 0 {
 			parts = append(parts, render("recap", past))
-			p.Attachments = append(p.Attachments, past.attachments...)
+			p.Attachments = append(p.Attachments, t.here(past.attachments)...)
 		}
 		for _, input := range inputs {
 			if input.Kind == policy.InputTask {
@@ -114,6 +118,14 @@ func Build(t Turn) (Prompt, error) {
 	}
 	p.System, p.Message = render("system", t)+"\n", strings.Join(parts, "\n\n")+"\n"
 	return p, failed
+}
+
+// here gives attachments the paths that they have on this machine, which need not be the one that they were sent to.
+func (t Turn) here(attachments []string) (paths []string) {
+	for _, path := range attachments {
+		paths = append(paths, filepath.Join(t.Files, filepath.Base(filepath.Dir(path)), filepath.Base(path)))
+	}
+	return paths
 }
 
 // opening is the input that says what the node is for.
