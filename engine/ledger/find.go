@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"keel/engine/code/source"
-	"keel/engine/ledger/sqlite"
+	"keel/engine/ledger/cache"
 	"keel/policy"
 	"keel/policy/record"
 )
@@ -51,7 +51,7 @@ func (l *Ledger) ForFiles(ctx context.Context, paths []string, limit int) ([]rec
 	if err != nil || len(paths) == 0 {
 		return nil, err
 	}
-	globs, err := sqlite.Rows(ctx, db, sqlite.One[string], "SELECT DISTINCT file_path FROM decision_files INDEXED BY globs WHERE instr(file_path, '*')")
+	globs, err := cache.Rows(ctx, db, cache.One[string], "SELECT DISTINCT file_path FROM decision_files INDEXED BY globs WHERE instr(file_path, '*')")
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (l *Ledger) ForFiles(ctx context.Context, paths []string, limit int) ([]rec
 		if !strings.Contains(path, "*") {
 			pattern = strings.TrimPrefix(pattern+"/*", "./")
 		}
-		named, err := sqlite.Rows(ctx, db, sqlite.One[string], "SELECT DISTINCT file_path FROM decision_files WHERE file_path GLOB ?", pattern)
+		named, err := cache.Rows(ctx, db, cache.One[string], "SELECT DISTINCT file_path FROM decision_files WHERE file_path GLOB ?", pattern)
 		if err != nil {
 			return nil, err
 		}

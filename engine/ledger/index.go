@@ -14,7 +14,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"keel/engine/ledger/sqlite"
+	"keel/engine/ledger/cache"
 	"keel/policy/record"
 )
 
@@ -50,9 +50,9 @@ func (l *Ledger) index(ctx context.Context) (*sql.DB, error) {
 	if l.db != nil {
 		return l.db, nil
 	}
-	path := sqlite.Path(l.dir, "index", schema, l.Repo.Root)
+	path := cache.Path(l.dir, "index", schema, l.Repo.Root) + ".sqlite"
 	for retried := false; ; retried = true {
-		db, err := sqlite.Open(ctx, path, schema)
+		db, err := cache.Open(ctx, path, schema)
 		if err != nil {
 			return nil, err
 		}
@@ -60,7 +60,7 @@ func (l *Ledger) index(ctx context.Context) (*sql.DB, error) {
 			l.db = db
 			return db, nil
 		}
-		if db.Close(); retried || !sqlite.Damaged(err) || os.Remove(path) != nil {
+		if db.Close(); retried || !cache.Damaged(err) || os.Remove(path) != nil {
 			return nil, fmt.Errorf("index the ledger: %w", err)
 		}
 	}
@@ -70,7 +70,7 @@ func (l *Ledger) refresh(ctx context.Context, db *sql.DB) error {
 	if tails, whole, err := l.unread(ctx, db); err != nil || !whole && !slices.ContainsFunc(tails, func(t tail) bool { return t.text != "" }) {
 		return err
 	}
-	return sqlite.Write(ctx, db, func(tx *sql.Tx) error {
+	return cache.Write(ctx, db, func(tx *sql.Tx) error {
 		tails, whole, err := l.unread(ctx, tx) // Another process may have done it meanwhile.
 		if err != nil {
 			return err
@@ -118,10 +118,10 @@ type tail struct {
 }
 
 // unread returns what has been appended to each file. After any other change, it returns the whole of each.
-func (l *Ledger) unread(ctx context.Context, q sqlite.Querier) (tails []tail, whole bool, err error) {
+func (l *Ledger) unread(ctx context.Context, q cache.Querier) (tails []tail, whole bool, err error) {
 	for _, file := range files {
 		var held stamp
-		values, err := sqlite.Rows(ctx, q, sqlite.One[[]byte], "SELECT value FROM metadata WHERE key = ?", file)
+		values, err := cache.Rows(ctx, q, cache.One[[]byte], "SELECT value FROM metadata WHERE key = ?", file)
 		if err == nil && len(values) > 0 {
 			err = json.Unmarshal(values[0], &held)
 		}
@@ -242,10 +242,8 @@ func (l *Ledger) where(ctx context.Context, condition string, args ...any) ([]re
 	return load(ctx, db, condition, args...)
 }
 
-func load(ctx context.Context, q sqlite.Querier, condition string, args ...any) ([]record.Record, error) {
-	records, err := sqlite.Rows(ctx, q, func(r *record.Record) []any {
-		return []any{&r.Line, &r.In, &r.ID, &r.Status, &r.Supersedes, &r.SupersededBy}
-	},
+func load(ctx context.Context, q cache.Querier, condition string, args ...any) ([]record.Record, error) {
+	records, err := cache.Rows(ctx, q, func(r *record.Record) []any { return []any{&r.Line, &r.In, &r.ID, &r.Status, &r.Supersedes, &r.SupersededBy} },
 		"SELECT raw_json, ledger, id, status, ifnull(supersedes, ''), ifnull(superseded_by, '') FROM decisions WHERE "+condition, args...)
 	for i, state := range records {
 		r, _ := record.Parse(state.Line) // It has parsed before.
@@ -261,5 +259,5 @@ func (l *Ledger) BadLines(ctx context.Context) ([]record.BadLine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return sqlite.Rows(ctx, db, func(b *record.BadLine) []any { return []any{&b.File, &b.Line, &b.Issue} }, "SELECT * FROM bad_lines ORDER BY file, line")
+	return cache.Rows(ctx, db, func(b *record.BadLine) []any { return []any{&b.File, &b.Line, &b.Issue} }, "SELECT * FROM bad_lines ORDER BY file, line")
 }

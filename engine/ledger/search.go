@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"keel/engine/ledger/sqlite"
+	"keel/engine/ledger/cache"
 	"keel/policy/record"
 )
 
@@ -41,7 +41,7 @@ func (l *Ledger) Search(ctx context.Context, text string, limit int) ([]Hit, err
 	terms := record.Terms(text[:min(len(text), 20_000)])
 	terms = terms[:min(len(terms), maxTerms)]
 	// One list of rows for each term is ten times as fast as matchinfo for each row.
-	lists, err := sqlite.Rows(ctx, db, sqlite.One[string],
+	lists, err := cache.Rows(ctx, db, cache.One[string],
 		`SELECT (SELECT ifnull(group_concat(docid), '') FROM decisions_fts WHERE decisions_fts MATCH '"' || value || '"') FROM json_each(?) WHERE type = 'text'`, asJSON(terms))
 	if err != nil {
 		return nil, err

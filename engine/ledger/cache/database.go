@@ -1,10 +1,7 @@
-// Package sqlite opens the small databases that the ledger keeps beside keel's store.
-// All that they hold can be read again from the repository, GitHub or CI.
-package sqlite
+package cache
 
 import (
 	"context"
-	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -14,12 +11,6 @@ import (
 
 	"github.com/mattn/go-sqlite3"
 )
-
-// Path names a database by its schema and its subject, so that neither is ever migrated.
-func Path(dir, kind, schema, subject string) string {
-	sum := sha256.Sum256([]byte(schema + subject))
-	return filepath.Join(dir, fmt.Sprintf("%s-%x.sqlite", kind, sum[:10]))
-}
 
 // Open creates the database if need be, and anew if it is damaged.
 func Open(ctx context.Context, path, schema string) (*sql.DB, error) {
