@@ -88,6 +88,16 @@ func (l *Ledger) Constraints(ctx context.Context, limit int) ([]record.Record, e
 	return l.where(ctx, "type = 'constraint' AND status = 'active'"+ranked+" LIMIT ?", limit)
 }
 
+// Everywhere lists up to limit active constraints that name no file, and so hold for all.
+func (l *Ledger) Everywhere(ctx context.Context, limit int) ([]record.Record, error) {
+	return l.where(ctx, "type = 'constraint' AND status = 'active' AND NOT has_files"+ranked+" LIMIT ?", limit)
+}
+
+// FromADR lists the records that were read from one ADR, in any status, the latest last.
+func (l *Ledger) FromADR(ctx context.Context, path string) ([]record.Record, error) {
+	return l.where(ctx, "written_id = ?1 OR written_id BETWEEN ?1 || '@' AND ?1 || '@z' ORDER BY superseded_by IS NULL, rowid", "adr:"+path)
+}
+
 // Merge joins lists of records, each record once, with constraints first.
 func Merge(lists ...[]record.Record) []record.Record {
 	seen := map[string]bool{}

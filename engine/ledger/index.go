@@ -22,11 +22,11 @@ import (
 const schema = `
 CREATE TABLE decisions (id TEXT PRIMARY KEY, created_at TEXT, type TEXT, problem TEXT, choice TEXT, rationale TEXT,
 	decided_by_role TEXT, decided_by_identifier TEXT, status TEXT, supersedes TEXT, superseded_by TEXT, raw_json TEXT,
-	origin TEXT, receipt TEXT, ledger TEXT, written_id TEXT, weight INTEGER);
+	origin TEXT, receipt TEXT, ledger TEXT, written_id TEXT, weight INTEGER, has_files BOOLEAN);
 CREATE INDEX by_written_id ON decisions (written_id);
 CREATE INDEX by_supersedes ON decisions (supersedes) WHERE supersedes IS NOT NULL;
 CREATE INDEX by_rank ON decisions (id, weight, created_at);
-CREATE INDEX by_type ON decisions (type, status, weight, created_at);
+CREATE INDEX by_type ON decisions (type, status, weight, created_at, has_files);
 CREATE TABLE decision_files (decision_id TEXT, file_path TEXT, PRIMARY KEY (file_path, decision_id)) WITHOUT ROWID;
 CREATE INDEX globs ON decision_files (file_path) WHERE instr(file_path, '*');
 CREATE TABLE decision_symbols (decision_id TEXT, symbol TEXT, PRIMARY KEY (symbol, decision_id)) WITHOUT ROWID;
@@ -202,9 +202,9 @@ func (w *writer) exec(query string, args ...any) {
 }
 
 func (w *writer) insert(r record.Record) {
-	w.exec("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, nullif(?, ''), ?, nullif(?, ''), ?, nullif(?, ''), nullif(?, ''), ?, nullif(?, ''), nullif(?, ''), ?, ?, ?)",
+	w.exec("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, nullif(?, ''), ?, nullif(?, ''), ?, nullif(?, ''), nullif(?, ''), ?, nullif(?, ''), nullif(?, ''), ?, ?, ?, ?)",
 		r.ID, r.CreatedAt, string(r.Type), r.Problem, r.Choice, r.Rationale, r.DecidedBy.Role, r.DecidedBy.Identifier, string(r.Status),
-		r.Supersedes, r.SupersededBy, r.Line, r.Origin, r.Receipt.String(), r.In, record.Written(r.ID), r.Weight())
+		r.Supersedes, r.SupersededBy, r.Line, r.Origin, r.Receipt.String(), r.In, record.Written(r.ID), r.Weight(), len(r.Files) > 0)
 	w.exec("INSERT INTO decisions_fts (docid, id, problem, choice, rationale, terms) VALUES (last_insert_rowid(), ?, ?, ?, ?, ?)",
 		r.ID, r.Problem, r.Choice, r.Rationale, strings.Join(termsOf(r), " "))
 	refs := r.Refs
@@ -243,7 +243,9 @@ func (l *Ledger) where(ctx context.Context, condition string, args ...any) ([]re
 }
 
 func load(ctx context.Context, q cache.Querier, condition string, args ...any) ([]record.Record, error) {
-	records, err := cache.Rows(ctx, q, func(r *record.Record) []any { return []any{&r.Line, &r.In, &r.ID, &r.Status, &r.Supersedes, &r.SupersededBy} },
+	records, err := cache.Rows(ctx, q, func(r *record.Record) []any {
+		return []any{&r.Line, &r.In, &r.ID, &r.Status, &r.Supersedes, &r.SupersededBy}
+	},
 		"SELECT raw_json, ledger, id, status, ifnull(supersedes, ''), ifnull(superseded_by, '') FROM decisions WHERE "+condition, args...)
 	for i, state := range records {
 		r, _ := record.Parse(state.Line) // It has parsed before.

@@ -5,13 +5,18 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"errors"
 	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"keel/engine/code/source"
+	"keel/engine/ledger/history"
 	"keel/engine/workspace"
 	"keel/policy/record"
 )
@@ -25,12 +30,19 @@ type Ledger struct {
 	// Embedder, if set, adds meaning to the ranking of a question.
 	Embedder *Embedder
 
-	dir string
-	db  *sql.DB
+	dir     string
+	db      *sql.DB
+	commits []history.Commit
 }
 
 // Open touches no file. The index will lie in dir, which repositories may share.
 func Open(repo *workspace.Repo, dir string) *Ledger { return &Ledger{Repo: repo, dir: dir} }
+
+// Dir is the folder for all that is derived.
+func (l *Ledger) Dir() string { return l.dir }
+
+// Exists says whether the checkout has a ledger file.
+func (l *Ledger) Exists() bool { return slices.ContainsFunc(files, l.Has) }
 
 // Close releases the index.
 func (l *Ledger) Close() {
@@ -67,4 +79,34 @@ func Covers(entry, path string) bool {
 // All lists every record, oldest first.
 func (l *Ledger) All(ctx context.Context) ([]record.Record, error) {
 	return l.where(ctx, "true ORDER BY created_at, rowid")
+}
+
+// Bears says whether a record takes in any of the paths.
+func Bears(r record.Record, paths []string) bool {
+	return slices.ContainsFunc(r.Files, func(entry string) bool {
+		return slices.ContainsFunc(paths, func(path string) bool { return Covers(entry, path) })
+	})
+}
+
+// Beyond lists the active records that another tree has, and the checkout lacks.
+func (l *Ledger) Beyond(tree fs.FS) (records []record.Record) {
+	for _, file := range files {
+		// A file that cannot be read adds no record.
+		theirs, _ := fs.ReadFile(tree, file)
+		ours, _ := os.ReadFile(filepath.Join(l.Repo.Root, file))
+		if bytes.HasPrefix(ours, theirs) {
+			continue
+		}
+		known := map[string]bool{}
+		for line := range strings.Lines(string(ours)) {
+			known[strings.TrimSpace(line)] = true
+		}
+		for line := range strings.Lines(string(theirs)) {
+			if !known[strings.TrimSpace(line)] {
+				more, _ := record.Lines(file, line, 1)
+				records = append(records, more...)
+			}
+		}
+	}
+	return slices.DeleteFunc(record.Fold(records), func(r record.Record) bool { return r.Status != record.Active })
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"keel/config/scrub"
 	"keel/policy/record"
 )
 
@@ -69,6 +70,7 @@ type batch struct {
 }
 
 func (b *batch) add(ctx context.Context, r record.Record) (record.Record, error) {
+	scrub.Value(&r)
 	if r.ID == "" {
 		id := make([]byte, 6)
 		rand.Read(id)
@@ -85,22 +87,30 @@ func (b *batch) add(ctx context.Context, r record.Record) (record.Record, error)
 		}
 		r = r.Succeeding(old)
 	}
-	if err := r.Tidy(); err != nil {
-		return r, fmt.Errorf("cannot record this: %w", err)
-	}
-	for _, name := range r.Files {
-		if !filepath.IsLocal(name) {
-			return r, fmt.Errorf("%.200q is outside the repository: give files from its root", name)
-		}
+	if err := b.Vet(&r); err != nil {
+		return r, err
 	}
 	r.In, r.Line = b.file, r.Spell(b.file)
-	if len(r.Line) > maxRecordBytes {
-		return r, fmt.Errorf("the record has %d bytes, and the limit is %d: shorten it, name a folder for many files, and put a link in refs", len(r.Line), maxRecordBytes)
-	}
 	if b.lines[b.file] += r.Line + "\n"; old.ID != "" {
 		b.lines[old.In] += old.Ending(record.Superseded, r.ID) + "\n"
 	}
 	return r, nil
+}
+
+// Vet tidies a new record, and says why it cannot be added.
+func (l *Ledger) Vet(r *record.Record) (err error) {
+	if err := r.Tidy(); err != nil {
+		return fmt.Errorf("cannot record this: %w", err)
+	}
+	for i, name := range r.Files {
+		if r.Files[i], err = l.Path(name); err != nil {
+			return err
+		}
+	}
+	if size := len(r.Spell(record.File)); size > maxRecordBytes {
+		return fmt.Errorf("the record has %d bytes, and the limit is %d: shorten it, name a folder for many files, and put a link in refs", size, maxRecordBytes)
+	}
+	return nil
 }
 
 // locked lets one writer at a time see the ledger and add to it. Each file gets one write.
@@ -119,7 +129,7 @@ func (l *Ledger) locked(ctx context.Context, write func(*batch) error) error {
 	defer root.Close()
 	l.Close()
 	defer l.Close()
-	b := &batch{l, l.target(ctx, root.FS()), map[string]string{}}
+	b := &batch{l, target(root.FS(), func() bool { return l.ignored(ctx) }), map[string]string{}}
 	if err := write(b); err != nil {
 		return err
 	}
@@ -138,16 +148,18 @@ func (l *Ledger) locked(ctx context.Context, write func(*batch) error) error {
 }
 
 // target is the file for new records. TensorGreed/keel has its users ignore .keel/, where a new ledger would never be committed.
-func (l *Ledger) target(ctx context.Context, tree fs.FS) string {
+func target(tree fs.FS, ignored func() bool) string {
 	for _, file := range files {
 		if _, err := fs.Stat(tree, file); err == nil {
 			return file
 		}
 	}
-	if _, err := l.Repo.Git(ctx, "check-ignore", "--quiet", record.File); err == nil {
-		return record.Root
-	}
-	return record.File
+	return map[bool]string{false: record.File, true: record.Root}[ignored()]
+}
+
+func (l *Ledger) ignored(ctx context.Context) bool {
+	_, err := l.Repo.Git(ctx, "check-ignore", "--quiet", record.File)
+	return err == nil
 }
 
 // mergeRule gives the attribute that has git keep both sides' lines in a merge, unless the tree has it.

@@ -89,11 +89,18 @@ type junitCase struct {
 	Failures []junitProblem `xml:"failure"`
 	Errors   []junitProblem `xml:"error"`
 	Skipped  *junitProblem  `xml:"skipped"`
+	// Surefire lists these in a test that failed, and passed when it ran it again.
+	FlakyFailures []junitProblem `xml:"flakyFailure"`
+	FlakyErrors   []junitProblem `xml:"flakyError"`
 }
 
 // junit reads JUnit XML as Surefire, Gradle and pytest write it.
 func (r *Reader) junit(into *run, src io.Reader) error {
-	decoder := xml.NewDecoder(src)
+	return r.junitCases(into, xml.NewDecoder(src), false)
+}
+
+// junitCases reads the test cases that are left. With retries, it counts each failed try of a test that then passed.
+func (r *Reader) junitCases(into *run, decoder *xml.Decoder, retries bool) error {
 	for {
 		token, err := decoder.Token()
 		if errors.Is(err, io.EOF) {
@@ -118,7 +125,9 @@ func (r *Reader) junit(into *run, src io.Reader) error {
 		case c.Skipped != nil:
 			into.add(test, skip)
 		case c.Name != "":
-			into.add(test, pass)
+			if into.add(test, pass); retries && len(c.FlakyFailures)+len(c.FlakyErrors) > 0 {
+				into.add(test, fail)
+			}
 		}
 	}
 }

@@ -1,0 +1,40 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strings"
+
+	"keel/config/scrub"
+	"keel/policy"
+	"keel/policy/record"
+)
+
+// Commit returns a child of parent whose ledger also holds the records, or parent if it has them all.
+// It moves no ref, and touches no checkout.
+func (l *Ledger) Commit(ctx context.Context, parent policy.Commit, records []record.Record, message string) (policy.Commit, error) {
+	tree, err := l.Repo.Files(ctx, parent.ID)
+	if err != nil {
+		return parent, err
+	}
+	file := target(tree, func() bool { return l.ignored(ctx) })
+	held, err := fs.ReadFile(tree, file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return parent, err
+	}
+	lines := ""
+	for _, r := range records {
+		if scrub.Value(&r); !strings.Contains(string(held), `"`+r.ID+`"`) {
+			lines += r.Spell(file) + "\n"
+		}
+	}
+	if lines == "" {
+		return parent, nil
+	}
+	additions := map[string]string{file: lines}
+	if attributes, rule := mergeRule(tree, file); rule != "" {
+		additions[attributes] = rule
+	}
+	return l.Repo.Append(ctx, parent, additions, message)
+}
