@@ -35,6 +35,16 @@ type Config struct {
 	Preview     Preview     `mapstructure:"preview"`
 	Notify      Notify      `mapstructure:"notify"`
 	Retention   Retention   `mapstructure:"retention"`
+	// MinerModel is the model of `keel mine`. OllamaURL and OpenAIBaseURL say where those two services are.
+	MinerModel    string `mapstructure:"miner_model"`
+	OllamaURL     string `mapstructure:"ollama_url"`
+	OpenAIBaseURL string `mapstructure:"openai_base_url"`
+	// EmbedModel, if set, has questions to the ledger ranked by meaning too, through EmbedEndpoint.
+	EmbedModel     string `mapstructure:"embed_model"`
+	EmbedEndpoint  string `mapstructure:"embed_endpoint"`
+	IngestMaxPages int    `mapstructure:"ingest_max_pages"`
+	// RecordSessions has what a session settles added to the ledger on its branch.
+	RecordSessions bool `mapstructure:"record_sessions"`
 	// CallTime is how long a slow call may take before it becomes a task for wait. Zero is 20 s.
 	CallTime time.Duration `mapstructure:"call_time"`
 	// MaxTests and MaxSeconds cap a preflight or a verdict that sets no cap itself. Zero is none.
@@ -155,7 +165,7 @@ const (
 func defaults() Config {
 	return Config{
 		Secrets:  Secrets{Keyring: true},
-		LogLevel: "warn",
+		LogLevel: "warn", RecordSessions: true,
 		Limits: Limits{
 			BudgetUSD: 20, Turns: 50, Tokens: 5_000_000, Repairs: 3, SessionTurns: 16, ProjectTurns: 16, ProviderTurns: 16,
 			TurnTimeout: time.Hour, Silence: 10 * time.Minute, CheckTimeout: 30 * time.Minute, Backoff: 15 * time.Second,

@@ -167,6 +167,7 @@ func (c Config) check() error {
 	need(c.Limits.Tokens > 0, "limits.tokens", "at least 1")
 	need(c.Limits.Repairs >= 0, "limits.repairs", "0 or more")
 	need(c.CallTime == 0 || c.CallTime >= time.Millisecond, "call_time", "a duration with its unit, such as 10s")
+	need(c.IngestMaxPages >= 0, "ingest_max_pages", "1 or more")
 	need(c.MaxTests >= 0, "max_tests", "1 or more, or 0 for no cap")
 	need(c.MaxSeconds >= 0, "max_seconds", "1 or more, or 0 for no cap")
 	need(c.Limits.SessionTurns > 0, "limits.parallel_per_session", "at least 1")

@@ -89,6 +89,7 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 	if s.Rules.Ensemble, err = attempts(req.Ensemble, s.Rules, s.Workflow.Kind); err != nil {
 		return s, err
 	}
+	s.Rules.Unrecorded = !e.Config.RecordSessions
 	if e.funder != nil {
 		req.BudgetUSD = e.fundedBudget(req.BudgetUSD, s.Workflow)
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func (e *Engine) checker(repo *workspace.Repo, s policy.Session, task store.Task) *check.Runner {
-	return &check.Runner{Repo: repo, Builtin: e.previews, Index: e.indexes.For(repo), Dir: e.path("scratch"), Setup: s.Project.Setup, Timeout: s.Limits.CheckTimeout, Tag: tag(task), Confine: e.confinementOf(s)}
+	return &check.Runner{Repo: repo, Builtin: e.previews, Index: e.indexes.For(repo), Dir: e.path("scratch"), Setup: s.Project.Setup, Timeout: s.Limits.CheckTimeout, Tag: tag(task), Confine: e.confinementOf(s), Runs: e.runsOf(repo)}
 }
 
 // baseOf is the commit that a node's work is set against.
@@ -28,6 +28,12 @@ func baseOf(s policy.Session, node *policy.Node) policy.Commit {
 func (e *Engine) prove(ctx context.Context, s policy.Session, node *policy.Node, task store.Task) policy.Event {
 	event, base := policy.Event{Kind: policy.Proved}, baseOf(s, node)
 	repo, err := e.repoOf(ctx, s)
+	if err == nil && node.Kind == policy.Verification {
+		event, err = e.verify(ctx, repo, s, func(head policy.Commit) (*policy.Proof, error) {
+			return e.runChecks(ctx, repo, s, node, task, base, head)
+		})
+		return orLost(ctx, event, err)
+	}
 	if err == nil && node.Slot != "" {
 		event.Files, err = changedFiles(ctx, repo, base, node.Head)
 	}

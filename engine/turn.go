@@ -142,6 +142,7 @@ func (e *Engine) prompt(ctx context.Context, s policy.Session, node *policy.Node
 	if t.Guide, err = e.guide(ctx, s, node, agent); err != nil {
 		return sent, err
 	}
+	t.Brief = e.brief(ctx, s, node, place.dir)
 	if t.Requirements, err = e.awaiting(ctx, s, node); err != nil {
 		return sent, err
 	}

@@ -145,6 +145,9 @@ func (e *Engine) release(ctx context.Context, repo *workspace.Repo, s policy.Ses
 		return policy.Commit{}, err
 	}
 	head, err := worktree.Checkpoint(ctx, commitMessage(s, ""))
+	if err == nil && slot == "" {
+		head, err = withRecords(ctx, repo, s, head)
+	}
 	if err != nil {
 		return head, err
 	}

@@ -48,6 +48,8 @@ type Case struct {
 	Matrix   []Area      `json:"matrix,omitempty"`
 	// Stood is the tree that was done when more work was asked for.
 	Stood string `json:"stood,omitempty"`
+	// Recorded is the latest commit that added the session's records to the ledger.
+	Recorded string `json:"recorded,omitempty"`
 	// Conflicts are the files that unifying left markers in.
 	Conflicts []string `json:"conflicts,omitempty"`
 	// Foreign says that the head is someone else's commit, which no agent repairs unasked.

@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
 // DecisionKind says what a decision is about.
@@ -58,7 +59,8 @@ type Decision struct {
 	Raise    *Allowance `json:"raise,omitempty"`
 	Hire     *Agent     `json:"hire,omitempty"`
 
-	Answer *Answer `json:"answer,omitempty"`
+	Answer   *Answer   `json:"answer,omitempty"`
+	Answered time.Time `json:"answered,omitzero"`
 	// Withdrawn says that the question lapsed unanswered.
 	Withdrawn bool `json:"withdrawn,omitempty"`
 }

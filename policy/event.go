@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"keel/policy/plan"
+	"keel/policy/record"
 )
 
 // EventKind names what happened.
@@ -111,6 +112,8 @@ type Activity struct {
 	Usage *Usage `json:"usage,omitempty"`
 	// Outcome is set by the finish and ask tools.
 	Outcome *Outcome `json:"outcome,omitempty"`
+	// Record is set by the remember tool.
+	Record *record.Record `json:"record,omitempty"`
 	// Seeds is the impact matrix as the import graph sees it.
 	Seeds []Area `json:"seeds,omitempty"`
 }

@@ -77,6 +77,8 @@ type Proof struct {
 	Evidence []Evidence `json:"evidence,omitempty"`
 	// Weakened lists the ways in which the change makes its own checks easier to pass.
 	Weakened []string `json:"weakened,omitempty"`
+	// Constraints names the ledger's constraints that cover the change.
+	Constraints []string `json:"constraints,omitempty"`
 	// Reproduced lists the change's tests that fail on the base, where that was asked for.
 	Reproduced []string `json:"reproduced,omitempty"`
 }

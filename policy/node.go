@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"keel/policy/plan"
+	"keel/policy/record"
 )
 
 // NodeKind says what a node is for.
@@ -123,6 +124,9 @@ type Node struct {
 	Seals    []Seal   `json:"seals,omitempty"`
 	Scores   [][]int  `json:"scores,omitempty"`
 	Findings []string `json:"findings,omitempty"`
+
+	// Records are what its agent wants in the ledger.
+	Records []record.Record `json:"records,omitempty"`
 
 	// Rejected holds each duty and artifact that a judge has turned down, and Objection the latest reason.
 	Rejected  []string `json:"rejected,omitempty"`

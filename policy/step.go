@@ -129,9 +129,8 @@ func (s *step) applyToRun() error {
 		s.land(n)
 	case n.Kind != Verification:
 		s.judgeNode(n)
-	case e.Proof.Tree == s.Head.Tree:
-		s.Proof, n.Retries = e.Proof, 0
-		s.judge(n)
+	default:
+		s.verify(n)
 	}
 	return nil
 }

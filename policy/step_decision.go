@@ -69,7 +69,7 @@ func (s *step) answer() error {
 		a.Text = strings.ToLower(a.Text)
 	}
 	// The case keeps enough of an answer to know it again. The log has the whole.
-	kept := Answer{Decision: a.Decision, Text: Clip(a.Text, 1000), By: a.By}
+	kept := Answer{Decision: a.Decision, Text: Clip(a.Text, 1000), Note: Clip(a.Note, 1000), By: a.By}
 	switch {
 	case d.chose(kept.Text):
 		return ErrStale
@@ -90,7 +90,7 @@ func (s *step) answer() error {
 	case d.Kind == DecidePlan && a.Text == Approve && (s.Draft == nil || s.Draft.Hash() != d.Subjects[0]):
 		return fmt.Errorf("the plan has changed since %s was asked: call status to see the new one", d.ID)
 	}
-	d.Answer, s.event.Answer, s.event.Node = &kept, &a, d.Node
+	d.Answer, d.Answered, s.event.Answer, s.event.Node = &kept, s.event.At, &a, d.Node
 	s.resume(s.node(d.Node), *d, a)
 	return nil
 }
@@ -114,6 +114,8 @@ func (s *step) resume(n *Node, d Decision, a Answer) {
 	case a.Text == Skip:
 		s.leaveOut(n)
 		return
+	case a.Text == Accept && s.settles(d):
+		return // Its record changes the tree, which is proved again.
 	case a.Text == Accept:
 		s.judge(n)
 		return

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"keel/policy/record"
 )
 
 // submit takes a planned node's claim to be done to its evidence.
@@ -38,6 +40,10 @@ func (s *step) judgeNode(n *Node) {
 	n.Files = slices.Compact(slices.Sorted(slices.Values(slices.Concat(n.Files, s.event.Files))))
 	if n.Task() != "" && slices.Equal(s.event.Files, []string{n.Task()}) {
 		s.repair(n, finding{text: "The agent declared the task done, but nothing has changed beside the task's own file.", end: GaveUp})
+		return
+	}
+	if n.Landings == 0 && record.OnlyLedger(slices.DeleteFunc(slices.Clone(s.event.Files), func(file string) bool { return file == n.Task() })) {
+		s.repair(n, finding{text: onlyLedger, end: GaveUp})
 		return
 	}
 	if f := s.objections(n, *n.Proof, s.Subject(n).Tree); f.text != "" {

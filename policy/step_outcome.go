@@ -93,7 +93,7 @@ func (s *step) take(n *Node, r *TurnResult, o *Outcome) {
 	case o.Status == OutcomeInProgress:
 		s.tell(n, Input{Kind: InputContinue})
 	case o.Status == OutcomeBlocked:
-		s.ask(n, Decision{Kind: DecideQuestion, Question: "The agent is blocked: " + cmp.Or(o.Question, words) + "\nTell it how to go on."})
+		s.ask(n, Decision{Kind: DecideQuestion, Question: blocked + cmp.Or(o.Question, words) + "\nTell it how to go on."})
 	case o.Status != OutcomeDone:
 		s.fail(n, GaveUp, "The agent gave up: "+cmp.Or(o.Question, words))
 	case o.Plan != nil:

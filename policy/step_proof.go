@@ -14,7 +14,7 @@ func (s *step) judgeUnrun(n *Node) (settled bool) {
 	switch {
 	case writer != nil && s.Head.Tree == s.Base.Tree:
 		s.repair(writer, finding{text: "The agent declared the work done, but the branch has no change.", end: GaveUp})
-	case s.Head.Tree == s.Base.Tree, len(s.ChecksOf(n)) == 0:
+	case s.Head.Tree == s.Base.Tree, len(s.ChecksOf(n))+len(s.Records(nil)) == 0:
 		s.closeUnchecked(n)
 	default:
 		return false
@@ -230,6 +230,7 @@ func (c Case) proved() string {
 		{"Accepted, and failing on the base too", excused},
 		{"Accepted, though it weakens the checks", c.Proof.Weakened},
 		{"Discounted as flaky", flaky},
+		{"The change touches files under these constraints", c.Proof.Constraints},
 		{"Named by the plan, and passing without the change too", idle},
 		{"Left out", c.tasksLeftOut()},
 	} {

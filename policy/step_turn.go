@@ -28,6 +28,9 @@ func (s *step) watch(n *Node) error {
 	if doing := strings.TrimSpace(a.Tool + " " + a.Text); doing != "" && a.Called.IsZero() {
 		run.Doing = Headline(doing, 120)
 	}
+	if a.Record != nil {
+		return n.keepRecord(*a.Record)
+	}
 	if a.Outcome == nil {
 		return nil
 	}

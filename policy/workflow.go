@@ -77,9 +77,11 @@ type Workflow struct {
 
 // Rules are the terms of its workflow and project that a case enforces.
 type Rules struct {
-	Gates    []Gate `json:"gates,omitempty"`
-	Reviewer string `json:"reviewer,omitempty"`
-	Approver Actor  `json:"approver,omitempty"`
+	// Unrecorded keeps what the session settles out of the ledger.
+	Unrecorded bool   `json:"unrecorded,omitempty"`
+	Gates      []Gate `json:"gates,omitempty"`
+	Reviewer   string `json:"reviewer,omitempty"`
+	Approver   Actor  `json:"approver,omitempty"`
 	// SkipGate says who chose to have plans approved unseen, and why.
 	SkipGate string `json:"skip_gate,omitempty"`
 	// SkipOnce limits that to the first plan.

@@ -108,6 +108,7 @@ func All() []Tool {
 		toolset("sessions", openSession(), wait(), status(), read(), sendMessage(), answerDecision(), revisePlan(), submitResult(), cancel(), deliver(), updateRequirement()),
 		toolset("catalog", putAgent(), putProject(), putWorkflow(), putGuidance(), putExtension(), requestSecret(), deleteItem()),
 		toolset("code", getDependencies(), getImpact(), selectTests(), preflight(), verdict(), workspaceImpact(), report()),
+		toolset("memory", memoryTools()...),
 		toolset("apps", preview()),
 		toolset("upgrade", upgradeScope(), upgradeRepair(), upgradeBatch()),
 	)
@@ -115,7 +116,7 @@ func All() []Tool {
 
 // ForTurns lists every tool that some turn may have.
 func ForTurns() []Tool {
-	return append([]Tool{finish(), ask(), requestSecret(), consult(), proposeAgent(), proposePlan(), giveImpact(), reportFinding(), giveVerdict(), giveScores(), giveChecks(), giveRisks(), previewTurn()}, slices.Concat(projectTools(), guidanceTools(engine.Turn{}))...)
+	return append([]Tool{finish(), ask(), requestSecret(), consult(), proposeAgent(), proposePlan(), giveImpact(), reportFinding(), giveVerdict(), giveScores(), giveChecks(), giveRisks(), previewTurn(), recall(), findContext(), remember()}, slices.Concat(projectTools(), guidanceTools(engine.Turn{}))...)
 }
 
 // ForTurn lists the tools that an agent has during that turn.
@@ -145,6 +146,7 @@ func ForTurn(turn engine.Turn) []Tool {
 	offer(node.Kind == policy.Impact, giveImpact())
 	offer(node.Writes() && turn.Session.Browsed(node), previewTurn())
 	offer(node.Kind != policy.Consultation, projectToolsFor(turn)...)
+	offer(true, memoryToolsFor(turn)...)
 	return offered
 }
 

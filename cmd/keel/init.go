@@ -15,7 +15,7 @@ import (
 
 func initCommand() *cobra.Command {
 	var options clients.Options
-	var plan bool
+	var plan, noHooks bool
 	cmd := &cobra.Command{
 		Use: "init [DIR]", Short: "Register keel with the MCP clients on this machine", Args: cobra.MaximumNArgs(1),
 		Long: "Register keel with the MCP clients that are installed, keeping all that their files hold.\n" +
@@ -25,7 +25,7 @@ func initCommand() *cobra.Command {
 			if plan {
 				return a.initPlan(ctx, options, args)
 			}
-			options.Env, options.ServerEnv = os.Environ(), map[string]string{}
+			options.Env, options.ServerEnv, options.PromptHook = os.Environ(), map[string]string{}, !noHooks
 			if options.Home, err = os.UserHomeDir(); err != nil {
 				return err
 			}
@@ -49,6 +49,8 @@ func initCommand() *cobra.Command {
 	cmd.Flags().StringVar(&options.Command, "command", "", "the path of keel to register (default: this binary)")
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "say what would change, and write nothing")
 	cmd.Flags().BoolVar(&plan, "plan", false, "instead, give this repository the rules and hooks for working from a PLAN.md")
+	cmd.Flags().BoolVar(&noHooks, "no-hooks", false, "leave out Claude Code's hook, which adds recorded decisions to prompts")
+	cmd.Flags().Bool("no-claude-md", false, "accepted for TensorGreed/keel's scripts: init leaves CLAUDE.md alone in any case")
 	cmd.MarkFlagsMutuallyExclusive("plan", "client")
 	return cmd
 }

@@ -70,6 +70,7 @@ func root() *cobra.Command {
 	flags.Bool("json", false, "print the result as JSON")
 	cmd.AddCommand(serve, workerCommand(), callCommand(), runCommand(), statusCommand(), answerCommand(), unifyCommand(), initCommand(), demoCommand(), versionCommand())
 	cmd.AddCommand(codeCommands()...)
+	cmd.AddCommand(memoryCommands()...)
 	cmd.AddCommand(secretCommand())
 	cmd.AddCommand(previewCommand())
 	cmd.AddCommand(roadmapCommand())

@@ -11,6 +11,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"path/filepath"
 	"time"
 
@@ -41,8 +42,19 @@ type Runner struct {
 	Builtin Builtin
 	// Index is the import graph of Repo. If nil, the runner opens one with its cache in Dir.
 	Index *code.Index
+	// Runs, if set, hears of each test run, and knows the flaky tests.
+	Runs Runs
+	// Bearing, if set, names the recorded constraints, and all the records, that cover a change.
+	Bearing func(before, after fs.FS, changed []string) (constraints, all []string, err error)
 	// Vet, if set, sees each tree before a check runs in it. Its error keeps the check from running.
 	Vet func(ctx context.Context, commit policy.Commit, tree deps.Tree, env []string) error
+}
+
+// Runs is the memory of test runs.
+type Runs interface {
+	Saw(ctx context.Context, commit policy.Commit, command string, tests map[string]policy.Tally)
+	// Proven says whether a test has both passed and failed on base, or on one commit before it.
+	Proven(ctx context.Context, test string, base policy.Commit) (bool, error)
 }
 
 func (r *Runner) between(ctx context.Context, base, head policy.Commit) (*code.Change, error) {

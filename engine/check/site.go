@@ -109,7 +109,9 @@ func (s *site) run(ctx context.Context, j job) (o outcome, err error) {
 			return o, err
 		}
 		scrub.Value(&o) // A runner's report files have not passed through package process.
-		entry.write(o)
+		if entry.write(o); s.Runs != nil && len(o.Report.Tests) > 0 {
+			s.Runs.Saw(ctx, s.commit, check.Command, o.Report.Tests)
+		}
 	}
 	o.Check, o.job = check, j
 	return o, nil

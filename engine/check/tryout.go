@@ -20,7 +20,9 @@ import (
 type tryout struct {
 	*change
 	// target is the commit that the change is to be merged into.
-	target  policy.Commit
+	target policy.Commit
+	// rulings is its files, which hold the policy and the ledger.
+	rulings *commitFiles
 	checks  []policy.Check
 	scope   *suite.Scope
 	dropped int

@@ -41,6 +41,15 @@ func (r *Runner) Verdict(ctx context.Context, q Query) (Verdict, error) {
 	if err != nil {
 		return Verdict{}, err
 	}
+	if r.Bearing != nil {
+		var changed []string
+		for _, f := range t.graph.Files {
+			changed = append(changed, f.Path)
+		}
+		if facts.Constraints, facts.Decisions, err = r.Bearing(t.rulings, t.head.files, changed); err != nil {
+			return Verdict{}, err
+		}
+	}
 	verdict, reasons := rules.Judge(facts)
 	return Verdict{verdict, reasons, facts.BlastRadius, t.preflight()}, nil
 }
@@ -73,6 +82,7 @@ func (t *tryout) policy(ctx context.Context) (gate.Policy, error) {
 			return gate.Policy{}, err
 		}
 	}
+	t.rulings = files
 	rules, err := ReadPolicy(files)
 	if !slices.ContainsFunc(t.files, func(f workspace.Change) bool { return f.Path == gate.File }) {
 		return rules, err

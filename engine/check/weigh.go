@@ -10,6 +10,7 @@ import (
 
 	"keel/engine/check/report"
 	"keel/engine/check/suite"
+	"keel/engine/workspace"
 	"keel/policy"
 )
 
@@ -18,6 +19,8 @@ const (
 	maxFlakes = 5
 	// baseRetries is how often the base gets the chance to show a flake of its own.
 	baseRetries = 2
+	// flakeRetries is how often a known flake gets the chance to pass. One that never does may be broken now.
+	flakeRetries = 3
 
 	maxFailures   = 50
 	maxTraceBytes = 10_000
@@ -102,13 +105,17 @@ func (c *change) hidden(o, base outcome) string {
 
 // discountFlakes runs a suite again, whole and in a clean tree, since a test that passes
 // alone or on its own leftovers has proved nothing. A test that the change reaches
-// is discounted only if the base fails it now and then too.
+// is discounted only if the base fails it now and then too, here or in an earlier run.
 func (c *change) discountFlakes(ctx context.Context, o *outcome) error {
 	fresh := slices.DeleteFunc(slices.Clone(o.Report.Failures), func(f report.Failure) bool { return f.AtBase })
 	if len(fresh) == 0 || len(fresh) > maxFlakes || slices.ContainsFunc(fresh, func(f report.Failure) bool { return f.Broken }) {
 		return nil
 	}
+	known := c.knownFlakes(ctx, fresh)
 	again, err := c.apart(ctx, c.head, o.job.retry(1))
+	for try := 2; try <= flakeRetries && err == nil && len(known) == len(fresh) && slices.ContainsFunc(known, again.failed); try++ {
+		again, err = c.apart(ctx, c.head, o.job.retry(try))
+	}
 	if err != nil || again.Result != policy.Passed && again.Result != policy.Failed {
 		return err
 	}
@@ -117,7 +124,7 @@ func (c *change) discountFlakes(ctx context.Context, o *outcome) error {
 		if !again.passed(f) {
 			return nil
 		}
-		if flaky = append(flaky, f.Test); c.reaches(f.File) {
+		if flaky = append(flaky, f.Test); c.reaches(f.File) && !slices.Contains(known, f.Test) {
 			suspect = append(suspect, f.Test)
 		}
 	}
@@ -144,6 +151,20 @@ func (c *change) discountFlakes(ctx context.Context, o *outcome) error {
 	*o = again
 	o.Detail = strings.TrimSpace(o.Detail + " Discounted as flaky: " + policy.List(flaky, maxFlakes) + ".")
 	return nil
+}
+
+// knownFlakes lists the failed tests that were flaky before the change, less those whose file it edits.
+func (c *change) knownFlakes(ctx context.Context, failures []report.Failure) (tests []string) {
+	for _, f := range failures {
+		if c.head.Runs == nil || slices.ContainsFunc(c.files, func(edited workspace.Change) bool { return edited.Path == f.File }) {
+			continue
+		}
+		// Without the memory, the base has to show the flake itself.
+		if proven, _ := c.head.Runs.Proven(ctx, f.Test, c.base.commit); proven {
+			tests = append(tests, f.Test)
+		}
+	}
+	return tests
 }
 
 // forBase is the job that runs the same tests on the base. Where all of them are

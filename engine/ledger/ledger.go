@@ -44,6 +44,9 @@ func (l *Ledger) Dir() string { return l.dir }
 // Exists says whether the checkout has a ledger file.
 func (l *Ledger) Exists() bool { return slices.ContainsFunc(files, l.Has) }
 
+// In says whether a folder has one.
+func In(dir string) bool { return Open(&workspace.Repo{Root: dir}, "").Exists() }
+
 // Close releases the index.
 func (l *Ledger) Close() {
 	if l.db != nil {

@@ -23,6 +23,18 @@ type Table struct {
 	Rows    [][]any  `json:"rows"`
 }
 
+// Objects gives each row by its columns' names.
+func (t Table) Objects() []map[string]any {
+	objects := make([]map[string]any, len(t.Rows))
+	for i, row := range t.Rows {
+		objects[i] = map[string]any{}
+		for column, value := range row {
+			objects[i][t.Columns[column]] = value
+		}
+	}
+	return objects
+}
+
 // Query runs a SELECT on the index, which holds the ledger and nothing else. SQLite itself refuses any other statement.
 func (l *Ledger) Query(ctx context.Context, query string) (Table, error) {
 	db, err := l.index(ctx)

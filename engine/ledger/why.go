@@ -41,7 +41,7 @@ func (l *Ledger) Why(ctx context.Context, q Question) (a Answer, err error) {
 	if strings.TrimSpace(q.Path+q.Question+q.ID+q.Ref) == "" {
 		return a, errors.New("there is nothing to look for: pass a path, a question, an id or a ref")
 	}
-	limit := cmp.Or(q.Limit, 10)
+	limit := cmp.Or(max(q.Limit, 0), 10)
 	var rankings [][]record.Record
 	var failures []error
 	take := func(records []record.Record, err error) {
@@ -87,6 +87,32 @@ func (l *Ledger) Why(ctx context.Context, q Question) (a Answer, err error) {
 	notes, err := l.Warnings(ctx)
 	a.Notes = append(a.Notes, notes...)
 	return a, cmp.Or(cmp.Or(failures...), err)
+}
+
+// Interpret adds to a question what someone has typed, as an id, a path, a ref or words.
+func (l *Ledger) Interpret(ctx context.Context, q Question, typed string) (Question, error) {
+	if path, err := l.Path(typed); err == nil && l.Has(path) {
+		q.Path = path
+		return q, nil
+	}
+	_, err := l.Get(ctx, typed)
+	refs, refErr := l.ForRef(ctx, typed, 1)
+	switch lower := strings.ToLower(typed); {
+	case !errors.Is(err, ErrNoRecord):
+		q.ID = typed
+	case len(refs) > 0:
+		q.Ref = typed
+	case strings.Contains(typed, " "):
+		q.Question = typed
+	case strings.HasPrefix(lower, "dec-"), strings.HasPrefix(lower, "decision:"), strings.HasPrefix(lower, "adr:"),
+		len(typed) >= 4 && strings.Trim(lower, "0123456789abcdef") == "" && strings.ContainsAny(typed, "0123456789"):
+		q.ID = typed
+	case strings.ContainsAny(typed, "/*"):
+		q.Path = typed
+	default:
+		q.Question = typed
+	}
+	return q, refErr
 }
 
 func (l *Ledger) lineage(ctx context.Context, id string) ([]record.Record, error) {

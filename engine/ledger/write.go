@@ -22,6 +22,13 @@ import (
 // maxRecordBytes keeps a record to what a prompt can carry.
 const maxRecordBytes = 16_000
 
+// NewID has 48 random bits. Should two ever meet, both records are kept: see [record.Fold].
+func NewID() string {
+	id := make([]byte, 6)
+	rand.Read(id)
+	return fmt.Sprintf("DEC-%x", id)
+}
+
 // Add appends one record, and gives it an id and a time if it has none.
 // If it supersedes another, it takes from that the type, problem, files, symbols and refs that it lacks.
 func (l *Ledger) Add(ctx context.Context, r record.Record) (added record.Record, err error) {
@@ -50,12 +57,12 @@ func (l *Ledger) AddNew(ctx context.Context, records ...record.Record) (added in
 	return added, err
 }
 
-// End rejects a record, or retires it with no successor. It stays in the ledger.
-func (l *Ledger) End(ctx context.Context, id string, status record.Status) (r record.Record, err error) {
+// Reject marks a record as wrong. It stays in the ledger.
+func (l *Ledger) Reject(ctx context.Context, id string) (r record.Record, err error) {
 	err = l.locked(ctx, func(b *batch) error {
 		if r, err = l.Get(ctx, id); err == nil && r.Status == record.Active {
-			b.lines[r.In] += r.Ending(status, "") + "\n"
-			r.Status = status
+			b.lines[r.In] += r.Ending(record.Rejected, "") + "\n"
+			r.Status = record.Rejected
 		}
 		return err
 	})
@@ -71,12 +78,7 @@ type batch struct {
 
 func (b *batch) add(ctx context.Context, r record.Record) (record.Record, error) {
 	scrub.Value(&r)
-	if r.ID == "" {
-		id := make([]byte, 6)
-		rand.Read(id)
-		r.ID = fmt.Sprintf("DEC-%x", id)
-	}
-	r.CreatedAt = cmp.Or(r.CreatedAt, time.Now().UTC().Format(time.RFC3339Nano))
+	r.ID, r.CreatedAt = cmp.Or(r.ID, NewID()), cmp.Or(r.CreatedAt, time.Now().UTC().Format(time.RFC3339Nano))
 	var old record.Record
 	if r.Supersedes != "" {
 		var err error

@@ -49,6 +49,8 @@ type Facts struct {
 	Foreign []string
 	// Decisions names the recorded decisions that bear on the change.
 	Decisions []string
+	// Constraints names those of them that are constraints.
+	Constraints []string
 }
 
 const named = 10
@@ -144,6 +146,7 @@ func (p Policy) judgeFiles(f Facts) (reasons []Reason) {
 	if p.WarnOnForeignCode {
 		add("warnOnForeignCode", Warn, "These are mostly another author's: ", f.Foreign, "")
 	}
+	add("constraint", Warn, "The change touches files under these recorded constraints: ", f.Constraints, "Check that it keeps to them.")
 	if p.RequireDecisionReview {
 		add("requireDecisionReview", Warn, "These decisions bear on the change: ", f.Decisions, "")
 	}

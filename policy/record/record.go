@@ -186,3 +186,9 @@ func (r Record) Succeeding(old Record) Record {
 	}
 	return r
 }
+
+// OnlyLedger says whether a change to these files holds records and no work.
+func OnlyLedger(files []string) bool {
+	work := slices.DeleteFunc(slices.Clone(files), IsLedger)
+	return len(files) > 0 && len(work) == 0 || slices.Contains(files, Root) && slices.Equal(work, []string{".gitattributes"})
+}

@@ -138,16 +138,21 @@ func (o PlanOptions) importing(name, line string) func(string) (string, error) {
 
 // withWriteHook adds keel to Claude Code's PreToolUse hooks, after those that are there.
 func (o PlanOptions) withWriteHook(text string) (string, error) {
-	doc, err := parseJSON(text)
-	if err != nil {
-		return "", err
-	}
 	command := findKeel(o.Command) + `; "$keel" hook write`
 	if o.OnPath {
 		command = "keel hook write" // The file is shared, and the path is this machine's.
 	}
-	entry := `{"matcher": "Write|Edit|MultiEdit|NotebookEdit", "hooks": [{"type": "command", "command": ` + quote(command) + `}]}`
-	path := []string{"hooks", "PreToolUse"}
+	return withHook(text, "PreToolUse", `"matcher": "Write|Edit|MultiEdit|NotebookEdit", `, "hook write", command)
+}
+
+// withHook adds a command that runs keel with some arguments to an event's hooks, unless one of them does so already.
+func withHook(text, event, matcher, arguments, command string) (string, error) {
+	doc, err := parseJSON(text)
+	if err != nil {
+		return "", err
+	}
+	entry := `{` + matcher + `"hooks": [{"type": "command", "command": ` + quote(command) + `}]}`
+	path := []string{"hooks", event}
 	list, missing := doc.(jsonDocument).descend(path)
 	if len(missing) > 0 {
 		edit, err := doc.set(field{path, "[" + entry + "]"})
@@ -155,12 +160,12 @@ func (o PlanOptions) withWriteHook(text string) (string, error) {
 	}
 	hooks, ok := list.Value.(*hujson.Array)
 	if !ok {
-		return "", unreadable(lineOf(text, list.StartOffset), "hooks.PreToolUse must be a list")
+		return "", unreadable(lineOf(text, list.StartOffset), "hooks."+event+" must be a list")
 	}
 	for value := range list.All() {
-		if own := stringOf(value); own == "keel hook write" || own == command {
+		if own := stringOf(value); strings.HasSuffix(own, "keel "+arguments) || own == command {
 			return text, nil
-		} else if strings.HasSuffix(own, `; "$keel" hook write`) {
+		} else if strings.Contains(own, `; "$keel" `+arguments) {
 			return text[:value.StartOffset] + quote(command) + text[value.EndOffset:], nil
 		}
 	}

@@ -29,6 +29,8 @@ type Options struct {
 	ServerEnv map[string]string
 	// Only names the clients, installed or not. Left empty, it is all that are installed.
 	Only []string
+	// PromptHook also installs Claude Code's hook for `keel prompt-context`.
+	PromptHook bool
 	// DryRun reports what would happen, and writes nothing.
 	DryRun bool
 }
@@ -89,6 +91,9 @@ func Register(options Options) ([]Result, error) {
 				failures = append(failures, fmt.Errorf("left %s as it is: %w", file.path, err))
 			}
 			results = append(results, result)
+		}
+		if c.name == "claude-code" && len(files) > 0 && options.PromptHook {
+			results = append(results, installPromptHook(options))
 		}
 	}
 	if len(only) == 0 && !slices.ContainsFunc(results, func(r Result) bool { return r.File != "" }) {

@@ -50,6 +50,8 @@ type Turn struct {
 	History []policy.Event
 	// Upgrade tells of the break that a dependency's new version has caused.
 	Upgrade string
+	// Brief is the ledger's records for the node.
+	Brief string
 	// SetupError says why the worktree lacks its dependencies, if it does.
 	SetupError string
 	// Hooks is what the hooks of the turn's start printed.
@@ -103,6 +105,9 @@ func Build(t Turn) (Prompt, error) {
 		if len(parts) == 0 {
 			add(policy.Input{Kind: policy.InputContinue})
 		}
+	}
+	if t.Brief != "" {
+		parts = append(parts, render("brief", t))
 	}
 	if len(t.Requirements) > 0 {
 		parts = append(parts, render("requirements", t))

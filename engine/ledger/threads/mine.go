@@ -65,6 +65,9 @@ type Mined struct {
 
 // Mine asks a model for the decision in each thread that it has not read, the latest first.
 func Mine(ctx context.Context, l *ledger.Ledger, m Mining) (done Mined, err error) {
+	if m.Limit < 1 {
+		return done, errors.New("the limit must be 1 or more")
+	}
 	// One that keeps failing must not keep the others from their turn.
 	threads, err := read(ctx, l, "NOT mined ORDER BY failures, updated DESC")
 	if err != nil {

@@ -1,6 +1,6 @@
-// Package brief gathers what someone should know before they change code: for the
+// Package briefing gathers what someone should know before they change code: for the
 // context tool, for each turn's prompt, and for Claude Code's prompt hook.
-package brief
+package briefing
 
 import (
 	"cmp"
@@ -58,6 +58,9 @@ type Context struct {
 // Gather answers a request.
 func Gather(ctx context.Context, l *ledger.Ledger, index *code.Index, req Request) (c Context, err error) {
 	tokens := cmp.Or(req.Tokens, 4000)
+	if tokens < 200 || req.TopN < 0 {
+		return c, errors.New("the budget is at least 200 tokens, and the number of files at least 1")
+	}
 	var graph *code.Graph
 	var commits []history.Commit
 	var about []record.Record

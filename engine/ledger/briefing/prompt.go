@@ -1,4 +1,4 @@
-package brief
+package briefing
 
 import (
 	"context"
