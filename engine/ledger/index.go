@@ -100,8 +100,8 @@ func (l *Ledger) refresh(ctx context.Context, db *sql.DB) error {
 		}
 		for i, r := range record.Fold(append(held, lines...)) {
 			if i < len(held) {
-				w.exec("UPDATE decisions SET status = ?, supersedes = nullif(?, ''), superseded_by = nullif(?, ''), weight = ? WHERE id = ?",
-					string(r.Status), r.Supersedes, r.SupersededBy, r.Weight(), r.ID)
+				w.exec("UPDATE decisions SET status = ?, superseded_by = nullif(?, ''), weight = ? WHERE id = ?",
+					string(r.Status), r.SupersededBy, r.Weight(), r.ID)
 			} else {
 				w.insert(r)
 			}

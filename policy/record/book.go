@@ -3,6 +3,7 @@ package record
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -46,28 +47,32 @@ func Written(id string) string {
 // Records that were folded before may lead the lines.
 func Fold(lines []Record) []Record {
 	var records []Record
-	holders := map[string][]int{}
-next:
+	holders, successors := map[string][]int{}, map[string]string{}
+	end := func(i int, status Status, by string) {
+		if r := &records[i]; r.Status == Active || status == Superseded {
+			r.Status, r.SupersededBy = status, cmp.Or(r.SupersededBy, by)
+		}
+	}
 	for _, line := range lines {
 		id := Written(line.ID)
-		for _, i := range holders[id] {
-			if r := &records[i]; r.Choice == line.Choice || r.CreatedAt == line.CreatedAt && line.Status != Active {
-				if r.Status == Active || line.Status == Superseded {
-					r.Status = line.Status
-				}
-				r.Supersedes, r.SupersededBy = cmp.Or(r.Supersedes, line.Supersedes), cmp.Or(r.SupersededBy, line.SupersededBy)
-				continue next
-			}
+		if same := slices.IndexFunc(holders[id], func(i int) bool {
+			return records[i].Choice == line.Choice || records[i].CreatedAt == line.CreatedAt && line.Status != Active
+		}); same >= 0 && id == line.ID {
+			end(holders[id][same], line.Status, line.SupersededBy)
+			continue
 		}
 		if holders[id] = append(holders[id], len(records)); len(holders[id]) > 1 {
 			line.ID = fmt.Sprintf("%s~%d", id, len(holders[id]))
 		}
 		records = append(records, line)
-	}
-	for _, r := range records {
-		if old := holders[r.Supersedes]; len(old) == 1 && r.Supersedes != r.ID {
-			ended := &records[old[0]]
-			ended.Status, ended.SupersededBy = Superseded, cmp.Or(ended.SupersededBy, r.ID)
+		// To name a record in supersedes is enough to end it, wherever that one stands.
+		if by := successors[line.ID]; by != "" {
+			end(len(records)-1, Superseded, by)
+		}
+		if old := line.Supersedes; old != "" && old != line.ID {
+			if successors[old] = cmp.Or(successors[old], line.ID); len(holders[old]) > 0 {
+				end(holders[old][0], Superseded, line.ID)
+			}
 		}
 	}
 	return records

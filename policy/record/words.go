@@ -9,10 +9,18 @@ import (
 // Terms lists the distinct stems of a text's words, without those that any text has.
 func Terms(text string) (terms []string) {
 	seen := map[string]bool{}
-	for word := range Words(text) {
+	add := func(word string) {
 		word = strings.ToLower(word)
 		if stem := Stem(word); !common(word) && !seen[stem] {
 			terms, seen[stem] = append(terms, stem), true
+		}
+	}
+	for run := range strings.FieldsFuncSeq(text, func(r rune) bool { return !inWord(r) }) {
+		for word := range Words(run) {
+			add(word)
+		}
+		if !strings.ContainsFunc(run, unspaced) {
+			add(run) // Others write GitHub as github.
 		}
 	}
 	return terms
@@ -24,16 +32,15 @@ func Words(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		start, last := -1, ' '
 		for i, r := range text {
-			inWord := unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r)
 			// The s of URLs starts no word.
 			lowerNext := i+2 < len(text) && isLower(text[i+1]) && isLower(text[i+2])
-			if start >= 0 && (!inWord || unspaced(r) || unspaced(last) || unicode.IsUpper(r) && (!unicode.IsUpper(last) || lowerNext)) {
+			if start >= 0 && (!inWord(r) || unspaced(r) || unspaced(last) || unicode.IsUpper(r) && (!unicode.IsUpper(last) || lowerNext)) {
 				if !yield(text[start:i]) {
 					return
 				}
 				start = -1
 			}
-			if last = r; inWord && start < 0 {
+			if last = r; inWord(r) && start < 0 {
 				start = i
 			}
 		}
@@ -41,6 +48,10 @@ func Words(text string) iter.Seq[string] {
 			yield(text[start:])
 		}
 	}
+}
+
+func inWord(r rune) bool {
+	return unicode.IsLetter(r) || unicode.IsDigit(r) || r >= 0x300 && unicode.IsMark(r)
 }
 
 func isLower(c byte) bool { return 'a' <= c && c <= 'z' }

@@ -61,6 +61,8 @@ func split(text string) document {
 			}
 		case d.title == "" && (level == 1 || d.fields["title"] == ""):
 			d.title = heading
+		case strings.HasPrefix(strings.ToLower(heading), "status:"):
+			d.fields["status"] = strings.TrimSpace(heading[len("status:"):])
 		default:
 			d.sections, depth = append(d.sections, [2]string{strings.ToLower(strings.Join(strings.Fields(heading), " "))}), cmp.Or(depth, level)
 		}

@@ -44,10 +44,11 @@ type Server struct {
 	// URL is the root of the API.
 	URL string
 
-	mu     sync.Mutex
-	pulls  []PullRequest
-	checks []CheckRun
-	faults map[string]Fault
+	mu      sync.Mutex
+	pulls   []PullRequest
+	checks  []CheckRun
+	threads threads
+	faults  map[string]Fault
 }
 
 // New starts a server that ends with the test.
@@ -60,6 +61,7 @@ func New(t testing.TB) *Server {
 	mux.HandleFunc("POST "+repository+"/pulls", s.create)
 	mux.HandleFunc("PATCH "+repository+"/pulls/{number}", s.edit)
 	mux.HandleFunc("POST "+repository+"/check-runs", s.createCheckRun)
+	mux.HandleFunc("GET "+repository+"/{kind}/{number}/{list}", s.listOfThread)
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { Refuse(w, http.StatusNotFound, "Not Found") })
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
@@ -116,6 +118,10 @@ func (s *Server) repository(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *Server) list(w http.ResponseWriter, r *http.Request) {
+	if r.FormValue("state") == "all" {
+		s.listThreads(w, r)
+		return
+	}
 	head, found := r.FormValue("head"), []api.PullRequest{}
 	for i, pull := range s.pulls {
 		if !pull.Closed && (!strings.Contains(head, ":") || head == Owner+":"+pull.Head) {
