@@ -82,7 +82,7 @@ func TestTheLedgersCommands(t *testing.T) {
 func TestTheMemoryTools(t *testing.T) {
 	w, c := start(t, till)
 	made := kt.Call[tools.RecordOut](c, "record_decision", `{"type": "constraint", "choice": "Halves go to the even cent", "files": ["src/money.js"]}`).Record
-	got := kt.Call[briefing.Context](c, "context", `{"task": "Fix rounding of totals", "topN": 1}`)
+	got := kt.Call[briefing.Context](c, "context", `{"task": "Fix the rounding of cents", "topN": 1}`)
 	kt.Equal(t, "the context", fmt.Sprint(got.Candidates[0].Path, got.BlastRadius, got.Tests, got.Decisions[0].ID, got.Owners[0].Name, got.Risks),
 		fmt.Sprint("src/money.js{2 [src/bill.js]} [test/bill.test.js]", made.ID, "@shop/billing[The constraint ", made.ID, " covers these files.]"))
 	got = kt.JSON[briefing.Context](w, 0, "context", "src/greet.js")

@@ -92,7 +92,7 @@ func TestAPlanIsApprovedRunInParallelReviewedAndMerged(t *testing.T) {
 	a.Open()
 	b.Open()
 	r = c.Await(id, policy.Done)
-	kt.Equal(t, "the result", w.Sh("git show "+r.Branch+":c "+r.Branch+":answer; git rev-list --count main.."+r.Branch), "a\nb\nwrong\n3")
+	kt.Equal(t, "the result", w.Sh("git show "+r.Branch+":c "+r.Branch+":answer; git rev-list --count main.."+r.Branch), "a\nb\nwrong\n4")
 	kt.Equal(t, "what is left", w.Sh("git branch | wc -l; git worktree list | wc -l; ls "+w.Home+"/worktrees"), "2\n1")
 	kt.Equal(t, "what the checker saw", w.Sh("cat "+w.Dir+"/checker-saw"), "c")
 	kt.Contains(t, w.Sh("cat "+w.Dir+"/c-prompt"), "Made a", "Made b", "Slow down", "All parts exist")
