@@ -86,7 +86,7 @@ func TestMining(t *testing.T) {
 		githubtest.Thread{Number: 2, Title: "Use cents", Author: "author", Reviewer: "careful", Comments: append(make([]string, 100), "Floats lose cents"), Files: []string{"src/money.js", "src/bill.js"}})
 	const none = `"type": "", "problem": "", "rationale": "", "alternatives": [], "confidence": ""`
 	asked := make(chan string, 1)
-	m := modeltest.Start(t, modeltest.Fail(400, nil), modeltest.Say(`{"decided": false, "choice": "", "files": [], `+none+`}`),
+	m := modeltest.Start(t, modeltest.Fail(401, nil).Once(), modeltest.Say(`{"decided": false, "choice": "", "files": [], `+none+`}`),
 		modeltest.Decide(func(r modeltest.Request) modeltest.Step {
 			asked <- fmt.Sprint(r)
 			return modeltest.Say(`{"decided": true, "choice": "Money is whole cents", "files": ["src/money.js", "src/greet.js"], ` + none + `}`)

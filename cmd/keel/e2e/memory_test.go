@@ -26,6 +26,9 @@ echo 'export const greet = () => "hello"' >src/greet.js
 echo 'import "../src/bill.js"' >test/bill.test.js
 echo 'src/money.js @shop/billing' >.github/CODEOWNERS`
 
+// notLedger ends a git command that lists a session's work.
+const notLedger = " -- . :^.keel"
+
 func decideOn(w *kt.World, kind, choice, files string) record.Record {
 	return kt.JSON[record.Record](w, 0, "decide", "-t", kind, "--problem", "It had to be settled", "--choice", choice, "--files", files)
 }

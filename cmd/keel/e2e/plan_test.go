@@ -132,7 +132,7 @@ func TestApprovalIsBoundToThePlan(t *testing.T) {
 	c.Do("revise_plan", tools.ReviseIn{OfSession: of(id), Plan: planOf(part("y"))})
 	c.Refused("answer_decision", tools.AnswerIn{Decision: second.Decision, Answer: policy.Approve}, "lapsed")
 	c.Answer(c.Await(id, policy.Waiting), policy.Approve)
-	kt.Equal(t, "the files", w.Sh("git diff --name-only main "+c.Await(id, policy.Done).Branch), "y")
+	kt.Equal(t, "the files", w.Sh("git diff --name-only main "+c.Await(id, policy.Done).Branch+notLedger), "y")
 }
 
 func TestRevisingARunningCaseKeepsFinishedWork(t *testing.T) {
@@ -145,7 +145,7 @@ func TestRevisingARunningCaseKeepsFinishedWork(t *testing.T) {
 	kt.Equal(t, "work under the draft", r.Busy, false)
 	c.Answer(r, policy.Approve)
 	r = c.Await(id, policy.Done)
-	kt.Equal(t, "the files", w.Sh("git diff --name-only main "+r.Branch+"; git show "+r.Branch+":a | wc -l"), "a\nc\n1")
+	kt.Equal(t, "the files", w.Sh("git diff --name-only main "+r.Branch+notLedger+"; git show "+r.Branch+":a | wc -l"), "a\nc\n1")
 	dropped := graphOf(c, id)["b"]
 	kt.Equal(t, "the dropped node's edit", w.Sh("git show "+dropped.Branch+":b"), "half")
 
@@ -353,7 +353,7 @@ func TestACommitOnTheBranchMidwayIsMergedAndProved(t *testing.T) {
 			gate.Open()
 			r := c.Await(id, want)
 			if want == policy.Done {
-				kt.Equal(t, "the branch", w.Sh("git rev-parse "+branch+"^{tree}; git diff --name-only main "+branch), r.Tree+"\na\nb\nmine")
+				kt.Equal(t, "the branch", w.Sh("git rev-parse "+branch+"^{tree}; git diff --name-only main "+branch+notLedger), r.Tree+"\na\nb\nmine")
 				return
 			}
 			kt.Contains(t, r.Reason, "conflicts")

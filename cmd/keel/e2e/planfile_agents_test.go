@@ -89,7 +89,7 @@ func TestFanoutRunsTheReadyTasksOfAnApprovedPlan(t *testing.T) {
 	w.Sh(writePlan("DRAFT", "APPROVED"))
 	kt.Contains(t, w.Keel("fanout", "P2", "--command", agent).Stderr, "no task in [P2] is ready")
 	first := kt.JSON[resources.Report](w, 0, "fanout", "P1", "--command", agent)
-	kt.Equal(t, "the branch's files", w.Sh("git diff --name-only HEAD "+first.Branch), "a.csv\nb.md")
+	kt.Equal(t, "the branch's files", w.Sh("git diff --name-only HEAD "+first.Branch+notLedger), "a.csv\nb.md")
 
 	w.Sh("git merge -q " + first.Branch + "; " + writePlan("DRAFT", "APPROVED", "⬜", "✅"))
 	second := kt.JSON[resources.Report](w, 0, "fanout", "--command", agent)
