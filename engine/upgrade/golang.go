@@ -127,7 +127,7 @@ func (golang) ask(ctx context.Context, t tree, command ...string) (r release, _ 
 
 func absent(err error) bool {
 	refused, ok := errors.AsType[*refusal](err)
-	return ok && slices.ContainsFunc([]string{"no matching versions", "404", "410", "not found", "no such file", "invalid version"}, func(words string) bool {
+	return ok && slices.ContainsFunc([]string{"no matching versions", "403", "404", "410", "not found", "no such file", "invalid version"}, func(words string) bool {
 		return strings.Contains(refused.output, words)
 	})
 }

@@ -66,7 +66,10 @@ func (node) asker(u *Upgrader, b policy.Bump) string {
 // view returns the newest version that a range or a tag names.
 func (node) view(ctx context.Context, t tree, dir, spec string) (nodePackage, error) {
 	out, _, err := t.run(ctx, dir, "npm", "view", "--json", "--workspaces=false", "--", spec, "name", "version", "engines")
-	if err != nil {
+	var answer struct{ Error struct{ Summary string } }
+	if err != nil && json.Unmarshal(out, &answer) == nil && answer.Error.Summary != "" {
+		return nodePackage{}, &refusal{"npm view", policy.Headline(answer.Error.Summary, 300)}
+	} else if err != nil {
 		return nodePackage{}, err
 	}
 	if out = bytes.TrimSpace(out); !bytes.HasPrefix(out, []byte("[")) {

@@ -166,7 +166,9 @@ func (u *Upgrader) find(ctx context.Context, t Target) (policy.Bump, error) {
 }
 
 func (u *Upgrader) resolve(ctx context.Context, b *policy.Bump, version string) error {
-	if err := ecosystemOf(*b).resolve(ctx, u, b, version); err != nil {
+	if err := ecosystemOf(*b).resolve(ctx, u, b, version); errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("the time ran out before the registry had found %s@%s: try again, or allow more", b.Package, version)
+	} else if err != nil {
 		return fmt.Errorf("find %s@%s: %w", b.Package, version, err)
 	} else if !versionForm().MatchString(b.To) {
 		return errors.New("the registry names no usable version of " + b.Package + "@" + version)

@@ -71,6 +71,7 @@ echo "require('node:test')('passes', () => {})" >other.test.js`)
 
 	w.Sh("git checkout -q .; git apply " + r.Patch)
 	kt.Contains(t, w.Sh("cat .keel/decisions.jsonl"), "upgrade:npm:greeter", "+const { greet }")
+	c.Refused("upgrade_scope", tools.Upgrading{Package: "greeter", Version: "9"}, "No match found for version 9")
 	c.Refused("upgrade_scope", tools.Upgrading{Package: "greter"}, `did you mean "greeter"`)
 }
 
