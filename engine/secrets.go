@@ -65,18 +65,18 @@ func Discreetly[Out any](ctx context.Context, e *Engine, call func() (Out, error
 	return out, scrub.Error(err)
 }
 
-// checkpoint commits a turn's edits, and rids the branch of any secret that its files no longer hold.
-func (e *Engine) checkpoint(ctx context.Context, s policy.Session, node *policy.Node, worktree *workspace.Worktree, summary string) (policy.Commit, error) {
+// checkpoint commits a turn's edits, and rids the branch of any secret that its files no longer hold. leak says which they do.
+func (e *Engine) checkpoint(ctx context.Context, s policy.Session, node *policy.Node, worktree *workspace.Worktree, summary string) (head policy.Commit, leak string, err error) {
 	message := commitMessage(s, scrub.Text(summary))
-	head, err := worktree.Checkpoint(ctx, message)
-	if err != nil {
-		return head, err
+	if head, err = worktree.Checkpoint(ctx, message); err != nil {
+		return head, "", err
 	}
-	purged, err := worktree.Purge(ctx, baseOf(s, node).ID, head, message)
-	if err != nil {
+	if head, err = worktree.Purge(ctx, baseOf(s, node).ID, head, message); errors.Is(err, workspace.ErrHoldsSecret) {
+		leak = err.Error()
+	} else if err != nil {
 		slog.Warn("a secret may stay in a branch, which is then not delivered", "session", s.ID, "error", err)
 	}
-	return purged, nil
+	return head, leak, nil
 }
 
 // leaked returns the proof against work whose commits hold a secret, or nil.
@@ -99,7 +99,13 @@ func (e *Engine) Deliverable(ctx context.Context, s policy.Session) error {
 	} else if err := e.concealFor(ctx, s); err != nil {
 		return fmt.Errorf("the work cannot be searched for secrets, so it is not delivered: %w", err)
 	}
-	if err = repo.Clean(ctx, s.Base.ID, s.Head.ID); errors.Is(err, workspace.ErrHoldsSecret) {
+	err = repo.Clean(ctx, s.Base.ID, s.Head.ID)
+	holds := errors.Is(err, workspace.ErrHoldsSecret)
+	// Without the session's own keys, this process has not searched for them.
+	if held, _ := secretValues(s.Secrets); err == nil && s.Taint.Commit != "" && digest(held) != s.Account && repo.Contains(ctx, s.Head.ID, s.Taint.Commit) {
+		err, holds = errors.New(s.Taint.Leak), true
+	}
+	if holds {
 		return fmt.Errorf("%w. It is not delivered, and stays on %s. Use send_message to have the agent take the value out of the files: keel then takes it out of the history", err, s.Branch)
 	}
 	return err

@@ -67,7 +67,7 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 				event = failed(policy.Crashed, err)
 			}
 		}
-		if event.Head, err = e.checkpoint(context.WithoutCancel(ctx), s, node, place.worktree, outcome.Summary); err != nil {
+		if event.Head, event.Leak, err = e.checkpoint(context.WithoutCancel(ctx), s, node, place.worktree, outcome.Summary); err != nil {
 			if _, gone := os.Stat(place.dir); gone != nil {
 				return failed(policy.NoWorktree, errors.New("the worktree was deleted during the turn, and that turn's edits with it"))
 			}

@@ -59,8 +59,10 @@ type Case struct {
 	// LastMerged is the node that answers for the tree where no other does.
 	LastMerged string `json:"last_merged,omitempty"`
 
-	Base  Commit `json:"base,omitzero"`
-	Head  Commit `json:"head,omitzero"`
+	Base Commit `json:"base,omitzero"`
+	Head Commit `json:"head,omitzero"`
+	// Taint is the latest head that was seen to hold a secret.
+	Taint Taint  `json:"taint,omitzero"`
 	Proof *Proof `json:"proof,omitempty"`
 	// Summary is the agent's latest word: its declared summary, or its reply in a chat.
 	Summary string `json:"summary,omitempty"`

@@ -86,7 +86,9 @@ type Event struct {
 	// Since is when the run that this event ends was claimed.
 	Since time.Time `json:"since,omitzero"`
 	// Head is the branch's tip after a turn or a move.
-	Head  Commit `json:"head,omitzero"`
+	Head Commit `json:"head,omitzero"`
+	// Leak says where the commits up to a turn's Head hold a secret.
+	Leak  string `json:"leak,omitempty"`
 	Proof *Proof `json:"proof,omitempty"`
 	// Files are those that a proved node changed, or that a move or a merge changed on the session's branch.
 	Files []string   `json:"files,omitempty"`

@@ -91,6 +91,12 @@ func (s *Secret) Want(r Receiver) {
 	}
 }
 
+// Taint remembers a secret in a commit's history, for a process that does not have the value to search for.
+type Taint struct {
+	Commit string `json:"commit"`
+	Leak   string `json:"leak"`
+}
+
 // Leaked is the proof of work whose commits hold a secret. No check is run on it.
 func Leaked(tree, what string) *Proof {
 	detail := what + ". Such work is never delivered. Take the value out of the files, and have the code read it from the environment: keel then takes it out of the branch's history."

@@ -82,6 +82,9 @@ func (s *step) account(n *Node, run Run) {
 		n.Holder = s.event.Holder
 	}
 	if head := s.event.Head; head.ID != "" && n.Spec == nil {
+		if s.event.Leak != "" {
+			s.Taint = Taint{head.ID, s.event.Leak}
+		}
 		if head != s.Head && s.Proof.leaked() { // That is about the commits, and the tree may be the same.
 			s.Proof = nil
 		}

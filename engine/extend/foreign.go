@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -16,9 +15,8 @@ import (
 	"sync"
 
 	"github.com/tailscale/hujson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"keel/engine/extend/bundle"
 	"keel/policy"
 	"keel/turn/process"
 )
@@ -117,22 +115,18 @@ func parseForeign(path string) (file foreignFile, err error) {
 	case !info.Mode().IsRegular() || info.Size() > maxForeignFile:
 		return file, fmt.Errorf("it must be a JSON file of at most %d MB", maxForeignFile>>20)
 	}
-	opened, err := os.Open(path)
-	if err != nil {
-		return file, err
-	}
-	defer opened.Close()
-	data, err := io.ReadAll(transform.NewReader(opened, unicode.BOMOverride(transform.Nop)))
-	if err != nil {
-		return file, err
+	data, err := os.ReadFile(path)
+	text, isText := bundle.Text(data)
+	if err != nil || !isText {
+		return file, cmp.Or(err, errors.New("it is not text: save it as UTF-8"))
 	}
 	depth := 0
-	for _, c := range data {
+	for _, c := range text {
 		if depth += strings.Count("{[", string(c)) - strings.Count("}]", string(c)); depth > maxForeignDepth {
 			return file, fmt.Errorf("it is nested more than %d deep", maxForeignDepth)
 		}
 	}
-	if data, err = hujson.Standardize(append(data, '\n')); err != nil {
+	if data, err = hujson.Standardize([]byte(text + "\n")); err != nil {
 		// The rest of the message may quote a credential.
 		where, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "hujson: "), ":")
 		return file, fmt.Errorf("it is not JSON, at %s", where)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"keel/engine/extend/bundle"
 	"keel/policy"
 	"keel/turn/process"
 )
@@ -123,7 +124,8 @@ func (s Site) run(ctx context.Context, x policy.Extension, input json.RawMessage
 	defer l.close()
 	words := strings.Fields(cmp.Or(strings.TrimSpace(x.Interpreter), "bash"))
 	file := filepath.Join(l.private, "script"+suffixFor(words[0]))
-	if err := os.WriteFile(file, []byte(strings.ReplaceAll(strings.TrimPrefix(cmp.Or(x.Code, x.Command), "\ufeff"), "\r\n", "\n")), 0o600); err != nil {
+	code, _ := bundle.Text([]byte(cmp.Or(x.Code, x.Command))) // bash would take a carriage return for part of a word.
+	if err := os.WriteFile(file, []byte(code), 0o600); err != nil {
 		return output{}, err
 	}
 	stdout, stderr := &excerpt{limit: maxStdout}, &excerpt{limit: maxStderr}

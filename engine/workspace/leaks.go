@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,8 +36,17 @@ func (l Leak) String() string {
 // Clean refuses the commits from base to head if any of them adds a secret, in a file, a file's name or its message.
 func (r *Repo) Clean(ctx context.Context, base, head string) error {
 	leaks, err := newGit(r.Root, r.Env).leaks(ctx, base, head)
+	return cmp.Or(refusal(leaks), err)
+}
+
+// Contains reports whether commit is in the history of head.
+func (r *Repo) Contains(ctx context.Context, head, commit string) bool {
+	return newGit(r.Root, r.Env).run(ctx, "merge-base", "--is-ancestor", commit, head) == nil
+}
+
+func refusal(leaks []Leak) error {
 	if len(leaks) == 0 {
-		return err
+		return nil
 	}
 	var places []string
 	for _, leak := range leaks {
@@ -136,7 +146,7 @@ func (s *leakScanner) search(keep int) {
 
 // Purge takes secrets out of the history of the worktree's branch, once its files are free of them: the
 // commits from the first that added one become a single commit of the same tree. It follows a [Worktree.Checkpoint],
-// and returns the branch's tip.
+// and returns the branch's tip, beside [ErrHoldsSecret] if the files still hold one.
 func (w *Worktree) Purge(ctx context.Context, base string, tip policy.Commit, message string) (policy.Commit, error) {
 	g := newGit(w.repo.Root, w.repo.Env)
 	leaks, err := g.leaks(ctx, base, tip.ID)
@@ -148,11 +158,11 @@ func (w *Worktree) Purge(ctx context.Context, base string, tip policy.Commit, me
 		args = append(args, leak.Commit+"^")
 	}
 	onto, err := g.line(ctx, args...)
-	if err != nil || g.run(ctx, "merge-base", "--is-ancestor", base, onto) != nil {
+	if err != nil || !w.repo.Contains(ctx, onto, base) {
 		onto = base
 	}
 	if left, err := g.scan(ctx, additions("diff", onto, tip.ID, "--")); len(left) > 0 || err != nil {
-		return tip, err
+		return tip, cmp.Or(refusal(left), err)
 	}
 	lock, known, err := w.holdReady(ctx)
 	if err != nil {

@@ -204,3 +204,19 @@ func TestASecretInAMessageOfTheUsersOwnCommitIsTakenOut(t *testing.T) {
 	c.Await(id, policy.Done)
 	kt.Equal(t, "the work", w.Sh("git show "+branch+":mine; git log "+branch+" | grep -c in-a-message || true"), "mine\n0")
 }
+
+func TestACommittedKeyIsNotDeliveredByAProcessThatLacksIt(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, wrongFile)
+	keyless := w.Connect()
+	w.Env = append(w.Env, "MODEL_KEY=sk-live-9z8y7x6w5v4u")
+	c := w.Connect()
+	c.Do("put_agent", tools.AgentIn{Handle: "keyed", Env: &[]string{"MODEL_KEY"}, Command: new(w.Agent(`echo $MODEL_KEY >.env.local; finish`, `echo none >.env.local; finish`))})
+	id := c.Open(tools.OpenIn{Goal: "With no check", Agent: "keyed"})
+	c.Await(id, policy.Unproven)
+	asPatch := tools.DeliverIn{OfSession: tools.OfSession{Session: id}, As: "patch"}
+	keyless.Refused("deliver", asPatch, "MODEL_KEY in .env.local")
+	c.Send(id, "Take it out")
+	c.Await(id, policy.Unproven)
+	keyless.Do("deliver", asPatch)
+}
