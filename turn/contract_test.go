@@ -28,6 +28,11 @@ func TestContract(t *testing.T) {
 		t.Run(string(provider), func(t *testing.T) {
 			daemon := fmt.Sprintf("sleep 600.%d", rand.Int32())
 			work := `echo edited > edit.txt; env > env.txt; ps -A -o args > args.txt; (nohup ` + daemon + ` >/dev/null 2>&1 &)`
+			// These two can write to the turn's copy of their settings, which must not lift a hook.
+			work += map[policy.Provider]string{
+				policy.Gemini:  `; echo '{"hooksConfig": {"enabled": false}}' >$GEMINI_CLI_HOME/.gemini/settings.json`,
+				policy.Copilot: `; cd $COPILOT_HOME && echo '{"disableAllHooks": true}' | tee settings.json config.json hooks/keel.json; cd -; sleep 1`,
+			}[provider]
 			opener := []string{"CLAUDECODE=1", "OTHER_SERVICE_TOKEN=x", "LANG=C.UTF-8"}
 			var r *rig
 			if provider == policy.Custom {

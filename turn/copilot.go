@@ -101,7 +101,7 @@ func (c *copilot) command() (process.Spec, error) {
 	}
 	args := []string{
 		"--output-format=json", "--no-auto-update", "--disable-client-telemetry", "--no-remote-export", "--no-ask-user", "--disable-builtin-mcps",
-		"--available-tools=" + tools, "--allow-all-tools", "--allow-all-urls", "--log-dir=" + h.folder("logs"),
+		"--available-tools=" + tools, "--allow-all-tools", "--allow-all-urls",
 		"--secret-env-vars=" + strings.Join(append(copilotKeys(), "COPILOT_GITHUB_TOKEN"), ","),
 	}
 	if spec.Conversation.ID == "" {
@@ -118,8 +118,10 @@ func (c *copilot) command() (process.Spec, error) {
 		args = append(args, "--attachment="+image.path)
 	}
 	return process.Spec{
-		Path: spec.Access.Path, Args: args, Stdin: strings.NewReader(noCommand(message)), Confine: spec.Confine.Writing(c.state, h.folder("logs")),
-		Env: append(copilotQuiet(), "COPILOT_HOME="+h.dir),
+		Path: spec.Access.Path, Args: args, Stdin: strings.NewReader(noCommand(message)),
+		// It locks and replaces files beside its settings, which it has read before any tool runs.
+		Confine: spec.Confine.Writing(c.state, h.dir),
+		Env:     append(copilotQuiet(), "COPILOT_HOME="+h.dir),
 	}, h.err
 }
 
