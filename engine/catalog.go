@@ -73,11 +73,8 @@ func PutVetted[T policy.Item](ctx context.Context, e *Engine, name string, patch
 		if err := patch(tx.Reader, &item); err != nil {
 			return err
 		}
-		if err := cmp.Or(policy.Changeable(item.Ref()), item.Validate()); err != nil {
+		if err := storable(item); err != nil {
 			return err
-		}
-		if copied := item; scrub.Value(&copied) {
-			return errors.New("it holds the value of a secret, which the catalog never stores: name the secret instead")
 		}
 		for _, used := range item.Uses() {
 			if names, err := Names(ctx, tx.Reader, used.Shelf); !slices.Contains(names, used.Name) {
@@ -87,6 +84,16 @@ func PutVetted[T policy.Item](ctx context.Context, e *Engine, name string, patch
 		return tx.Put(ctx, item)
 	})
 	return item, created, err
+}
+
+// storable checks an item by itself.
+func storable[T policy.Item](item T) error {
+	if err := cmp.Or(policy.Changeable(item.Ref()), item.Validate()); err != nil {
+		return err
+	} else if scrub.Value(&item) {
+		return errors.New("it holds the value of a secret, which the catalog never stores: name the secret instead")
+	}
+	return nil
 }
 
 // Delete removes an item that no other uses. A built-in one goes back to how it came.
@@ -105,29 +112,19 @@ func (e *Engine) Delete(ctx context.Context, by policy.Actor, ref policy.Ref) er
 		} else if !deleted {
 			return missing(ctx, tx.Reader, ref)
 		}
+		all, err := stored(ctx, tx.Reader)
+		if err != nil {
+			return err
+		}
 		var users []string
-		for _, find := range []func(context.Context, store.Reader, policy.Ref) ([]string, error){
-			usersOf[policy.Agent], usersOf[policy.Project], usersOf[policy.Workflow], usersOf[policy.Extension],
-		} {
-			found, err := find(ctx, tx.Reader, ref)
-			if err != nil {
-				return err
+		for _, item := range all.sorted() {
+			if slices.Contains(item.Uses(), ref) {
+				users = append(users, item.Ref().URI())
 			}
-			users = append(users, found...)
 		}
 		if len(users) > 0 {
 			return fmt.Errorf("%s is used by %s: take it out of those first", ref.URI(), policy.List(users, 10))
 		}
-		return nil
+		return tx.DropLooseBundles(ctx)
 	})
-}
-
-func usersOf[T policy.Item](ctx context.Context, r store.Reader, ref policy.Ref) (uris []string, err error) {
-	items, err := store.Items[T](ctx, r)
-	for _, item := range items {
-		if slices.Contains(item.Uses(), ref) {
-			uris = append(uris, item.Ref().URI())
-		}
-	}
-	return uris, err
 }

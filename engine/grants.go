@@ -8,6 +8,7 @@ import (
 
 	"keel/engine/extend"
 	"keel/policy"
+	"keel/policy/board"
 	"keel/store"
 )
 
@@ -15,6 +16,7 @@ import (
 func recipientShelves() map[string]func(context.Context, store.Reader) ([]policy.Recipient, error) {
 	return map[string]func(context.Context, store.Reader) ([]policy.Recipient, error){
 		"extensions/": recipients[policy.Extension],
+		"boards/":     recipients[board.Board],
 	}
 }
 

@@ -66,6 +66,9 @@ func Name(typed string) string {
 	return strings.ToLower(strings.TrimPrefix(strings.TrimSpace(typed), "@"))
 }
 
+// ValidName refuses what cannot name an item.
+func ValidName(name string) error { return validName(name) }
+
 func validName(name string) error {
 	if name == "" || name != Slug(name, MaxName) {
 		return fmt.Errorf("%q is not a valid name: use up to %d letters, digits, _ and -, such as %q", name, MaxName, Slug(name+" x", 20))

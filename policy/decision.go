@@ -22,6 +22,8 @@ const (
 	DecidePlan         DecisionKind = "plan"
 	DecideStart        DecisionKind = "start"
 	DecideHire         DecisionKind = "new_agent"
+	// DecideInstall is put to a person within one call, and belongs to no session.
+	DecideInstall DecisionKind = "install"
 	// DecideResume follows the death of the process that ran the session. One answer holds for all its nodes.
 	DecideResume DecisionKind = "resume"
 	// DecideManual is a turn of the manual provider, and its answer is the turn's.

@@ -8,6 +8,7 @@ import (
 
 	"keel/engine"
 	"keel/policy"
+	"keel/policy/board"
 	"keel/store"
 )
 
@@ -22,7 +23,7 @@ func Complete(ctx context.Context, e *engine.Engine, variable, prefix, session s
 }
 
 func valuesOf(ctx context.Context, e *engine.Engine, variable, session string) (values []string, err error) {
-	shelves := map[string]policy.Shelf{"agent": policy.Agents, "extension": policy.Extensions, "guidance": policy.Guidances, "project": policy.Projects, "workflow": policy.Workflows}
+	shelves := map[string]policy.Shelf{"agent": policy.Agents, "board": board.Shelf, "extension": policy.Extensions, "guidance": policy.Guidances, "project": policy.Projects, "workflow": policy.Workflows}
 	if shelf, ok := shelves[variable]; ok {
 		return engine.Names(ctx, e.Store.Reader, shelf)
 	}

@@ -14,6 +14,7 @@ import (
 	"keel/config/spelling"
 	"keel/engine"
 	"keel/policy"
+	"keel/policy/board"
 	"keel/store"
 )
 
@@ -79,7 +80,7 @@ func All() []Resource {
 		{"keel://sessions/{session}/cost", "cost", JSON, "A session's cost and latency, turn by turn.", readCost},
 		{"keel://sessions/{session}/turns/{turn}", "turn", JSON, "Exactly what a turn was sent, and how it ended.", readTurn},
 		{"keel://sessions/{session}/logs/{log}", "log", Text, "The whole output of a check.", readLog},
-	}, slices.Concat(roadmapResources(), requirementResources(), extensionResources(), failureResources())...)
+	}, slices.Concat(roadmapResources(), requirementResources(), extensionResources(), boardResources(), failureResources())...)
 }
 
 // Read renders one page of a resource. A cursor may also come in the URI, as ?cursor=.
@@ -146,7 +147,7 @@ func match(template, uri string) map[string]string {
 
 // ParseItem returns the catalog item that a URI names.
 func ParseItem(uri string) (ref policy.Ref, ok bool) {
-	for _, shelf := range []policy.Shelf{policy.Agents, policy.Extensions, policy.Guidances, policy.Projects, policy.Workflows} {
+	for _, shelf := range []policy.Shelf{policy.Agents, policy.Extensions, policy.Guidances, policy.Projects, policy.Workflows, board.Shelf} {
 		if variables := match("keel://"+string(shelf)+"/{name}", uri); variables != nil {
 			return policy.Ref{Shelf: shelf, Name: policy.Name(variables["name"])}, true
 		}

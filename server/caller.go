@@ -134,6 +134,10 @@ func form(d policy.Decision) *mcp.ElicitParams {
 	answer := &jsonschema.Schema{Type: "string", Title: "Answer"}
 	schema := &jsonschema.Schema{Type: "object", Properties: jsonschema.NewProperties(), Required: []string{"answer"}}
 	schema.Properties.Set("answer", answer)
+	if d.Kind == policy.DecideInstall {
+		answer.Enum = []any{policy.Approve, policy.Deny}
+		return &mcp.ElicitParams{Mode: "form", RequestedSchema: schema, Message: d.Question}
+	}
 	if !d.FreeText() {
 		for _, option := range d.Options {
 			answer.Enum = append(answer.Enum, option)

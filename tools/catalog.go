@@ -210,7 +210,7 @@ type DeleteOut struct {
 
 func deleteItem() Tool {
 	return define("delete", Writes|Destroys|Repeatable,
-		"Delete an agent, guidance, extension, project or workflow, or archive a session. Repositories and branches are never touched, and an archived session can still be read.",
+		"Delete an agent, guidance, extension, board, project or workflow, or archive a session. Repositories and branches are never touched, and an archived session can still be read.",
 		func(ctx context.Context, c Call, in DeleteIn) (DeleteOut, error) {
 			uri := strings.TrimSpace(in.URI)
 			if ref, ok := resources.ParseItem(uri); ok {
@@ -222,6 +222,6 @@ func deleteItem() Tool {
 			if session := resources.ParseSession(uri); session != "" {
 				return DeleteOut{uri}, c.Engine.Archive(ctx, c.By, session, in.Discard)
 			}
-			return DeleteOut{}, fmt.Errorf("%q names nothing that can be deleted: pass keel://agents/, guidance/, extensions/, projects/, workflows/ or sessions/ and a name", uri)
+			return DeleteOut{}, fmt.Errorf("%q names nothing that can be deleted: pass keel://agents/, guidance/, extensions/, boards/, projects/, workflows/ or sessions/ and a name", uri)
 		})
 }

@@ -106,17 +106,17 @@ func (t Tool) Run(ctx context.Context, c Call, arguments json.RawMessage) (any, 
 func All() []Tool {
 	return slices.Concat(
 		toolset("sessions", openSession(), wait(), status(), read(), sendMessage(), answerDecision(), revisePlan(), submitResult(), cancel(), deliver(), updateRequirement()),
-		toolset("catalog", putAgent(), putProject(), putWorkflow(), putGuidance(), putExtension(), requestSecret(), deleteItem()),
+		toolset("catalog", putAgent(), putProject(), putWorkflow(), putGuidance(), putExtension(), requestSecret(), deleteItem(), exportPackage(), importPackage()),
 		toolset("code", getDependencies(), getImpact(), selectTests(), preflight(), verdict(), workspaceImpact(), report()),
 		toolset("memory", memoryTools()...),
-		toolset("apps", preview()),
+		toolset("apps", preview(), runBoard()),
 		toolset("upgrade", upgradeScope(), upgradeRepair(), upgradeBatch()),
 	)
 }
 
 // ForTurns lists every tool that some turn may have.
 func ForTurns() []Tool {
-	return append([]Tool{finish(), ask(), requestSecret(), consult(), proposeAgent(), proposePlan(), giveImpact(), reportFinding(), giveVerdict(), giveScores(), giveChecks(), giveRisks(), previewTurn(), recall(), findContext(), remember()}, slices.Concat(projectTools(), guidanceTools(engine.Turn{}))...)
+	return append([]Tool{finish(), ask(), requestSecret(), consult(), proposeAgent(), proposePlan(), giveImpact(), reportFinding(), giveVerdict(), giveScores(), giveChecks(), giveRisks(), previewTurn(), recall(), findContext(), remember()}, slices.Concat(projectTools(), guidanceTools(engine.Turn{}), boardTools())...)
 }
 
 // ForTurn lists the tools that an agent has during that turn.
@@ -146,6 +146,7 @@ func ForTurn(turn engine.Turn) []Tool {
 	offer(node.Kind == policy.Impact, giveImpact())
 	offer(node.Writes() && turn.Session.Browsed(node), previewTurn())
 	offer(node.Kind != policy.Consultation, projectToolsFor(turn)...)
+	offer(true, boardToolsFor(turn)...)
 	offer(true, memoryToolsFor(turn)...)
 	return offered
 }

@@ -44,7 +44,7 @@ func main() {
 }
 
 func root() *cobra.Command {
-	serve := serveCommand()
+	serve := withCatalog(serveCommand())
 	cmd := &cobra.Command{
 		Use:   "keel",
 		Short: "Hand a coding job to an agent, and get back a proven branch",
@@ -68,12 +68,13 @@ func root() *cobra.Command {
 	flags.String("log-level", "", "debug, info, warn or error; the log goes to stderr")
 	flags.Bool("ephemeral", false, "run jobs inside this process (the default when CI is set)")
 	flags.Bool("json", false, "print the result as JSON")
-	cmd.AddCommand(serve, workerCommand(), callCommand(), runCommand(), statusCommand(), answerCommand(), unifyCommand(), initCommand(), demoCommand(), versionCommand())
+	cmd.AddCommand(serve, workerCommand(), callCommand(), withCatalog(runCommand()), statusCommand(), answerCommand(), unifyCommand(), initCommand(), demoCommand(), versionCommand())
 	cmd.AddCommand(codeCommands()...)
 	cmd.AddCommand(memoryCommands()...)
 	cmd.AddCommand(secretCommand())
 	cmd.AddCommand(previewCommand())
 	cmd.AddCommand(roadmapCommand())
+	cmd.AddCommand(catalogCommand(), packageCommand(), boardCommand())
 	cmd.AddCommand(planCommands()...)
 	return cmd
 }
@@ -106,7 +107,9 @@ func action(body func(ctx context.Context, a app, args []string) error) func(*co
 
 		ctx, cancel := context.WithCancel(cmd.Context())
 		go s.Engine.Watch(ctx)
-		err = body(ctx, a, args)
+		if err = a.applyCatalog(ctx); err == nil {
+			err = body(ctx, a, args)
+		}
 		cancel()
 		if closeErr := s.Close(); closeErr != nil {
 			slog.Error("shut down", "error", closeErr)

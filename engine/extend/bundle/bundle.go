@@ -7,6 +7,7 @@ package bundle
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -73,10 +74,10 @@ func (f Files) Digest() string {
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
-// litter picks what file managers and interpreters leave in folders.
+// litter picks what is hidden, such as .env, and what file managers and interpreters leave in folders.
 func litter(name string) bool {
 	return slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool {
-		return slices.Contains([]string{".DS_Store", "__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__"}, part)
+		return strings.HasPrefix(part, ".") || slices.Contains([]string{"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__"}, part)
 	})
 }
 
@@ -134,15 +135,14 @@ func (c *collector) add(name string, mode fs.FileMode, open func() (io.ReadClose
 	if err != nil {
 		return fmt.Errorf("read %q: %w", name, err)
 	} else if c.bytes += int64(len(data)); c.bytes > MaxBytes {
-		return tooLarge()
+		return ErrTooLarge
 	}
 	c.files[name] = File{data, mode&0o100 != 0}
 	return nil
 }
 
-func tooLarge() error {
-	return fmt.Errorf("the files come to more than %d MB unpacked: leave out the largest, or keep them in a git repository", MaxBytes>>20)
-}
+// ErrTooLarge is a tree of more than [MaxBytes].
+var ErrTooLarge = errors.New("the files come to more than 64 MB unpacked: leave out the largest, or keep them in a git repository")
 
 func (f File) mode() fs.FileMode {
 	if f.Executable {

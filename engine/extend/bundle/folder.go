@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 )
 
 // Read reads the named files and folders of dir. Inside a folder, it leaves out what is hidden, such as .git and .env.
@@ -22,7 +21,7 @@ func Read(dir string, names ...string) (Files, error) {
 	visit := func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {
 			return err
-		} else if skip := litter(name) || strings.HasPrefix(entry.Name(), "."); skip && entry.IsDir() {
+		} else if skip := litter(name); skip && entry.IsDir() {
 			return fs.SkipDir
 		} else if skip || entry.IsDir() {
 			return nil
@@ -34,6 +33,9 @@ func Read(dir string, names ...string) (Files, error) {
 		return c.add(name, info.Mode(), func() (io.ReadCloser, error) { return root.Open(name) })
 	}
 	for _, name := range names {
+		if info, err := root.Lstat(name); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			return nil, c.add(name, info.Mode(), nil)
+		}
 		if err := fs.WalkDir(root.FS(), name, visit); err != nil {
 			return nil, err
 		}

@@ -38,7 +38,7 @@ func Unzip(data []byte) (Files, error) {
 	var stated uint64
 	for _, entry := range archive.File {
 		if stated += min(entry.UncompressedSize64, MaxBytes+1); stated > MaxBytes {
-			return nil, tooLarge()
+			return nil, ErrTooLarge
 		}
 	}
 	c := newCollector()
