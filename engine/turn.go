@@ -73,8 +73,8 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 			}
 			return failed(policy.NoWorktree, fmt.Errorf("the edits are in %s, but could not be committed: %w", place.dir, err))
 		}
-		if s.Upgrade != nil && outcome.Status == policy.OutcomeDone {
-			if head, err := e.rememberRepair(context.WithoutCancel(ctx), s, place.worktree, event.Head, outcome.Summary); err == nil {
+		if s.Upgrade != nil && outcome.Status == policy.OutcomeDone && !s.Rules.Unrecorded {
+			if head, err := e.rememberRepair(context.WithoutCancel(ctx), s, event.Head, outcome.Summary); err == nil {
 				event.Head = head
 			} else {
 				event.Text += " The repair could not be recorded: " + err.Error()

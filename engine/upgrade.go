@@ -155,19 +155,20 @@ func (e *Engine) proveUpgrade(ctx context.Context, s policy.Session, task store.
 }
 
 // rememberRepair puts an agent's repair in the branch's ledger, so that the record is merged only if the repair is.
-func (e *Engine) rememberRepair(ctx context.Context, s policy.Session, worktree *workspace.Worktree, head policy.Commit, summary string) (policy.Commit, error) {
-	own, err := workspace.Open(ctx, worktree.Path, sessionEnv(s))
+func (e *Engine) rememberRepair(ctx context.Context, s policy.Session, head policy.Commit, summary string) (policy.Commit, error) {
+	repo, err := e.repoOf(ctx, s)
 	if err != nil {
 		return head, err
 	}
-	commits, err := own.Git(ctx, "rev-list", "--reverse", "--first-parent", s.Base.ID+".."+head.ID)
+	commits, err := repo.Git(ctx, "rev-list", "--reverse", "--first-parent", s.Base.ID+".."+head.ID)
 	if err != nil {
 		return head, err
 	}
 	bumped, _, _ := strings.Cut(string(commits), "\n")
-	lesson := upgrade.Lesson{Bump: s.Upgrade.Bump, Bumped: cmp.Or(bumped, head.ID), Repaired: head.ID, Summary: summary, Session: s.ID}
-	if err := lesson.Record(ctx, own, e.readingRoom(s.ID, ".ledger")); err != nil {
+	lesson := upgrade.Lesson{Bump: s.Upgrade.Bump, Bumped: cmp.Or(bumped, head.ID), Repaired: head, Summary: summary, Session: s.ID}
+	recorded, err := lesson.Commit(ctx, repo, commitMessage(s, "Record the repair for the next upgrade"))
+	if err != nil {
 		return head, err
 	}
-	return worktree.Checkpoint(ctx, commitMessage(s, "Record the repair for the next upgrade"))
+	return recorded, repo.Advance(ctx, s.Branch, recorded.ID)
 }

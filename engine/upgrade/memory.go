@@ -5,9 +5,9 @@ import (
 	"context"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"keel/engine/check/suite"
@@ -112,16 +112,17 @@ func (u *Upgrader) recall(b policy.Bump, importers []string) (pins, repairs []No
 type Lesson struct {
 	Bump policy.Bump
 	// The repair is the change from Bumped to Repaired.
-	Bumped, Repaired string
+	Bumped           string
+	Repaired         policy.Commit
 	Summary, Session string
 	// Files, if set, are the only ones that the repair touched.
 	Files []string
 }
 
-// Record writes a lesson to the ledger of a tree that is not the user's, in place of the same session's last. It
-// writes nothing if no code changed. dir is for the ledger's index.
-func (l Lesson) Record(ctx context.Context, tree *workspace.Repo, dir string) error {
-	changes, err := tree.Changes(ctx, l.Bumped, l.Repaired)
+// Commit returns a child of Repaired whose ledger has the lesson, in place of the same session's last.
+// If no code changed, that is Repaired itself. It moves no ref.
+func (l Lesson) Commit(ctx context.Context, repo *workspace.Repo, message string) (policy.Commit, error) {
+	changes, err := repo.Changes(ctx, l.Bumped, l.Repaired.ID)
 	var files []string
 	for _, change := range changes {
 		if len(l.Files) > 0 && !slices.Contains(l.Files, change.Path) {
@@ -132,51 +133,40 @@ func (l Lesson) Record(ctx context.Context, tree *workspace.Repo, dir string) er
 		}
 	}
 	if err != nil || len(files) == 0 {
-		return err
+		return l.Repaired, err
 	}
 	files = files[:min(len(files), 20)]
-	diff, err := tree.Git(ctx, append([]string{"--literal-pathspecs", "diff-tree", "-r", "-p", "-U0", l.Bumped, l.Repaired, "--"}, files...)...)
+	diff, err := repo.Git(ctx, append([]string{"--literal-pathspecs", "diff-tree", "-r", "-p", "-U0", l.Bumped, l.Repaired.ID, "--"}, files...)...)
 	if err != nil {
-		return err
+		return l.Repaired, err
 	}
 	edits := slices.DeleteFunc(strings.Split(string(diff), "\n"), func(line string) bool {
 		return strings.HasPrefix(line, "--- ") || !strings.HasPrefix(line, "+") && !strings.HasPrefix(line, "-")
 	})
 	r := record.Record{
+		ID: ledger.NewID(), CreatedAt: time.Now().UTC().Format(time.RFC3339),
 		Type: record.Learning, Problem: l.Bump.Title() + ": the code had to change.", Choice: cmp.Or(policy.Clip(l.Summary, 500), "Changed "+policy.List(files, 5)+"."),
 		Rationale: policy.Clip(strings.Join(edits, "\n"), 900), Refs: []string{repairRef(l.Bump)},
 		DecidedBy: record.Decider{Role: record.Agent}, Receipt: record.Receipt{Session: l.Session},
 	}
-	earlier, _, err := ledger.Read(os.DirFS(tree.Root))
-	if err != nil {
-		return err
+	if err := r.Tidy(); err != nil {
+		return l.Repaired, err
 	}
+	tree, err := repo.Files(ctx, l.Repaired.ID)
+	if err != nil {
+		return l.Repaired, err
+	}
+	earlier, _, err := ledger.Read(tree)
 	for _, old := range earlier {
 		if old.Status == record.Active && l.Session != "" && old.Receipt.Session == l.Session && slices.Contains(old.Refs, repairRef(l.Bump)) {
-			if r.Supersedes = old.ID; strings.TrimSpace(old.Rationale) == strings.TrimSpace(policy.Visible(r.Rationale)) {
-				return nil
-			}
+			r.Supersedes = old.ID
+		}
+		if old.ID == r.Supersedes && old.Rationale == r.Rationale {
+			return l.Repaired, nil
 		}
 	}
-	book := ledger.Open(tree, dir)
-	defer book.Close()
-	_, err = book.Add(ctx, r)
-	return err
-}
-
-// withLesson returns the repaired commit with its record.
-func (u *Upgrader) withLesson(ctx context.Context, l Lesson) (policy.Commit, error) {
-	scratch, err := u.runner.Repo.Scratch(ctx, filepath.Join(u.runner.Dir, "bumps"), l.Repaired)
 	if err != nil {
-		return policy.Commit{}, err
+		return l.Repaired, err
 	}
-	defer scratch.Close()
-	own, err := workspace.Open(ctx, scratch.Path, u.runner.Repo.Env)
-	if err != nil {
-		return policy.Commit{}, err
-	}
-	if err := l.Record(ctx, own, scratch.Path+".keel"); err != nil {
-		return policy.Commit{}, err
-	}
-	return own.Snapshot(ctx)
+	return ledger.Open(repo, "").Commit(ctx, l.Repaired, []record.Record{r}, message) // That needs no index.
 }

@@ -80,7 +80,7 @@ func (u *Upgrader) Repair(ctx context.Context, target Target, a Attempt, l Limit
 }
 
 func (u *Upgrader) keepWithLesson(ctx context.Context, t *trial, patch string) (string, error) {
-	lesson := Lesson{Bump: t.Bump, Bumped: u.base.ID, Repaired: t.head.ID}
+	lesson := Lesson{Bump: t.Bump, Bumped: u.base.ID, Repaired: t.head}
 	if unpatched, err := u.runner.Repo.GitInput(ctx, patch, "apply", "--numstat", "-z"); err == nil {
 		for entry := range strings.SplitSeq(string(unpatched), "\x00") {
 			if fields := strings.SplitN(entry, "\t", 3); len(fields) == 3 {
@@ -88,7 +88,7 @@ func (u *Upgrader) keepWithLesson(ctx context.Context, t *trial, patch string) (
 			}
 		}
 	}
-	commit, err := u.withLesson(ctx, lesson)
+	commit, err := lesson.Commit(ctx, u.runner.Repo, "Record the repair")
 	if err != nil {
 		return "", err
 	}
