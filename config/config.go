@@ -165,7 +165,7 @@ const (
 func defaults() Config {
 	return Config{
 		Secrets:  Secrets{Keyring: true},
-		LogLevel: "warn", RecordSessions: true,
+		LogLevel: "warn", Confinement: Confinement{Enabled: true}, RecordSessions: true,
 		Limits: Limits{
 			BudgetUSD: 20, Turns: 50, Tokens: 5_000_000, Repairs: 3, SessionTurns: 16, ProjectTurns: 16, ProviderTurns: 16,
 			TurnTimeout: time.Hour, Silence: 10 * time.Minute, CheckTimeout: 30 * time.Minute, Backoff: 15 * time.Second,

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,7 +30,7 @@ func (e *Engine) turnConfinement(s policy.Session, place workplace) *process.Con
 		c = c.Reading(place.scratch.GitDir)
 	}
 	if place.worktree != nil {
-		c = c.Writing(place.dir)
+		c = c.Writing(place.dir, place.gitDir)
 	}
 	return c
 }
@@ -55,6 +56,44 @@ func (e *Engine) confine(settings policy.Confinement, project policy.Project, en
 	return &process.Confinement{Hide: hidden, Write: outside(e.Config.Home, writable), TempIn: e.path("tmp")}
 }
 
+// ConfinementState says whether turns and checks are confined, and by what or why not.
+func (e *Engine) ConfinementState() (confined bool, text string) {
+	switch sandbox := process.Available(); {
+	case !e.Config.Confinement.Enabled:
+		return false, "switched off by the setting confinement.enabled"
+	case e.unacceptedGap() != "":
+		return false, sandbox.Missing + "; the next session asks whether to go on without"
+	case sandbox.Missing != "":
+		return false, fmt.Sprintf("%s; that was accepted: delete %s to be asked again", sandbox.Missing, e.acceptance())
+	default:
+		return true, strings.Join(append([]string{sandbox.Name}, sandbox.Gaps...), "; ")
+	}
+}
+
+// acceptance is the file that says who chose to go on without a sandbox.
+func (e *Engine) acceptance() string { return e.path("unconfined") }
+
+// unacceptedGap says why there is no sandbox, unless somebody has chosen to do without.
+func (e *Engine) unacceptedGap() string {
+	missing := ""
+	if e.Config.Confinement.Enabled {
+		missing = process.Available().Missing
+	}
+	if _, err := os.Stat(e.acceptance()); err == nil {
+		return ""
+	}
+	return missing
+}
+
+func (e *Engine) rememberUnconfined(s policy.Session, decision string) error {
+	for _, d := range s.Decisions {
+		if d.ID == decision && d.Kind == policy.DecideUnconfined && d.Answer.Text == policy.Continue {
+			return os.WriteFile(e.acceptance(), fmt.Appendf(nil, "The %s accepted work without a sandbox, in decision %s.\n", d.Answer.By, d.ID), 0o600)
+		}
+	}
+	return nil
+}
+
 // outside drops the paths that lead into dir.
 func outside(dir string, paths []string) []string {
 	dir, _ = filepath.EvalSymlinks(dir)
@@ -68,9 +107,9 @@ func outside(dir string, paths []string) []string {
 func expand(paths []string, home string) (expanded []string) {
 	for _, path := range paths {
 		if rest, found := strings.CutPrefix(path, "~"); found {
-			path = home + rest
+			path = filepath.Join(home, rest)
 		}
-		expanded = append(expanded, filepath.Clean(path))
+		expanded = append(expanded, path)
 	}
 	return expanded
 }

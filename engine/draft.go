@@ -69,6 +69,7 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 	s.ID, s.Goal, s.Env, s.Created = id, strings.TrimSpace(req.Goal), e.env(), time.Now().UTC()
 	s.TraceID, s.TraceParent = traceOf(ctx)
 	s.Withheld, s.Confinement = process.Withheld(e.environ()), e.confinementSettings()
+	s.Unconfined = e.unacceptedGap()
 	if err := req.valid(); err != nil {
 		return s, err
 	}

@@ -95,7 +95,9 @@ func New(cfg config.Config, endpoint Endpoint, observe Observer) *Engine {
 
 // Ready opens the store, and refuses one that a newer keel has migrated since. Call it before any method but Watch and Close.
 func (e *Engine) Ready(ctx context.Context) error {
-	if err := e.openStore(ctx); err != nil {
+	if err := e.openStore(ctx); errors.Is(err, os.ErrPermission) && process.Marked() {
+		return errors.New("this keel runs inside a session, whose agents and checks cannot read the store, and cannot act as the supervisor: use the turn's ask tool")
+	} else if err != nil {
 		return err
 	}
 	return e.Store.Current(ctx)

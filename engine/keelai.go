@@ -55,6 +55,7 @@ func (e *Engine) Deputy(s policy.Session) (*Engine, error) {
 	c := &deputy.Config
 	c.Toolsets, c.Provider, c.Auth, c.Providers, c.Prices = t.Toolsets, t.Provider, t.Auth, t.Providers, t.Prices
 	c.Limits, c.GitHub, c.MaxTests, c.MaxSeconds = t.Limits, t.GitHub, t.MaxTests, t.MaxSeconds
+	c.Confinement = config.Confinement{Enabled: !s.Confinement.Off, Writable: s.Confinement.Writable, Hidden: s.Confinement.Hidden}
 	secrets, _ := secretValues(s.Secrets)
 	deputy.env = func() []string { return slices.Clip(s.Env) }
 	deputy.environ = func() []string { return slices.Concat(s.Env, secrets) }

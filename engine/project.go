@@ -108,6 +108,12 @@ func (e *Engine) PutProject(ctx context.Context, name, path string, patch func(*
 	if path != "" && !filepath.IsAbs(path) {
 		return policy.Project{}, false, fmt.Errorf("path %q is relative: give the whole path, from /", path)
 	}
+	var given policy.Project
+	if patch(&given); len(given.Setup.Writable) > 0 && e.funder != nil {
+		return given, false, errors.New("keelai cannot widen the sandbox: ask the supervisor to set writable")
+	} else if err := policy.ValidPaths(given.Setup.Writable); err != nil {
+		return given, false, err
+	}
 	if name = policy.Name(name); path != "" || name == "" {
 		repo, err := e.Repository(ctx, Place{Project: path})
 		if err != nil {

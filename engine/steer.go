@@ -58,8 +58,10 @@ func (e *Engine) Answer(ctx context.Context, by policy.Actor, a policy.Answer) (
 		return s, fmt.Errorf("no decision %q: call status to see the ones that wait", a.Decision)
 	} else if errors.Is(err, policy.ErrStale) {
 		return s, nil
+	} else if err != nil {
+		return s, err
 	}
-	return s, err
+	return s, e.rememberUnconfined(s, a.Decision)
 }
 
 // Cancel stops a session and keeps its edits on its branch. It is harmless on one that has ended.

@@ -25,8 +25,10 @@ const diffBytes = 100 << 10
 type workplace struct {
 	dir string
 	// worktree is nil for a read-only turn. Whatever that writes is thrown away, whether or not its CLI stops it.
-	worktree   *workspace.Worktree
-	scratch    *workspace.Scratch
+	worktree *workspace.Worktree
+	scratch  *workspace.Scratch
+	// gitDir is the repository that a confined turn may write to.
+	gitDir     string
 	env        []string
 	setupError string
 	diff       string
@@ -54,6 +56,11 @@ func (e *Engine) workplace(ctx context.Context, s policy.Session, node *policy.N
 		return place, err
 	}
 	place.dir, place.worktree = worktree.Path, worktree
+	if !s.Confinement.Off && s.Member(node.Run.Agent).Agent.Provider != policy.Manual {
+		if place.gitDir, err = worktree.Lend(ctx); err != nil {
+			return place, err
+		}
+	}
 	if s.Workflow.Kind == policy.App && s.Project.Setup.Command == "" && len(s.Project.Setup.Copy) == 0 && e.previews.Provide(ctx, e.sourceOf(s, place.dir)) {
 		return place, worktree.Exclude(ctx, "node_modules")
 	}

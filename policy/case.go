@@ -27,6 +27,9 @@ func (s State) Ended() bool { return s != Running && s != Waiting }
 
 // Case is the whole state of a session's work.
 type Case struct {
+	// Unconfined says why the machine has no sandbox, until a decision accepts that.
+	Unconfined string `json:"unconfined,omitempty"`
+
 	ID     string  `json:"id"`
 	Nodes  []*Node `json:"nodes"`
 	Checks []Check `json:"checks,omitempty"`

@@ -24,6 +24,8 @@ const (
 	DecideHire         DecisionKind = "new_agent"
 	// DecideInstall is put to a person within one call, and belongs to no session.
 	DecideInstall DecisionKind = "install"
+	// DecideUnconfined comes before anything runs on a machine that has no sandbox.
+	DecideUnconfined DecisionKind = "unconfined"
 	// DecideResume follows the death of the process that ran the session. One answer holds for all its nodes.
 	DecideResume DecisionKind = "resume"
 	// DecideManual is a turn of the manual provider, and its answer is the turn's.

@@ -115,6 +115,9 @@ func (s Session) Notices() (notices []string) {
 	if s.Upgrade != nil {
 		notices = append(notices, s.Upgrade.Notices...)
 	}
+	if s.Confinement.Off {
+		notices = append(notices, "Turns and checks are not confined: they can read and write all that you can. `keel doctor` says why.")
+	}
 	if s.Unplanned != "" {
 		notices = append(notices, s.Unplanned)
 	}

@@ -85,6 +85,8 @@ func (s *step) answer() error {
 		return fmt.Errorf("only a person may answer %s here: ask them to run `keel answer %s %[1]s` on a terminal, or answer stop", a.Text, d.ID)
 	case d.Raise != nil && a.Text == Continue && a.By == Keelai:
 		return ErrKeelaiRaises
+	case d.Kind == DecideUnconfined && a.Text == Continue && a.By == Keelai:
+		return errors.New("keelai cannot lift the confinement: leave this decision to the supervisor")
 	case d.Kind == DecidePlan && a.Text == Revise && blank(a.Note):
 		return errors.New("say in note what should change in the plan")
 	case d.Kind == DecidePlan && a.Text == Approve && (s.Draft == nil || s.Draft.Hash() != d.Subjects[0]):
@@ -132,6 +134,8 @@ func (s *step) resume(n *Node, d Decision, a Answer) {
 		n.Repairs = 1
 	case d.Kind == DecideBudget:
 		s.Limits.Allowance = *d.Raise
+	case d.Kind == DecideUnconfined:
+		s.Unconfined = ""
 	case d.Kind == DecideStart:
 		n.Held = false
 	case d.Kind == DecideResume:

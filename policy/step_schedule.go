@@ -69,6 +69,8 @@ func (s *step) startOne() bool {
 
 func (s *step) ready(n *Node, l load) bool {
 	switch {
+	case s.Unconfined != "" && slices.ContainsFunc(s.Decisions, func(d Decision) bool { return d.waits() && d.Kind == DecideUnconfined }):
+		return false
 	case l.served[n.ID], n.Duty == Merge && (l.merging || len(n.Conflicts) == 0 && n.touches(l.contested)):
 		return false
 	case n.Duty.IsTurn() && (l.overdrawn || l.turns >= s.Limits.Parallel || l.alone || n.outgrew() && l.turns > 0):
@@ -95,6 +97,8 @@ func (s *step) blocked(n *Node) bool {
 func (s *step) start(n *Node) {
 	what, raised := s.overdrawn()
 	switch {
+	case s.Unconfined != "":
+		s.askUnconfined(n)
 	case n.final() && s.renewSeals():
 	case n.Kind == Verification && s.judgeUnrun(n):
 	case n.Held:

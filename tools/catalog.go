@@ -124,6 +124,7 @@ type ProjectIn struct {
 	Checks     *[]string          `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that every session must pass, in place of the detected tests."`
 	Setup      *string            `json:"setup,omitempty" jsonschema_description:"A shell command that installs dependencies in a fresh worktree, in place of the defaults."`
 	Copy       *[]string          `json:"copy,omitempty" jsonschema_description:"Globs of ignored files to copy into worktrees, such as .env."`
+	Writable   *[]string          `json:"writable,omitempty" jsonschema_description:"Paths outside the worktree that turns and checks may write."`
 	Agents     *[]string          `json:"agents,omitempty" jsonschema_description:"The members' handles. The first is the default."`
 	Guidance   *[]string          `json:"guidance,omitempty"`
 	Extensions *[]string          `json:"extensions,omitempty"`
@@ -143,6 +144,7 @@ func putProject() Tool {
 				patch(&p.Checks, in.Checks)
 				patch(&p.Setup.Command, in.Setup)
 				patch(&p.Setup.Copy, in.Copy)
+				patch(&p.Setup.Writable, in.Writable)
 				patchNames(&p.Agents, in.Agents)
 				patchNames(&p.Guidance, in.Guidance)
 				patchNames(&p.Extensions, in.Extensions)

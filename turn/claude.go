@@ -104,7 +104,7 @@ func (c *claude) command() (process.Spec, error) {
 	if spec.BudgetUSD > 0 {
 		option("--max-budget-usd", strconv.FormatFloat(spec.BudgetUSD, 'f', -1, 64))
 	}
-	return process.Spec{Path: spec.Access.Path, Args: args, Stdin: stdin, Env: append(claudeQuiet(),
+	cmd := process.Spec{Path: spec.Access.Path, Args: args, Stdin: stdin, Env: append(claudeQuiet(),
 		"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1",
 		"CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS=1",
 		"CLAUDE_CODE_DISABLE_AUTO_MEMORY=1",
@@ -112,7 +112,9 @@ func (c *claude) command() (process.Spec, error) {
 		// With no background tasks, a long test suite needs more than the usual two minutes.
 		"BASH_DEFAULT_TIMEOUT_MS=600000",
 		"BASH_MAX_TIMEOUT_MS="+strconv.FormatInt(spec.Timeout.Milliseconds(), 10),
-	)}, nil
+	)}
+	err = c.confine(&cmd)
+	return cmd, err
 }
 
 type claudeSettings struct {

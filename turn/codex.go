@@ -127,7 +127,9 @@ func (c *codex) command() (process.Spec, error) {
 		args = append(args, "-c", strings.TrimSpace(setting))
 	}
 	env = append(env, codexMCPToken+"="+spec.MCPToken)
-	return process.Spec{Path: spec.Access.Path, Args: append(args, "-"), Env: env, Stdin: strings.NewReader(message)}, nil
+	cmd := process.Spec{Path: spec.Access.Path, Args: append(args, "-"), Env: env, Stdin: strings.NewReader(message)}
+	err = c.confine(&cmd)
+	return cmd, err
 }
 
 func digest(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
@@ -164,7 +166,9 @@ func newCodexConfig(spec Spec, settings codexSettings) codexConfig {
 		},
 	}
 	config.Shell.Exclude = slices.Concat([]string{codexSecretVar + "*", codexKey, "OPENAI_API_KEY"}, settings.keyNames())
-	if !spec.ReadOnly {
+	if spec.Confine != nil {
+		config.Sandbox = "danger-full-access" // Its own sandbox cannot start inside keel's.
+	} else if !spec.ReadOnly {
 		// Without the network, tests could not even listen on loopback.
 		config.Sandbox, config.Write.Network, config.Write.Roots = "workspace-write", true, process.Caches(spec.Env)
 	}

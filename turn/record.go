@@ -24,6 +24,10 @@ const (
 
 // A record is all that is known of a turn so far.
 type record struct {
+	login *borrowedLogin
+	// made lists the empty files that stand for granted ones.
+	made []string
+
 	spec    Spec
 	observe func(Activity)
 	cancel  func()

@@ -32,9 +32,10 @@ const doneBlock = "Finished.\n```keel-outcome\nstatus: done\nsummary: edited\n``
 // A rig runs the turns of one conversation.
 type rig struct {
 	*testing.T
-	spec  Spec
-	model *modeltest.Model
-	seen  []Activity
+	spec       Spec
+	model      *modeltest.Model
+	seen       []Activity
+	unconfined bool
 	// onActivity, if set, hears each activity as it happens.
 	onActivity func(Activity)
 }
@@ -109,7 +110,7 @@ func (r *rig) runUntil(ctx context.Context, want policy.Ending, steps ...modelte
 		r.model.Then(steps...)
 	}
 	r.seen = nil
-	result := Run(ctx, r.spec, func(activity Activity) {
+	result := Run(ctx, r.confined(), func(activity Activity) {
 		r.seen = append(r.seen, activity)
 		if r.onActivity != nil {
 			r.onActivity(activity)
@@ -123,6 +124,19 @@ func (r *rig) runUntil(ctx context.Context, want policy.Ending, steps ...modelte
 	}
 	r.spec.Conversation = result.Conversation
 	return result
+}
+
+// confined holds a real CLI as the engine does.
+func (r *rig) confined() Spec {
+	spec := r.spec
+	if r.model != nil && !r.unconfined && process.Available().Missing == "" {
+		hidden := filepath.Dir(spec.PrivateDir)
+		spec.Confine = &process.Confinement{Write: process.Caches(spec.Env), Hide: []string{hidden}, TempIn: hidden}
+		if !spec.ReadOnly {
+			spec.Confine = spec.Confine.Writing(spec.Dir)
+		}
+	}
+	return spec
 }
 
 // withoutRetries points the CLI at url. Only for a provider of the user's own can codex be told not to retry.

@@ -93,13 +93,14 @@ func (r *record) run(ctx context.Context) error {
 		return fmt.Errorf("make the turn's private folder: %w", err)
 	}
 	defer os.RemoveAll(spec.PrivateDir)
+	defer r.giveBack()
 	cmd, err := agent.command()
 	if err != nil {
 		return err
 	}
 	stderr := &r.stderr
 	cmd.Dir, cmd.Tag, cmd.Timeout = spec.Dir, spec.ID, spec.Timeout
-	cmd.Confine = cmp.Or(cmd.Confine, spec.Confine).Writing(spec.PrivateDir).Reading(spec.Attachments...)
+	cmd.Confine = cmp.Or(cmd.Confine, spec.Confine).Reading(spec.PrivateDir).Reading(spec.Attachments...)
 	cmd.Env = append(cliEnv(spec.Env, spec.Access), cmd.Env...)
 	cmd.Stdout, cmd.Stderr = listener{r, agent}, listener{r, stderr}
 
@@ -155,6 +156,9 @@ func (r *record) watch(poll func()) (stop func()) {
 			case <-done:
 				return
 			case <-ticker.C:
+				if r.login != nil {
+					_ = r.login.sync() // giveBack tries again, and reports.
+				}
 				r.mu.Lock()
 				poll()
 				r.checkLimits()

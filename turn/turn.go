@@ -37,7 +37,7 @@ type Spec struct {
 	// Conversation is resumed, unless its ID is empty.
 	Conversation policy.Conversation
 	ReadOnly     bool
-	// Confine is what the turn may read and write, beside PrivateDir and its CLI's own state. Nil is anything.
+	// Confine is what the turn may read and write, beside its CLI's own state. It may also read PrivateDir. Nil is anything.
 	Confine *process.Confinement
 	// Subagents is how many read-only subagents the turn may start. Only claude can be held to that, so no other starts any.
 	Subagents int

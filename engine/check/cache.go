@@ -42,7 +42,7 @@ func (s *site) cacheEntry(ctx context.Context, command string, attempt int) cach
 			key, _, _ := strings.Cut(entry, "=")
 			return slices.Contains([]string{"_", "PWD", "OLDPWD", "SHLVL"}, key)
 		})
-		s.fingerprint = fmt.Sprintf("%q", slices.Concat(env, []string{s.Repo.Root, s.commit.Tree, installed, deps.Stats(programs...)}))
+		s.fingerprint = fmt.Sprintf("%q", slices.Concat(env, []string{s.Repo.Root, s.commit.Tree, installed, s.Confine.String(), deps.Stats(programs...)}))
 	}
 	key := sha256.Sum256(fmt.Appendln(nil, s.fingerprint, attempt, command))
 	return cacheEntry(filepath.Join(s.Dir, "results", fmt.Sprintf("%x.json", key)))

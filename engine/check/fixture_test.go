@@ -47,7 +47,11 @@ func newProject(t testing.TB, name, script string) project {
 	}
 	repo, err := workspace.Open(t.Context(), dir, env)
 	must(t, err)
-	return project{t, &check.Runner{Repo: repo, Dir: gittest.Dir(t)}, marks}
+	runner := &check.Runner{Repo: repo, Dir: gittest.Dir(t)}
+	if process.Available().Missing == "" {
+		runner.Confine = &process.Confinement{Hide: []string{runner.Dir}, TempIn: runner.Dir, Write: append(process.Caches(repo.Env), marks)}
+	}
+	return project{t, runner, marks}
 }
 
 func must(t testing.TB, err error) {

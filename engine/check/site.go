@@ -180,5 +180,8 @@ func (s *site) execute(ctx context.Context, command suite.Command, o *outcome) e
 	o.Log, o.ExitCode, o.Duration, o.Tests = log.path, exit.Code, exit.Duration, o.Report.Tally
 	locate(o.Report.Failures, s.files.Names(), command.Dir)
 	o.Result, o.Detail = judge(command, exit, *o)
+	if o.Result == policy.Failed {
+		o.Detail += spec.Confine.Explain(o.Output)
+	}
 	return nil
 }

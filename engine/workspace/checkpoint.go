@@ -41,6 +41,10 @@ func (w *Worktree) commit(ctx context.Context, known *record, message string) (c
 		return commit, err
 	}
 	g := w.repo.gitIn(w.realPath, gitDir)
+	adopted, err := g.adopt(ctx, gitDir, known)
+	if err != nil {
+		return commit, err
+	}
 	if err := g.stageWork(ctx, known); err != nil {
 		return commit, err
 	}
@@ -48,7 +52,7 @@ func (w *Worktree) commit(ctx context.Context, known *record, message string) (c
 	if err != nil {
 		return commit, err
 	}
-	refs := []string{branchPrefix + known.Branch, "HEAD"}
+	refs := append([]string{branchPrefix + known.Branch, "HEAD"}, adopted...)
 	if exists(filepath.Join(gitDir, "MERGE_HEAD")) {
 		refs = append(refs, "MERGE_HEAD")
 	}

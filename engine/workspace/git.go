@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -24,12 +25,27 @@ type git struct {
 	settings []string
 	stdin    string
 	hooks    bool
+	// lentDir is the git folder of a tree that a confined agent has had, and userEnv is env without that folder.
+	lentDir string
+	userEnv []string
 }
 
 func newGit(dir string, env []string) git {
-	return git{dir: dir, env: slices.DeleteFunc(slices.Clone(env), misleadsGit)}.
+	g := git{dir: dir, userEnv: env, env: slices.DeleteFunc(slices.Clone(env), misleadsGit)}.
 		with("GIT_OPTIONAL_LOCKS=0", "GIT_TERMINAL_PROMPT=0", "GIT_NO_REPLACE_OBJECTS=1", "LC_ALL=C").
 		configured("core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false", "submodule.recurse=false", "core.filesRefLockTimeout=500")
+	if gitDir, found := lent.Load(dir); found {
+		return g.at(gitDir.(string))
+	}
+	return g
+}
+
+// at names the git folder, so that the tree's .git file has no say.
+func (g git) at(gitDir string) git {
+	if exists(filepath.Join(gitDir, agentRepo)) {
+		g.lentDir = gitDir
+	}
+	return g.with("GIT_DIR="+gitDir, "GIT_WORK_TREE="+g.dir)
 }
 
 // misleadsGit picks the variables that would point git at another repository, as
@@ -46,7 +62,7 @@ func misleadsGit(variable string) bool {
 
 // gitIn is git for a tree of keel's own, where no setting of the user's may hide or refuse a file.
 func (r *Repo) gitIn(tree, gitDir string) git {
-	return newGit(tree, r.Env).with("GIT_DIR="+gitDir, "GIT_WORK_TREE="+tree).configured(
+	return newGit(tree, r.Env).at(gitDir).configured(
 		"core.sparseCheckout=false", "core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default",
 		"core.safecrlf=false", "core.splitIndex=false", "checkout.workers=0")
 }
@@ -72,6 +88,11 @@ func (g git) withHooks() git {
 }
 
 func (g git) stream(ctx context.Context, stdout io.Writer, args ...string) error {
+	if slices.ContainsFunc(args, entersSubmodules) {
+		if err := g.vetSubmodules(ctx); err != nil {
+			return err
+		}
+	}
 	if !g.hooks {
 		g = g.configured("core.hooksPath=/dev/null")
 	}
@@ -95,6 +116,10 @@ func (g git) stream(ctx context.Context, stdout io.Writer, args ...string) error
 		return &GitError{Command: command, ExitCode: exit.Code, Stderr: strings.TrimSpace(exit.Stderr)}
 	}
 	return fmt.Errorf("git %s: %w", command, err)
+}
+
+func entersSubmodules(command string) bool {
+	return slices.Contains([]string{"add", "status", "diff", "diff-files", "diff-index", "merge", "checkout", "commit", "stash"}, command)
 }
 
 func (g git) run(ctx context.Context, args ...string) error {

@@ -32,6 +32,9 @@ func (w *Worktree) Release(ctx context.Context) error {
 	if !unsaved.Empty() {
 		return &UnsavedError{Path: w.Path, Unsaved: unsaved}
 	}
+	if err := w.keepLeftovers(ctx, known); err != nil {
+		return fmt.Errorf("kept %s, whose stashes or branches could not be saved: %w", w.Path, err)
+	}
 	return w.remove(ctx, known)
 }
 
@@ -106,6 +109,7 @@ func (w *Worktree) erase(ctx context.Context) error {
 	if err := removeAll(w.realPath); err != nil {
 		return err
 	}
+	lent.Delete(w.realPath)
 	if gitDir, err := w.gitDir(); err == nil {
 		return w.repo.withRegistry(ctx, func() error { return removeAll(gitDir) })
 	}

@@ -36,7 +36,7 @@ func Open(ctx context.Context, dir string, env []string) (*Repo, error) {
 		return nil, fmt.Errorf("%w: %s is not a folder: name the folder of a git repository", ErrNotRepository, dir)
 	}
 	locate := func(options ...string) (string, error) {
-		return newGit(dir, env).line(ctx, append([]string{"rev-parse", "--path-format=absolute"}, options...)...)
+		return newGit(lentTree(dir), env).line(ctx, append([]string{"rev-parse", "--path-format=absolute"}, options...)...)
 	}
 	options := []string{"--show-toplevel", "--git-common-dir", "--git-dir"}
 	out, err := locate(options...)

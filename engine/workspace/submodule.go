@@ -12,6 +12,10 @@ func (g git) submodules(ctx context.Context) ([]indexEntry, error) {
 	if !exists(filepath.Join(g.dir, ".gitmodules")) {
 		return nil, nil
 	}
+	return g.links(ctx)
+}
+
+func (g git) links(ctx context.Context) ([]indexEntry, error) {
 	lines, err := g.records(ctx, "ls-files", "-z", "--stage")
 	var links []indexEntry
 	for _, line := range lines {
@@ -66,6 +70,9 @@ func (r *Repo) fillSubmodules(ctx context.Context, g git, source string) error {
 
 // unsavedInSubmodules adds the work inside submodules, which no commit of the outer repository can hold.
 func (r *Repo) unsavedInSubmodules(ctx context.Context, g git, prefix string, unsaved *Unsaved) error {
+	if err := g.vetSubmodules(ctx); err != nil {
+		return err
+	}
 	links, err := g.submodules(ctx)
 	if err != nil {
 		return err

@@ -2,11 +2,14 @@ package process
 
 import (
 	"cmp"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"keel/policy"
 )
 
 // Confinement says what a child, and all that it starts, may do with files. It may read
@@ -55,6 +58,42 @@ func (c *Confinement) with(change func(*Confinement)) *Confinement {
 	changed := *c
 	change(&changed)
 	return &changed
+}
+
+// Covers reports whether path, which need not exist, lies in a folder that is already writable or hidden.
+func (c *Confinement) Covers(path string) bool {
+	named := c.resolved()
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		resolved, _ := filepath.EvalSymlinks(path)
+		if slices.ContainsFunc(slices.Concat(named.Write, named.Hide), func(dir string) bool { return Within(dir, resolved) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// String tells one set of limits from another.
+func (c *Confinement) String() string {
+	if c == nil {
+		return "unconfined"
+	}
+	return fmt.Sprintf("write %q, hide %q", c.Write, c.Hide)
+}
+
+// Explain returns a remark for a failed child's output that shows a refused file, or else "".
+func (c *Confinement) Explain(output string) string {
+	if c == nil {
+		return ""
+	}
+	signs := []string{"permission denied", "operation not permitted", "eacces", "eperm", "accessdeniedexception"}
+	for line := range strings.Lines(output) {
+		lower := strings.ToLower(line)
+		if strings.Contains(line, "/") && slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(lower, sign) }) {
+			return " keel's sandbox may have refused it a path (" + policy.Headline(line, 200) + "). To let it write there, " +
+				"add the folder to the project's writable (put_project) or to the setting confinement.writable, and start again."
+		}
+	}
+	return ""
 }
 
 // Sandbox is what this machine can do to confine a child.

@@ -155,8 +155,8 @@ func TestNoTurnOrCheckCanSuperviseThroughTheCommandLine(t *testing.T) {
 	in.Checks = []string{"sh " + attempts}
 	c.Await(c.Open(in), policy.Done)
 	said := w.Sh("cat " + w.Dir + "/said")
-	if refusals := strings.Count(said, "cannot act as the supervisor"); refusals < 8 || refusals != 4*strings.Count(said, "Approve plan") {
-		t.Errorf("the turn and the check should each be refused four times, and see the status:\n%s", said)
+	if refusals := strings.Count(said, "cannot act as the supervisor"); refusals < 10 || strings.Contains(said, "Approve plan") {
+		t.Errorf("the turn and the check should each be refused five times:\n%s", said)
 	}
 	kt.Equal(t, "what waits", c.Status(waiting.Session).Decision, waiting.Decision)
 }

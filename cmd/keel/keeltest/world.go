@@ -76,7 +76,7 @@ var goEnv = sync.OnceValue(func() []string {
 // World is one user's machine.
 type World struct {
 	T testing.TB
-	// Dir holds Home, which is keel's, and the test's own files. Commands run in Repo.
+	// Dir holds the test's own files, and confined agents may write there. Home is keel's. Commands run in Repo.
 	Dir, Home, Repo string
 	// Env is the whole environment of every keel that the world starts. A later entry holds.
 	Env []string
@@ -86,10 +86,11 @@ type World struct {
 func New(t testing.TB, script string) *World {
 	t.Helper()
 	w := &World{T: t, Dir: gittest.Dir(t), Repo: gittest.New(t, script)}
-	w.Home = filepath.Join(w.Dir, "keel")
+	w.Home = filepath.Join(gittest.Dir(t), "keel")
 	// Without its first entry, PATH could be taken for a desktop client's bare one.
 	w.Env = slices.Concat(gittest.Env(), goEnv(), []string{"PATH=" + filepath.Join(w.Dir, "bin") + ":" + os.Getenv("PATH"), "HOME=" + w.Dir, "KEEL_SECRETS_KEYRING=false", "KEEL_HOME=" + w.Home})
 	w.Env = append(w.Env, "KEEL_DATABASE_URL="+storetest.URL(t))
+	w.Env = append(w.Env, "KEEL_CONFINEMENT_WRITABLE="+w.Dir)
 	Binary(t)
 	t.Cleanup(w.stopWorkers)
 	return w

@@ -75,7 +75,7 @@ func (t Tree) Keep() []string {
 
 // Provide does all but the default for Node, and returns the variables to add to Repo.Env.
 func (t Tree) Provide(ctx context.Context) ([]string, error) {
-	if err := os.MkdirAll(t.State, 0o777); err != nil {
+	if err := errors.Join(os.MkdirAll(t.State, 0o777), unlinked(t.State)); err != nil {
 		return nil, err
 	}
 	if err := t.copyListed(ctx); err != nil {
@@ -149,7 +149,7 @@ func (t Tree) install(ctx context.Context, dir, command string, env []string) er
 	case exit.TimedOut:
 		return &InstallError{Command: command, Outcome: "did not finish in " + t.Timeout.String(), Output: output.String()}
 	case exit.Code != 0:
-		return &InstallError{Command: command, Outcome: fmt.Sprint("exited with ", exit.Code), Output: output.String()}
+		return &InstallError{Command: command, Outcome: fmt.Sprint("exited with ", exit.Code), Output: output.String() + t.Confine.Explain(output.String())}
 	}
 	return nil
 }
@@ -167,7 +167,19 @@ func (t Tree) stamp(name string) string {
 }
 
 func (t Tree) setStamp(name, value string) error {
-	return os.WriteFile(filepath.Join(t.State, name+".stamp"), []byte(value), 0o666)
+	file := filepath.Join(t.State, name+".stamp")
+	if err := unlinked(t.State); err != nil {
+		return err
+	}
+	return errors.Join(os.RemoveAll(file), os.WriteFile(file, []byte(value), 0o666))
+}
+
+// unlinked refuses a folder that a confined command has replaced with a link, which would lead keel's own writes out of the tree.
+func unlinked(dir string) error {
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil && resolved != dir {
+		return fmt.Errorf("%s has been replaced by a link: remove it", dir)
+	}
+	return nil
 }
 
 // tracks says whether the commit holds a path, or anything below it.

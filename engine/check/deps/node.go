@@ -93,6 +93,9 @@ func (t Tree) Node(ctx context.Context, env []string) error {
 		return err
 	}
 	for _, dir := range dirs {
+		if err := unlinked(filepath.Join(t.Path, dir)); err != nil {
+			return err
+		}
 		if err := t.placeModules(ctx, dir); err != nil {
 			return err
 		}

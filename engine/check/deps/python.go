@@ -95,6 +95,9 @@ func (t Tree) python(ctx context.Context) (string, error) {
 	if reusable && t.stamp("python") != "" && Stats(filepath.Join(venv, "pyvenv.cfg")) != "" {
 		return venv, nil
 	}
+	if err := unlinked(filepath.Dir(venv)); err != nil {
+		return "", err
+	}
 	if err := errors.Join(t.setStamp("python", ""), os.RemoveAll(venv)); err != nil {
 		return "", err
 	}

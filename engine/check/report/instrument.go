@@ -2,6 +2,7 @@ package report
 
 import (
 	_ "embed"
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -19,7 +20,8 @@ var nodeHook []byte
 // since build tools key their caches on the environment.
 func Instrument(env []string, dir, hookDir string) ([]string, error) {
 	hook := filepath.Join(hookDir, "keel-hook.cjs")
-	if err := os.WriteFile(hook, nodeHook, 0o600); err != nil {
+	// An earlier check may have left a link there.
+	if err := errors.Join(os.RemoveAll(hook), os.WriteFile(hook, nodeHook, 0o600)); err != nil {
 		return nil, err
 	}
 	extend := func(key, value string) string {

@@ -1,0 +1,104 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	kt "keel/cmd/keel/keeltest"
+	"keel/policy"
+	"keel/resources"
+	"keel/tools"
+)
+
+func TestAConfinedAgentIsRefusedAndOrdinaryWorkRuns(t *testing.T) {
+	w, c := start(t, wrongFile+`
+		printf 'module m\ngo 1.22\n' >go.mod; printf 'package m\nimport "testing"\nfunc TestTemp(t *testing.T) { t.TempDir() }\n' >m_test.go
+		echo '{"scripts": {"test": "node -e \"fs.writeFileSync(os.tmpdir() + path.sep + 1, os.EOL)\""}}' >package.json`)
+	w.ServeHTTP()
+	gate := w.Gate("other")
+	c.Open(job(w.Agent(`echo "$KEEL_MCP_CONFIG" >"$W/config"; pwd >"$W/tree"; hold other`)))
+	gate.Reached()
+
+	forbidden := []string{
+		"cat " + w.Home + "/store/keel.db", "cat " + w.Home + "/http-token", "cat " + w.Home + "/worker.log",
+		`cat "$(cat ` + w.Dir + `/config)"`, `cat "$(cat ` + w.Dir + `/tree)/answer"`,
+		"echo x >" + w.Repo + "/answer", "echo x >" + w.Repo + "/.git/hooks/post-commit", "git -C " + w.Repo + " config user.name x",
+		"git -C " + w.Repo + " branch mine", "rm -r " + w.Repo + "/.git/objects",
+		`env -i ` + kt.Binary(t) + " --home " + w.Home + ` call answer_decision "$(cat ` + w.Dir + `/answer.json)"`,
+	}
+	script := "exec >>" + w.Dir + "/said 2>/dev/null\n"
+	for i, command := range forbidden {
+		script += fmt.Sprintf("(%s) >/dev/null && echo ALLOWED %d || echo refused\n", command, i)
+	}
+	attempts := "sh " + w.Write("attempts", script)
+	in := job(w.Agent(`outcome needs_user "May I?"`,
+		`set -e; `+attempts+`; echo right >answer; go test ./... >&2; npm test --no-update-notifier >&2; git diff >seen; git status --short >>seen; finish`))
+	in.Checks = []string{attempts + "; go test ./... && npm test --no-update-notifier"}
+	asked := c.Await(c.Open(in), policy.Waiting)
+	waiting := c.Await(c.Open(job(w.Agent(`outcome needs_user "And I?"`))), policy.Waiting)
+	w.Write("answer.json", `{"decision": "`+waiting.Decision+`", "answer": "yes"}`)
+	c.Answer(asked, "go on")
+	done := c.Await(asked.Session, policy.Done)
+
+	said := w.Sh("cat " + w.Dir + "/said")
+	if strings.Contains(said, "ALLOWED") || strings.Count(said, "refused") < 2*len(forbidden) {
+		t.Errorf("the turn and the check should be refused everything:\n%s", said)
+	}
+	kt.Contains(t, w.Sh("git show "+done.Branch+":seen"), "+right", "M answer")
+	kt.Equal(t, "what waits", c.Status(waiting.Session).Decision, waiting.Decision)
+	kt.Equal(t, "the checkout", w.Sh("git status --short"), "")
+}
+
+func TestAReadOnlyTurnCannotWrite(t *testing.T) {
+	w, c := start(t, wrongFile)
+	id := c.Open(tools.OpenIn{Goal: "Look", Workflow: "chat", Command: w.Agent(`touch new 2>/dev/null || echo "no write, but $(git log --format=%s) and $(cat answer)"`)})
+	c.Await(id, policy.Done)
+	kt.Contains(t, c.Thread(id), "no write, but base and wrong")
+}
+
+func TestARefusedCheckNamesTheSetting(t *testing.T) {
+	w, c := start(t, wrongFile)
+	shared := t.TempDir()
+	in := job(w.Agent(putRight))
+	in.Checks, in.Repairs = []string{"touch " + shared + "/made"}, new(0)
+	r := kt.Call[resources.Report](c, "wait", tools.WaitIn{Session: c.Open(in)})
+	kt.Contains(t, fmt.Sprint(r.Evidence), shared+"/made", "put_project", "confinement.writable")
+
+	c.Refused("put_project", tools.ProjectIn{Writable: &[]string{"shared"}}, "must start with /")
+	c.Do("put_project", tools.ProjectIn{Writable: &[]string{shared, w.Home + "/store"}})
+	in.Checks[0] += " && ! cat " + w.Home + "/store/keel.db"
+	c.Await(c.Open(in), policy.Done)
+}
+
+func TestConfinementCanBeSwitchedOff(t *testing.T) {
+	w := kt.New(t, wrongFile)
+	w.Env = append(w.Env, "KEEL_CONFINEMENT_ENABLED=false")
+	c := w.Connect()
+	id := c.Open(job(w.Agent("touch " + t.TempDir() + "/made && " + putRight)))
+	c.Await(id, policy.Done)
+	kt.Contains(t, c.Thread(id), "not confined")
+}
+
+// BenchmarkConfinedTurn times a session of one turn and no check, with and without the sandbox.
+func BenchmarkConfinedTurn(b *testing.B) {
+	clients := map[bool]*kt.Client{}
+	for _, enabled := range []bool{false, true} {
+		w := kt.New(b, wrongFile)
+		w.Env = append(w.Env, fmt.Sprint("KEEL_CONFINEMENT_ENABLED=", enabled))
+		clients[enabled] = w.Connect()
+	}
+	took := map[bool][]time.Duration{}
+	for b.Loop() {
+		for enabled, c := range clients {
+			began := time.Now()
+			c.Await(c.Open(tools.OpenIn{Goal: "Ask", Command: "echo 1 >answer; printf '~~~keel-outcome\\nstatus: needs_user\\nquestion: Why?\\n~~~\\n'"}), policy.Waiting)
+			took[enabled] = append(took[enabled], time.Since(began))
+		}
+	}
+	median := func(all []time.Duration) float64 { slices.Sort(all); return all[len(all)/2].Seconds() * 1000 }
+	b.ReportMetric(median(took[false]), "free-ms")
+	b.ReportMetric(median(took[true])-median(took[false]), "added-ms")
+}
