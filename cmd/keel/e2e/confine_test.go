@@ -9,7 +9,6 @@ import (
 
 	kt "keel/cmd/keel/keeltest"
 	"keel/policy"
-	"keel/resources"
 	"keel/tools"
 )
 
@@ -64,8 +63,9 @@ func TestARefusedCheckNamesTheSetting(t *testing.T) {
 	shared := t.TempDir()
 	in := job(w.Agent(putRight))
 	in.Checks, in.Repairs = []string{"touch " + shared + "/made"}, new(0)
-	r := kt.Call[resources.Report](c, "wait", tools.WaitIn{Session: c.Open(in)})
-	kt.Contains(t, fmt.Sprint(r.Evidence), shared+"/made", "put_project", "confinement.writable")
+	id := c.Open(in)
+	c.Do("wait", tools.WaitIn{Session: id})
+	kt.Contains(t, c.Thread(id), shared+"/made", "put_project", "confinement.writable")
 
 	c.Refused("put_project", tools.ProjectIn{Writable: &[]string{"shared"}}, "must start with /")
 	c.Do("put_project", tools.ProjectIn{Writable: &[]string{shared, w.Home + "/store"}})
