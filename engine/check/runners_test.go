@@ -9,6 +9,7 @@ import (
 
 	"keel/engine/check"
 	"keel/policy"
+	"keel/turn/process"
 )
 
 // These tests name their commands, so that each is a single run of the real runner.
@@ -134,6 +135,7 @@ func gradleProject(t *testing.T) project {
 	needs(t, "gradle")
 	p := newProject(t, "java", "rm pom.xml")
 	p.Repo.Env = append(p.Repo.Env, "GRADLE_USER_HOME="+filepath.Join(os.TempDir(), "keel-test-gradle"))
+	p.Confine = p.Confine.Writing(process.Caches(p.Repo.Env)...)
 	return p
 }
 
