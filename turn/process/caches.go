@@ -26,6 +26,12 @@ func Caches(env []string, spared ...string) []string {
 		shared, pnpm = place("", "Library/Caches"), place("", "Library/pnpm")
 	}
 	spared = slices.Concat(spared, filepath.SplitList(Getenv(env, "PATH")), []string{Getenv(env, "HOME"), Getenv(env, "VIRTUAL_ENV")})
+	// These hold programs that the user runs.
+	for _, name := range []string{"copilot", "opencode", "ms-playwright", "pre-commit"} {
+		if _, err := os.Stat(filepath.Join(shared, name)); err == nil {
+			spared = append(spared, filepath.Join(shared, name))
+		}
+	}
 
 	var caches []string
 	add := func(tool, root string, below ...string) {

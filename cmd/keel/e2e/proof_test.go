@@ -211,8 +211,11 @@ func TestACrashThatTheBaseHasTooNeedsADecision(t *testing.T) {
 	kt.Contains(t, r.Question.Question, "TestAdd", "may not have run")
 }
 
-func TestAnAgentThatLeavesItsBranchIsReported(t *testing.T) {
-	w, c := start(t, wrongFile)
+func TestAnUnconfinedAgentThatLeavesItsBranchIsReported(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, wrongFile)
+	w.Env = append(w.Env, "KEEL_CONFINEMENT_ENABLED=false")
+	c := w.Connect()
 	w.Sh("git branch other")
 	r := c.Await(c.Open(job(w.Agent(`git checkout -q other; `+putRight))), policy.Done)
 	kt.Contains(t, strings.Join(r.Notices, " "), "git reflog other")
