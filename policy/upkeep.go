@@ -28,9 +28,18 @@ func (b Build) Before(other Build) bool {
 // A patch lies among the session's own files, so it does not count. Nor does any delivery of
 // roadmap tasks, whose claims stand until the work is merged.
 func (s Session) HandedOver() bool {
-	if !s.Changes() || s.Head.Tree == s.Base.Tree {
+	if s.LeftWorkAside() {
+		return false
+	} else if !s.Changes() || s.Head.Tree == s.Base.Tree {
 		return true
 	}
 	return !slices.ContainsFunc(s.Nodes, func(n *Node) bool { return n.Task() != "" }) &&
 		slices.ContainsFunc(s.Deliveries, func(d Delivery) bool { return d.Commit == s.Head.ID && d.As != "patch" })
+}
+
+// LeftWorkAside reports whether a session that is not done has commits on a node's branch that never reached its own.
+func (s Session) LeftWorkAside() bool {
+	return s.State() != Done && slices.ContainsFunc(s.Nodes, func(n *Node) bool {
+		return n.Slot != "" && n.Head.ID != "" && n.Head.Tree != n.Start.Tree && n.Landings == 0
+	})
 }

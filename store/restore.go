@@ -50,15 +50,15 @@ func (s *Store) Restore(ctx context.Context, r Restoration) (done Restored, err 
 	} else if done.Format > s.Format() {
 		return done, fmt.Errorf("%s has format %d, and this keel reads up to %d: upgrade keel", r.Path, done.Format, s.Format())
 	}
-	if _, err := s.replaceable(ctx, r.Replace); err != nil {
+	if err := s.replaceable(ctx, r.Replace); err != nil {
 		return done, err
 	}
 	if err := s.Dismiss(ctx, ""); err != nil {
 		return done, err
 	}
 	err = s.Update(ctx, func(tx Tx) error {
-		occupied, err := tx.replaceable(ctx, r.Replace)
-		if err == nil && (occupied || r.Replace) {
+		err := tx.replaceable(ctx, r.Replace)
+		if err == nil && r.Replace {
 			done.Replaced, err = tx.setAside(ctx, "replaced", r.Folders)
 		}
 		if err != nil {
@@ -88,7 +88,8 @@ func verify(backup *zip.Reader, folders []string) (m Manifest, err error) {
 	for _, entry := range backup.File {
 		if name, isFile := strings.CutPrefix(entry.Name, filePrefix); isFile && !entry.Mode().IsDir() {
 			files++
-			if top, _, _ := strings.Cut(name, "/"); !fs.ValidPath(name) || !slices.Contains(folders, top) || !entry.Mode().IsRegular() {
+			known := slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(name+"/", folder+"/") })
+			if !known || !fs.ValidPath(name) || !entry.Mode().IsRegular() {
 				return m, fmt.Errorf("%q is not a file that keel backs up", entry.Name)
 			}
 		}
@@ -112,29 +113,24 @@ func copyEntry(w io.Writer, entry *zip.File) error {
 	return err
 }
 
-// replaceable reports whether the store holds anything, and refuses if that may not go.
-func (r Reader) replaceable(ctx context.Context, replace bool) (occupied bool, err error) {
-	var busy []string
-	if err := r.db.NewSelect().Table("sessions").Column("id").Where("busy").Limit(1).Scan(ctx, &busy); err != nil {
-		return false, err
+// replaceable refuses a store in which a session runs, and unless replace is set one that holds anything.
+func (r Reader) replaceable(ctx context.Context, replace bool) error {
+	if replace {
+		var busy []string
+		if err := r.db.NewSelect().Table("sessions").Column("id").Where("busy").Limit(1).Scan(ctx, &busy); len(busy) == 0 {
+			return err
+		}
+		return fmt.Errorf("session %s is running: wait for it or cancel it, and restore again", busy[0])
 	}
 	tables, err := r.tables(ctx)
-	for _, table := range tables {
-		if table == "leases" || table == "failures" {
-			continue
-		}
-		switch occupied, err := r.db.NewSelect().TableExpr("?", bun.Name(table)).Exists(ctx); {
-		case err != nil:
-			return false, err
-		case occupied && !replace:
-			return true, fmt.Errorf("%w: its table %s has rows", ErrNotEmpty, table)
-		case len(busy) > 0:
-			return true, fmt.Errorf("session %s is running: wait for it or cancel it, and restore again", busy[0])
-		case occupied:
-			return true, nil
+	for _, table := range slices.DeleteFunc(tables, func(table string) bool { return table == "leases" || table == "failures" }) {
+		if occupied, err := r.db.NewSelect().TableExpr("?", bun.Name(table)).Exists(ctx); err != nil {
+			return err
+		} else if occupied {
+			return fmt.Errorf("%w: its table %s has rows", ErrNotEmpty, table)
 		}
 	}
-	return false, err
+	return err
 }
 
 // refill makes the tables anew in the backup's format, loads them, and migrates them to this one.

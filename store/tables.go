@@ -136,6 +136,20 @@ func (t Tx) Forget(ctx context.Context, session string) error {
 	return nil
 }
 
+// Check looks for damage in a SQLite file, and sees that the store can be written.
+func (s *Store) Check(ctx context.Context) error {
+	if _, isFile := s.backend.(sqlite); isFile {
+		var verdict string
+		if err := s.reader.QueryRowContext(ctx, "PRAGMA quick_check(1)").Scan(&verdict); err != nil || verdict != "ok" {
+			return errors.Join(err, errors.New("the file is damaged: "+verdict))
+		}
+	}
+	return s.Step(ctx, func(tx Tx) error {
+		_, err := tx.db.ExecContext(ctx, "UPDATE versions SET version = version WHERE version = 1")
+		return err
+	})
+}
+
 // Compact gives the space of deleted rows back. On SQLite it holds up writers meanwhile.
 func (s *Store) Compact(ctx context.Context) error {
 	if _, isFile := s.backend.(sqlite); !isFile {

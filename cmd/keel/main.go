@@ -75,6 +75,7 @@ func root() *cobra.Command {
 	cmd.AddCommand(previewCommand())
 	cmd.AddCommand(roadmapCommand())
 	cmd.AddCommand(catalogCommand(), packageCommand(), boardCommand())
+	cmd.AddCommand(upkeepCommands()...)
 	cmd.AddCommand(planCommands()...)
 	return cmd
 }
@@ -106,8 +107,11 @@ func action(body func(ctx context.Context, a app, args []string) error) func(*co
 		a.call = tools.Call{Engine: s.Engine, By: console.actor(), Client: console}
 
 		ctx, cancel := context.WithCancel(cmd.Context())
-		go s.Engine.Watch(ctx)
-		if err = a.applyCatalog(ctx); err == nil {
+		if _, passive := cmd.Annotations[startsNoWork]; !passive {
+			go s.Engine.Watch(ctx)
+			err = a.applyCatalog(ctx)
+		}
+		if err == nil {
 			err = body(ctx, a, args)
 		}
 		cancel()

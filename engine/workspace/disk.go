@@ -63,8 +63,8 @@ func vacant(path string) bool {
 	return errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0
 }
 
-// removeAll removes folders that tools have made read-only too, such as Go's module cache.
-func removeAll(path string) error {
+// RemoveAll removes folders that tools have made read-only too, such as Go's module cache.
+func RemoveAll(path string) error {
 	if os.RemoveAll(path) == nil {
 		return nil
 	}

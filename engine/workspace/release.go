@@ -106,12 +106,12 @@ func (w *Worktree) remove(ctx context.Context, known *record) error {
 
 // erase removes the folder and git's entry for it. `git worktree prune` would drop the user's entries too.
 func (w *Worktree) erase(ctx context.Context) error {
-	if err := removeAll(w.realPath); err != nil {
+	if err := RemoveAll(w.realPath); err != nil {
 		return err
 	}
 	lent.Delete(w.realPath)
 	if gitDir, err := w.gitDir(); err == nil {
-		return w.repo.withRegistry(ctx, func() error { return removeAll(gitDir) })
+		return w.repo.withRegistry(ctx, func() error { return RemoveAll(gitDir) })
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func (r *Repo) fillSubmodules(ctx context.Context, g git, source string) error {
 	}
 	for _, link := range links {
 		from, to := filepath.Join(source, link.path), filepath.Join(g.dir, link.path)
-		if err := removeAll(to); err != nil {
+		if err := RemoveAll(to); err != nil {
 			return err
 		}
 		if err := os.MkdirAll(to, 0o777); err != nil {

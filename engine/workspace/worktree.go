@@ -214,7 +214,7 @@ func link(tree, gitDir string) error {
 	if got, _ := os.ReadFile(path); string(got) == want {
 		return nil
 	}
-	if err := removeAll(path); err != nil {
+	if err := RemoveAll(path); err != nil {
 		return err
 	}
 	return os.WriteFile(path, []byte(want), 0o666)
