@@ -17,6 +17,7 @@ import (
 	"keel/engine/app/browser"
 	"keel/engine/check/suite"
 	"keel/engine/code"
+	"keel/engine/ledger"
 	"keel/engine/workspace"
 	"keel/policy"
 	"keel/turn/process"
@@ -169,7 +170,18 @@ func (e *Engine) examineProject(ctx context.Context) []Finding {
 		const why = "run keel doctor in a repository to have this checked"
 		return []Finding{chromium, {"runners", Absent, why, ""}, {"graph", Absent, why, ""}}
 	}
-	return append(e.examineRunners(ctx, repo), chromium, examineGraph(ctx, repo))
+	return slices.Concat(e.examineRunners(ctx, repo), e.examineLedger(ctx, repo), []Finding{chromium, examineGraph(ctx, repo)})
+}
+
+func (e *Engine) examineLedger(ctx context.Context, repo *workspace.Repo) []Finding {
+	records := ledger.Open(repo, e.path("memory"))
+	defer records.Close()
+	if bad, err := records.BadLines(ctx); err != nil {
+		return []Finding{{"ledger", Yellow, err.Error(), ""}}
+	} else if len(bad) > 0 {
+		return []Finding{{"ledger", Yellow, fmt.Sprintf("%d lines are no records, the first %v", len(bad), bad[0]), "mend or remove them"}}
+	}
+	return nil
 }
 
 // examineRunners finds the program of each check that a session would run. It runs none.
