@@ -2,9 +2,11 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"keel/engine/extend/boards"
 	"keel/policy"
@@ -28,9 +30,13 @@ func savedBoard(ctx context.Context, r store.Reader, name string, version int) (
 	if saved.Board, err = Get[board.Board](ctx, r, name); err != nil {
 		return saved, err
 	}
-	// Read second, so that an edit in between fails a caller's version, and never passes for it.
 	versions, err := r.BoardVersions(ctx, saved.Name, 1)
 	if err != nil || len(versions) == 0 {
+		return saved, err
+	}
+	// An edit may have come in between, so the board is taken from the row that has its number.
+	saved.Board = board.Board{}
+	if err := json.Unmarshal(versions[0].Body, &saved.Board); err != nil {
 		return saved, err
 	}
 	if saved.Version, saved.By = versions[0].Version, versions[0].Author; version != 0 && version != saved.Version {
@@ -112,6 +118,9 @@ func (e *Engine) RunBoard(ctx context.Context, by policy.Actor, b board.Board, l
 	action, err := b.Action(label)
 	if err != nil {
 		return nil, false, err
+	}
+	if gap := e.unacceptedGap(); gap != "" && slices.ContainsFunc(action.Steps, func(s board.Step) bool { return s.Command != "" }) {
+		return nil, false, fmt.Errorf("its commands cannot be confined (%s): accept that when a session asks, or set confinement.enabled to false", gap)
 	}
 	values, secrets, err := b.Values(action, given)
 	var project policy.Project

@@ -101,6 +101,12 @@ func (e *Engine) locate(ctx context.Context, c *plain.Catalog, now shelved, dir 
 		if repo, err := e.repos.Open(ctx, named, e.env()); err == nil && p.Path != "" && repo.Root == resolved(named) {
 			known.Path = repo.Root
 		}
+		if len(p.Setup.Writable) > 0 && !slices.Equal(p.Setup.Writable, known.Setup.Writable) {
+			c.Notes = append(c.Notes, fmt.Sprintf("Turns and checks of the project %s get to write to %s.", p.Name, policy.List(p.Setup.Writable, 20)))
+		}
+		if p.Fleet && !known.Fleet {
+			c.Notes = append(c.Notes, fmt.Sprintf("Sessions of the project %s get to run on other machines, and so push their commits to its remote.", p.Name))
+		}
 		if p.Path, absent[p.Name] = known.Path, known.Path == ""; absent[p.Name] {
 			c.Notes = append(c.Notes, fmt.Sprintf("Left out the project %s and its boards, since %s is not the top of a repository: register it with put_project, and apply again.", p.Name, named))
 		}

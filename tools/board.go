@@ -47,6 +47,7 @@ type BoardRun struct {
 	OK      *bool           `json:"ok,omitempty" jsonschema_description:"Whether every step succeeded. Absent if nothing ran."`
 	Steps   []boards.Result `json:"steps,omitempty"`
 	Actions []string        `json:"actions,omitempty"`
+	Notice  string          `json:"notice,omitempty"`
 }
 
 func runBoard() Tool {
@@ -65,6 +66,9 @@ func runBoard() Tool {
 			}
 			out.OK = new(bool)
 			out.Steps, *out.OK, err = c.Engine.RunBoard(ctx, c.By, saved.Board, in.Action, texts(in.Values))
+			if confined, why := c.Engine.ConfinementState(); !confined && slices.ContainsFunc(out.Steps, func(step boards.Result) bool { return step.Exit != nil }) {
+				out.Notice = "Its commands were not confined: " + why
+			}
 			return out, err
 		})
 }

@@ -37,7 +37,7 @@ type PackageOut struct {
 }
 
 func few(texts []string) []string {
-	if fitting := resources.Fit(texts, 2500); len(fitting) < len(texts) {
+	if fitting := resources.Fit(texts, 1200); len(fitting) < len(texts) {
 		return append(slices.Clip(fitting), fmt.Sprintf("and %d more", len(texts)-len(fitting)))
 	}
 	return append([]string{}, texts...)

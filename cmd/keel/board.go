@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -85,6 +86,9 @@ func (a app) showBoard(ctx context.Context, name string) error {
 }
 
 func printSteps(run tools.BoardRun) {
+	if run.Notice != "" {
+		fmt.Fprintln(os.Stderr, run.Notice)
+	}
 	for _, step := range run.Steps {
 		if fmt.Print("> ", step.Did); step.Status != 0 {
 			fmt.Print(" -> ", step.Status)

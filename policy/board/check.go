@@ -42,7 +42,7 @@ func (b Board) Validate() error {
 		}
 	}
 	for i, a := range b.Actions {
-		if a.Label != strings.TrimSpace(a.Label) || a.Label == "" || len(a.Label) > 100 || slices.ContainsFunc(b.Actions[:i], func(other Action) bool { return strings.EqualFold(other.Label, a.Label) }) {
+		if a.Label != policy.Headline(a.Label, 100) || a.Label == "" || slices.ContainsFunc(b.Actions[:i], func(other Action) bool { return strings.EqualFold(other.Label, a.Label) }) {
 			return fmt.Errorf("action %d needs a short label that no other has", i+1)
 		} else if len(a.Steps) == 0 || len(a.Steps) > maxSteps {
 			return fmt.Errorf("action %q needs 1 to %d steps", a.Label, maxSteps)

@@ -100,7 +100,6 @@ func TestAnAgentWritesABoardAndOnlyOthersRunIt(t *testing.T) {
 	keelai, _ := asKeelai(w, c)
 	keelai.Refused("run_board", pressing("orders", "write", `{}`), "no turn runs a board")
 	if process.Available().Missing == "" {
-		w.Env = append(w.Env, "KEEL_CONFINEMENT_ENABLED=true")
 		kt.Equal(t, "the exit code", w.Keel("board", "run", "orders", "Write").Code, 2)
 		if _, err := os.Stat(filepath.Join(w.Repo, "made")); err == nil {
 			t.Error("a board's command wrote to the checkout")

@@ -12,30 +12,31 @@ import (
 // MapBytes bounds a map, whatever the size of its base.
 const MapBytes = 2000
 
-// Entry is a document, or a folder with the number of documents below it.
+// Entry is a document, or a folder with the documents below it.
 type Entry struct {
 	// Path ends in a slash for a folder.
 	Path      string
-	Documents int
+	Documents []string
 }
 
 func (e Entry) String() string {
 	line := strings.ReplaceAll(policy.Visible(e.Path), "\n", " ")
-	if e.Documents > 0 {
-		line += fmt.Sprintf(" (%d)", e.Documents)
+	if len(e.Documents) > 0 {
+		line += fmt.Sprintf(" (%d)", len(e.Documents))
 	}
 	return line + "\n"
 }
 
 // List returns what lies directly in a folder, which is "" or ends in a slash. Folders come first.
 func List(documents []string, folder string) []Entry {
-	below := map[string]int{}
+	below := map[string][]string{}
 	var files []string
 	for _, name := range documents {
 		if rest, inside := strings.CutPrefix(name, folder); !inside {
 			continue
 		} else if slash := strings.IndexByte(rest, '/'); slash >= 0 {
-			below[name[:len(folder)+slash+1]]++
+			child := name[:len(folder)+slash+1]
+			below[child] = append(below[child], name)
 		} else {
 			files = append(files, name)
 		}
@@ -63,14 +64,12 @@ func Map(documents []string) string {
 		}
 		lines = append(lines, entry.String())
 	}
-	// Each look at a folder goes through every name, so the looks are counted too.
-	for queue, looks := top, 0; len(queue) > 0 && looks < 40; queue = queue[1:] {
+	for queue := top; len(queue) > 0; queue = queue[1:] {
 		folder := queue[0]
-		if folder.Documents == 0 || room <= 0 {
+		if len(folder.Documents) == 0 {
 			continue
 		}
-		looks++
-		entries, size := List(documents, folder.Path), -len(folder.String())
+		entries, size := List(folder.Documents, folder.Path), -len(folder.String())
 		var opened []string
 		for _, entry := range entries {
 			if opened, size = append(opened, entry.String()), size+len(entry.String()); size > room {

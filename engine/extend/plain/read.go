@@ -129,6 +129,8 @@ func (c *Catalog) read(e *entry) (item policy.Item, err error) {
 		return nil, fmt.Errorf("a skill is skills/NAME/%s", skillFile)
 	case e.folder != "skills" && e.data != nil && (strings.Contains(name, "/") || markdown && suffix != ".md" || !markdown && suffix != ".yaml" && suffix != ".yml"):
 		return nil, fmt.Errorf("%s/ holds only files named NAME%s: rename it, or move it away", e.folder, map[bool]string{true: ".md", false: ".yaml"}[markdown])
+	case e.data != nil && strings.TrimSpace(text) == "":
+		return nil, errors.New("it is empty: give it fields, or remove it")
 	case !isText:
 		return nil, errors.New("it is not UTF-8 text: save it as UTF-8")
 	case len(text) > maxText+maxText/10:
@@ -182,9 +184,6 @@ func readFront[T any](text string, into *T) (body string, err error) {
 }
 
 func readYAML[T policy.Item](text string, item T) (policy.Item, error) {
-	if strings.TrimSpace(text) == "" {
-		return nil, errors.New("it is empty: give it fields, or remove it")
-	}
 	err := fromYAML(text, &item)
 	return item, err
 }

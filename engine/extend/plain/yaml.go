@@ -85,6 +85,8 @@ func parseYAML(text string) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			budget := maxNodes
 			return mapping, measure(mapping, &budget, maxDepth)
+		case err != nil && strings.Contains(text, "\u00a0"):
+			return nil, fmt.Errorf("%w: it has no-break spaces, as text from a web page does: replace them with plain ones", err)
 		case err != nil:
 			return nil, fmt.Errorf("%w: indent with spaces, and put a value in quotes if it holds \": \" or starts with a sign such as { or *", err)
 		case document.Content[0].Tag == "!!null":
