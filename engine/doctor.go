@@ -204,13 +204,20 @@ func (e *Engine) examineRunners(ctx context.Context, repo *workspace.Repo) (find
 		if command.Runner == "" || len(words) == 0 || strings.Contains(words[0], "/") {
 			f.Detail += " (not looked up)"
 		} else if path, err := process.LookPath(words[0], e.runnerEnv(repo, command)); err == nil {
-			f.Detail += ", by " + path
+			if f.Detail += ", by " + path; strings.Contains(command.Text, "-m pytest") && strings.HasPrefix(words[0], "python") && !e.hasPytest(ctx, path) {
+				f.Health, f.Fix = Yellow, "install pytest for that Python, unless the project's requirements or set-up do"
+			}
 		} else if f.Health, f.Fix = Red, "install "+words[0]+", or put it on PATH"; project.Setup.Command != "" {
 			f.Health, f.Fix = Yellow, f.Fix+", unless the project's set-up does"
 		}
 		findings = append(findings, f)
 	}
 	return findings
+}
+
+func (e *Engine) hasPytest(ctx context.Context, python string) bool {
+	_, err := process.Output(ctx, process.Spec{Path: python, Args: []string{"-c", "import pytest"}, Dir: "/", Env: e.env(), Timeout: 10 * time.Second})
+	return err == nil
 }
 
 // runnerEnv has the PATH of a check, which includes the checkout's own installed programs.
