@@ -186,7 +186,7 @@ func format(arguments []*runtime.RemoteObject) string {
 	var text strings.Builder
 	pattern, words := words[0], words[1:]
 	for i := 0; i < len(pattern); i++ {
-		if pattern[i] != '%' || i+1 == len(pattern) || len(words) == 0 || !strings.Contains("sdifoOc", pattern[i+1:i+2]) {
+		if pattern[i] != '%' || i+1 == len(pattern) || len(words) == 0 || !strings.ContainsAny(pattern[i+1:i+2], "sdifoOc") {
 			text.WriteByte(pattern[i])
 			continue
 		}
