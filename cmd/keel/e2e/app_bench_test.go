@@ -31,7 +31,7 @@ type appBench struct {
 
 func newAppBench(b *testing.B) *appBench {
 	a := &appBench{World: kt.New(b, "touch file").Web()}
-	a.Env = append(a.Env, "NPM_CONFIG_PREFER_OFFLINE=false", "NO_COLOR=1", "KEEL_CALL_TIME=10m")
+	a.Env = append(a.Env, "NPM_CONFIG_PREFER_OFFLINE=false", "NO_COLOR=1")
 	a.keel = a.Connect()
 	program, err := browser.Find("", a.Env)
 	if err == nil {

@@ -22,12 +22,7 @@ import (
 
 func previewOf(c *kt.Client, steps ...string) app.Result {
 	c.T.Helper()
-	in := tools.PreviewIn{Visit: tools.Visit{Steps: steps}}
-	answer := c.Do("preview", in)
-	for task := kt.Decode[tools.Pending](c.T, answer).Task; task != ""; task = "" {
-		answer = string(kt.Call[tools.WaitOut](c, "wait", tools.WaitIn{Task: task, Timeout: new(240.0)}).Result)
-	}
-	return kt.Decode[app.Result](c.T, answer)
+	return kt.Call[app.Result](c, "preview", tools.PreviewIn{Visit: tools.Visit{Steps: steps}})
 }
 
 func put(w *kt.World, name, content string) {
@@ -138,7 +133,7 @@ func TestAPlanNodeIsVerifiedByAUsersPath(t *testing.T) {
 func TestPreviewOfAScript(t *testing.T) {
 	t.Parallel()
 	w := kt.New(t, `echo '{"scripts": {"start": "node server.js", "broken": "node missing.js"}}' >package.json`).Web()
-	w.Env = append(w.Env, "KEEL_PREVIEW_IDLE=200ms", "KEEL_CONFINEMENT_ENABLED=true")
+	w.Env = append(w.Env, "KEEL_PREVIEW_IDLE=200ms", "KEEL_CALL_TIME=1ms")
 	// It ignores PORT, and would listen on every address.
 	put(w, "server.js", `const server = require('http').createServer((_, response) => {
 		let wrote = true
@@ -147,7 +142,9 @@ func TestPreviewOfAScript(t *testing.T) {
 		response.end('pid ' + process.pid + ' on ' + server.address().address + ', wrote ' + wrote)
 	}).listen(0)`)
 	c := w.Connect()
-	got := previewOf(c, "expect on 127.0.0.1")
+	slow := tools.WaitIn{Task: kt.Call[tools.Pending](c, "preview", `{"steps": ["expect on 127.0.0.1"]}`).Task, Timeout: new(240.0)}
+	c.Picture("wait", slow)
+	got := kt.Decode[app.Result](t, string(kt.Call[tools.WaitOut](c, "wait", slow).Result))
 	kt.Equal(t, "clean: "+got.String(), got.Clean, true)
 	if process.Available().Missing == "" {
 		kt.Contains(t, got.Text, "wrote false")

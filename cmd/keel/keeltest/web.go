@@ -34,7 +34,7 @@ func (w *World) Web() *World {
 			w.Env = append(w.Env, entry)
 		}
 	}
-	w.Env = append(w.Env, "NPM_CONFIG_CACHE="+cache, "NPM_CONFIG_PREFER_OFFLINE=true", "NPM_CONFIG_UPDATE_NOTIFIER=false")
+	w.Env = append(w.Env, "KEEL_CALL_TIME=10m", "NPM_CONFIG_CACHE="+cache, "NPM_CONFIG_PREFER_OFFLINE=true", "NPM_CONFIG_UPDATE_NOTIFIER=false")
 	w.T.Cleanup(w.StopWorkers) // A worker ends its browser last.
 	return w
 }
