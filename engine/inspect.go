@@ -10,7 +10,6 @@ import (
 
 	"keel/engine/check"
 	"keel/engine/code"
-	"keel/engine/ledger"
 	"keel/engine/workspace"
 	"keel/policy"
 )
@@ -131,7 +130,7 @@ func (i Inspection) runner(ctx context.Context, q *check.Query) (*check.Runner, 
 	q.MaxTests, q.MaxSeconds = cmp.Or(q.MaxTests, e.Config.MaxTests), cmp.Or(q.MaxSeconds, e.Config.MaxSeconds)
 	repo := *i.Repo
 	repo.Env = e.env() // Tests get no secret.
-	return &check.Runner{Repo: &repo, Builtin: e.previews, Index: i.Index, Dir: e.path("scratch"), Setup: project.Setup, Timeout: e.Config.Limits.CheckTimeout, Runs: i.Runs(), Bearing: ledger.Bearing, Confine: e.Confinement(project)}, nil
+	return &check.Runner{Repo: &repo, Builtin: e.previews, Index: i.Index, Dir: e.path("scratch"), Setup: project.Setup, Timeout: e.Config.Limits.CheckTimeout, Runs: i.Runs(), Bearing: i.bearing, Confine: e.Confinement(project)}, nil
 }
 
 // Workspace links the repositories of the keel.workspace.json at or above a place, which need not be in one of them.

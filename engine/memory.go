@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -37,6 +38,12 @@ func (i Inspection) Ledger() *ledger.Ledger { return i.engine.ledgerOf(i.Repo) }
 
 // Runs is the repository's test runs.
 func (i Inspection) Runs() flaky.Runs { return i.engine.runsOf(i.Repo) }
+
+func (i Inspection) bearing(ctx context.Context, before, after fs.FS, changed []string) (constraints, all []string, err error) {
+	l := i.Ledger()
+	defer l.Close()
+	return l.Bearing(ctx, before, after, changed)
+}
 
 // Context gathers what bears on a task or on some files.
 func (i Inspection) Context(ctx context.Context, l *ledger.Ledger, req briefing.Request) (briefing.Context, error) {

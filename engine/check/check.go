@@ -45,7 +45,7 @@ type Runner struct {
 	// Runs, if set, hears of each test run, and knows the flaky tests.
 	Runs Runs
 	// Bearing, if set, names the recorded constraints, and all the records, that cover a change.
-	Bearing func(before, after fs.FS, changed []string) (constraints, all []string, err error)
+	Bearing func(ctx context.Context, before, after fs.FS, changed []string) (constraints, all []string, err error)
 	// Vet, if set, sees each tree before a check runs in it. Its error keeps the check from running.
 	Vet func(ctx context.Context, commit policy.Commit, tree deps.Tree, env []string) error
 }

@@ -46,7 +46,7 @@ func (r *Runner) Verdict(ctx context.Context, q Query) (Verdict, error) {
 		for _, f := range t.graph.Files {
 			changed = append(changed, f.Path)
 		}
-		if facts.Constraints, facts.Decisions, err = r.Bearing(t.rulings, t.head.files, changed); err != nil {
+		if facts.Constraints, facts.Decisions, err = r.Bearing(ctx, t.rulings, t.head.files, changed); err != nil {
 			return Verdict{}, err
 		}
 	}

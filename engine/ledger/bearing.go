@@ -5,17 +5,24 @@ import (
 	"cmp"
 	"context"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
+	"keel/engine/ledger/history"
 	"keel/policy"
 	"keel/policy/record"
 )
 
 // Bearing names the constraints, and all the records, that cover a change's files. They are read on both
 // sides of it, so that a change cannot hide one by ending it: a constraint that it ends is named too.
-func Bearing(before, after fs.FS, changed []string) (constraints, all []string, err error) {
+func (l *Ledger) Bearing(ctx context.Context, before, after fs.FS, changed []string) (constraints, all []string, err error) {
 	earlier, _, err := Read(before)
+	if len(earlier) > 0 && err == nil {
+		var commits []history.Commit
+		commits, err = l.Commits(ctx)
+		changed = slices.Collect(maps.Keys(history.Names(commits, changed)))
+	}
 	later := earlier
 	if err == nil && slices.ContainsFunc(files, func(file string) bool {
 		was, _ := fs.ReadFile(before, file)
@@ -58,7 +65,7 @@ func (l *Ledger) Binding(ctx context.Context, base, head policy.Commit, changed 
 	if err = cmp.Or(beforeErr, err); err != nil {
 		return nil, err
 	}
-	constraints, _, bearingErr := Bearing(before, after, changed)
+	constraints, _, bearingErr := l.Bearing(ctx, before, after, changed)
 	own, err := l.Following(ctx, changed, 50)
 	for _, r := range own {
 		if r.Type == record.Constraint && !slices.ContainsFunc(constraints, func(name string) bool { return strings.HasPrefix(name, title(r)) }) {

@@ -47,7 +47,8 @@ func TestBothFilesAreReadAndOnlyAppendedTo(t *testing.T) {
 	for file, sample := range map[string]string{record.File: "decisions.jsonl", record.Root: "keel-decisions.jsonl"} {
 		clean := string(must(os.ReadFile(filepath.Join("testdata", sample))))
 		for form, text := range map[string]string{
-			"clean": clean, "no last line break": strings.TrimSpace(clean), "from Windows": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n\r\n"),
+			"clean": clean, "no last line break": strings.TrimSpace(clean), "with a zone": strings.ReplaceAll(clean, "2025-03-01T09:00:00Z", "2025-02-01 08:00:00-0500"),
+			"from Windows": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n\r\n"),
 		} {
 			t.Run(sample+" "+form, func(t *testing.T) {
 				l, ctx := open(t, "mkdir .keel"), t.Context()

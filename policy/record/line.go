@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/tidwall/sjson"
@@ -74,11 +75,24 @@ func Parse(line string) (Record, error) {
 	if strings.TrimSpace(r.ID) == "" {
 		return Record{}, errors.New("it has no id")
 	}
+	r.CreatedAt = inUTC(r.CreatedAt)
 	err := r.Tidy()
 	if l.Suppressed && r.Status == Active {
 		r.Status = Rejected
 	}
 	return r, err
+}
+
+// inUTC lets times be ordered as text. One in no known form stays as it is.
+func inUTC(written string) string {
+	if !strings.HasSuffix(written, "Z") || strings.Contains(written, " ") {
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+			if at, err := time.Parse(layout, strings.Replace(written, " ", "T", 1)); err == nil {
+				return at.UTC().Format(time.RFC3339Nano)
+			}
+		}
+	}
+	return written
 }
 
 // Spell gives a new record's line for one of the two files.

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // Terms lists the distinct stems of a text's words, without those that any text has.
@@ -15,7 +17,7 @@ func Terms(text string) (terms []string) {
 			terms, seen[stem] = append(terms, stem), true
 		}
 	}
-	for run := range strings.FieldsFuncSeq(text, func(r rune) bool { return !inWord(r) }) {
+	for run := range strings.FieldsFuncSeq(norm.NFC.String(text), func(r rune) bool { return !inWord(r) }) {
 		for word := range Words(run) {
 			add(word)
 		}

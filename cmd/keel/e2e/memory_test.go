@@ -223,6 +223,28 @@ func TestAnApprovedPlanAndAnAgentsLessonAreRecorded(t *testing.T) {
 	kt.Contains(t, w.Sh("git show "+c.Await(id, policy.Done).Branch+":"+record.File), "reads one line", `"files":["answer"]`, `"role":"agent"`, id)
 }
 
+func TestAnAcceptanceWithAReasonIsRecordedAndProvedAgain(t *testing.T) {
+	w, c := start(t, `printf 'test:\n\ttest -e answer\n\ttest -e answer\n' >Makefile; touch answer`)
+	id := c.Open(tools.OpenIn{Command: w.Agent(`printf 'test:\n\ttrue\n' >Makefile; finish`)})
+	r := c.Await(id, policy.Waiting)
+	c.Do("answer_decision", tools.AnswerIn{Decision: r.Decision, Answer: policy.Accept, Note: "The answer has moved to another repository"})
+	r = c.Await(id, policy.Done)
+	kt.Contains(t, w.Sh("git show "+r.Branch+":"+record.File), "Accepted: ", "has moved to another")
+	kt.Equal(t, "the tree that was proved", provedTree(w, id), w.Sh("git rev-parse "+r.Branch+"^{tree}"))
+}
+
+func TestASessionWithNoCheckRecordsUnlessThatIsOff(t *testing.T) {
+	t.Parallel()
+	for setting, want := range map[string]string{"true": ".keel\nanswer", "false": "answer"} {
+		w := kt.New(t, wrongFile)
+		w.Env = append(w.Env, "KEEL_RECORD_SESSIONS="+setting)
+		c := w.Connect()
+		id := c.Open(tools.OpenIn{Command: w.Agent(`outcome needs_user "Which word?"`, putRight)})
+		c.Answer(c.Await(id, policy.Waiting), "right")
+		kt.Equal(t, "the branch's files", w.Sh("git ls-tree --name-only "+c.Await(id, policy.Unproven).Branch), want)
+	}
+}
+
 func TestRecordsAloneAreNoChange(t *testing.T) {
 	w, c := start(t, "echo right >answer")
 	const onlyRecords = `mkdir -p .keel; echo '{"id": "DEC-1", "choice": "Done"}' >.keel/decisions.jsonl; finish`
@@ -239,6 +261,8 @@ func TestAConstraintShowsInTheVerdict(t *testing.T) {
 	kt.Equal(t, "tests for the ledger alone", fmt.Sprint(kt.JSON[tools.TestsOut](w, 0, "tests").Selection), "{[] 1 false  []}")
 	w.Sh(`echo '{"version": 1, "requireDecisionReview": true}' >keel.policy.json; git add -A; git commit -qm decide; mkdir docs; echo hello >docs/a.md`)
 	kt.Contains(t, reasonsOf(kt.JSON[check.Verdict](w, 0, "verdict")), "constraint warn", binding.ID, "requireDecisionReview warn", other.ID)
+	w.Sh("git add -A; git commit -qm docs; git mv docs/a.md notes.md; git commit -qm move; echo more >>notes.md")
+	kt.Contains(t, reasonsOf(kt.JSON[check.Verdict](w, 0, "verdict")), binding.ID)
 	w.Sh(": >" + record.File)
 	kt.Contains(t, reasonsOf(kt.JSON[check.Verdict](w, 0, "verdict")), binding.ID+" (Greetings are short), which the change ends")
 }

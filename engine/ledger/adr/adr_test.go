@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
-
 )
 
 func TestBothFormsAsPeopleSaveThem(t *testing.T) {

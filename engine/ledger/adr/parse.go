@@ -59,7 +59,8 @@ func split(text string) document {
 			} else if !front {
 				d.sections[len(d.sections)-1][1] += line + "\n"
 			}
-		case d.title == "" && (level == 1 || d.fields["title"] == ""):
+		case d.title == "" && len(d.sections) == 1 && (level == 1 || d.fields["title"] == "") &&
+			!slices.Contains([]string{"status", "context", "context and problem statement", "decision"}, strings.ToLower(heading)):
 			d.title = heading
 		case strings.HasPrefix(strings.ToLower(heading), "status:"):
 			d.fields["status"] = strings.TrimSpace(heading[len("status:"):])

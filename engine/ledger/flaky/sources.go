@@ -40,8 +40,8 @@ func (r Runs) Saw(ctx context.Context, commit policy.Commit, command string, tes
 
 // Reports names the JUnit XML of one CI run.
 type Reports struct {
-	Paths     []string `json:"reports,omitempty" jsonschema_description:"JUnit XML files or folders, to read in place of the rest."`
-	Commit    string   `json:"sha,omitempty" jsonschema_description:"The commit that they tested. Default HEAD."`
+	Paths     []string `json:"reports,omitempty" jsonschema_description:"JUnit XML files or folders."`
+	Commit    string   `json:"sha,omitempty" jsonschema_description:"Their commit. Default HEAD."`
 	RunID     string   `json:"run_id,omitempty"`
 	Timestamp string   `json:"timestamp,omitempty"`
 }

@@ -2,6 +2,7 @@ package github
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"time"
 
@@ -86,7 +87,10 @@ func (c *Client) Complete(ctx context.Context, t *Thread) error {
 func each[T any](c *Client, list func(api.ListOptions) ([]T, *api.Response, error), take func(T)) error {
 	for page := 1; page != 0 && page <= maxThreadPages; {
 		items, response, err := list(api.ListOptions{Page: page, PerPage: perPage})
-		if err := c.sparing(response, err); err != nil {
+		// GitHub refuses some lists for good, such as the files of a huge change, which must not hold up the other threads.
+		if response != nil && slices.Contains([]int{http.StatusNotFound, http.StatusGone, http.StatusUnprocessableEntity}, response.StatusCode) {
+			return nil
+		} else if err := c.sparing(response, err); err != nil {
 			return err
 		}
 		for _, item := range items {
