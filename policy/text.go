@@ -10,7 +10,7 @@ import (
 // terminal would act on: controls, direction overrides, zero-width and tag characters.
 func Visible(text string) string {
 	return strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Cf) {
+		if (r < ' ' || r > '~') && r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Cf) {
 			return -1
 		}
 		return r

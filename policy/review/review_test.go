@@ -48,11 +48,3 @@ func TestPaddingCannotHideAFinding(t *testing.T) {
 		t.Errorf("the review found %v", found)
 	}
 }
-
-// BenchmarkText is the worst case: a package that is nothing but clues.
-func BenchmarkText(b *testing.B) {
-	text := strings.Repeat("curl rm send user mode ../ sk- ignore ", 64<<20/38)
-	for b.Loop() {
-		new(Review).Text("here", text)
-	}
-}

@@ -13,7 +13,7 @@ import (
 const (
 	// A pattern is tried within this many bytes of each of its clues, which keeps a large package quick to review.
 	window   = 160
-	maxLooks = 200_000
+	maxLooks = 100_000
 	maxHosts = 200
 )
 

@@ -31,13 +31,21 @@ func (e Entry) String() string {
 func List(documents []string, folder string) []Entry {
 	below := map[string][]string{}
 	var files []string
-	for _, name := range documents {
-		if rest, inside := strings.CutPrefix(name, folder); !inside {
-			continue
-		} else if slash := strings.IndexByte(rest, '/'); slash >= 0 {
+	for run := 1; len(documents) > 0; documents, run = documents[run:], 1 {
+		name := documents[0]
+		rest, inside := strings.CutPrefix(name, folder)
+		if slash := strings.IndexByte(rest, '/'); inside && slash >= 0 {
+			// A folder's documents mostly come together, and are taken together.
 			child := name[:len(folder)+slash+1]
-			below[child] = append(below[child], name)
-		} else {
+			for run < len(documents) && strings.HasPrefix(documents[run], child) {
+				run++
+			}
+			if below[child] == nil {
+				below[child] = slices.Clip(documents[:run])
+			} else {
+				below[child] = append(below[child], documents[:run]...)
+			}
+		} else if inside {
 			files = append(files, name)
 		}
 	}
