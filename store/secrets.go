@@ -14,7 +14,7 @@ type Sealed struct {
 	bun.BaseModel `bun:"table:secrets"`
 	Name          string `bun:",pk"`
 	Sealed        []byte
-	// SealedTo is the public half of the key that opens it, and empty for a pending secret.
+	// SealedTo is the id of the key that opens it, and empty for a pending secret.
 	SealedTo string
 }
 

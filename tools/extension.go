@@ -54,10 +54,11 @@ func putExtension() Tool {
 			}
 			out.Imported, err = c.Engine.ImportExtensions(ctx, in.Import)
 			for i, saved := range out.Imported {
-				if share := 300 / len(out.Imported); len(saved.Tools) > share {
-					out.Imported[i].Tools = append(saved.Tools[:share], fmt.Sprintf("and %d more", len(saved.Tools)-share))
+				if share := 150 / len(out.Imported); len(saved.Tools) > share {
+					saved.Tools = append(saved.Tools[:share], fmt.Sprintf("and %d more", len(saved.Tools)-share))
 				}
-				out.Imported[i].Problem = policy.Clip(saved.Problem, 12_000/len(out.Imported))
+				saved.Problem = policy.Clip(saved.Problem, 8000/len(out.Imported))
+				out.Imported[i] = saved
 			}
 			return out, err
 		})

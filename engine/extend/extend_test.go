@@ -31,7 +31,7 @@ func TestTheKeyStaysInTheKeyring(t *testing.T) {
 		t.Error("the key is in a file too")
 	}
 	key, _ := first.keys.own(t.Context())
-	for secrets, readable := range map[config.Secrets]bool{{Keyring: true}: true, {Key: key.String()}: true, {}: false} {
+	for secrets, readable := range map[config.Secrets]bool{{Keyring: true}: true, {Key: key.text}: true, {}: false} {
 		other, _ := vault(secrets)
 		if value, err := other.Own(t.Context(), "A"); (value == "a-value-1") != readable || (err == nil) != readable {
 			t.Errorf("another home with %+v reads %q, %v", secrets, value, err)

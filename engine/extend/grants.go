@@ -126,7 +126,7 @@ func (v *Vault) Set(ctx context.Context, by policy.Actor, name, description, val
 	if err != nil {
 		return err
 	}
-	sealed, err := encrypt(value, key.Recipient())
+	sealed, err := encrypt(value, key)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package extend
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,7 +29,7 @@ const (
 	keyringTime = 20 * time.Second
 )
 
-// keys finds the age key: in the settings, in a file, or in the system keyring under its public half.
+// keys finds the age key: in the settings, in a file, or in the system keyring under its id.
 // The file "public" names the key that this home encrypts to.
 type keys struct {
 	dir     string
@@ -42,89 +43,103 @@ func newKeys(cfg config.Config, environ []string) keys {
 	return keys{filepath.Join(cfg.Home, "secrets"), strings.TrimSpace(cfg.Secrets.Key), cfg.Secrets.Keyring && reachable}
 }
 
-func (k keys) read(name string) (string, error) {
-	data, err := os.ReadFile(filepath.Join(k.dir, name))
+func (ks keys) read(name string) (string, error) {
+	data, err := os.ReadFile(filepath.Join(ks.dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	return strings.TrimSpace(string(data)), err
 }
 
-// find returns the key with that public half.
-func (k keys) find(ctx context.Context, public string) (*age.X25519Identity, error) {
-	filed, err := k.read("key")
-	for _, text := range []string{k.given, filed} {
-		if key := parseKey(text); key != nil && key.Recipient().String() == public {
-			return key, nil
+// find returns the key with that id.
+func (ks keys) find(ctx context.Context, id string) (*key, error) {
+	filed, err := ks.read("key")
+	for _, text := range []string{ks.given, filed} {
+		if k := parseKey(text); k != nil && k.id == id {
+			return k, nil
 		}
 	}
-	if k.keyring {
+	if ks.keyring {
 		var text string
-		text, err = inTime(ctx, func() (string, error) { return keyring.Get(keyringService, public) })
-		if key := parseKey(text); key != nil {
-			return key, nil
+		text, err = inTime(ctx, func() (string, error) { return keyring.Get(keyringService, id) })
+		if k := parseKey(text); k != nil {
+			return k, nil
 		}
 	}
-	return nil, fmt.Errorf("its key is neither in the system keyring nor in %s (%w)", filepath.Join(k.dir, "key"), cmp.Or(err, fs.ErrNotExist))
+	return nil, fmt.Errorf("its key is neither in the system keyring nor in %s (%w)", filepath.Join(ks.dir, "key"), cmp.Or(err, fs.ErrNotExist))
 }
 
-func parseKey(text string) *age.X25519Identity {
-	key, err := age.ParseX25519Identity(text)
-	if err != nil {
+// A key is an age identity of either native type. Its id is a digest of its public half.
+type key struct {
+	age.Identity
+	age.Recipient
+	id, text string
+}
+
+// parseKey returns nil for what is no key.
+func parseKey(text string) *key {
+	k := &key{text: text}
+	if hybrid, err := age.ParseHybridIdentity(text); err == nil {
+		k.Identity, k.Recipient = hybrid, hybrid.Recipient()
+	} else if classic, err := age.ParseX25519Identity(text); err == nil {
+		k.Identity, k.Recipient = classic, classic.Recipient()
+	} else {
 		return nil
 	}
-	scrub.Hide("keel's key", text)
-	return key
+	k.id = fmt.Sprintf("%.16x", sha256.Sum256([]byte(fmt.Sprint(k.Recipient))))
+	scrub.Hide("SECRETS_KEY", text)
+	return k
 }
 
 // own returns the key to encrypt to. It makes one the first time, and when the last one is lost.
-func (k keys) own(ctx context.Context) (*age.X25519Identity, error) {
-	if err := os.MkdirAll(k.dir, 0o700); err != nil {
+func (ks keys) own(ctx context.Context) (*key, error) {
+	if err := os.MkdirAll(ks.dir, 0o700); err != nil {
 		return nil, err
 	}
-	lock := flock.New(filepath.Join(k.dir, "lock"))
+	lock := flock.New(filepath.Join(ks.dir, "lock"))
 	if err := lock.Lock(); err != nil {
 		return nil, err
 	}
 	defer lock.Close()
-	key, err := k.existing(ctx)
-	if key == nil && err == nil {
-		key, err = k.create(ctx)
+	k, err := ks.existing(ctx)
+	if k == nil && err == nil {
+		k, err = ks.create(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return key, renameio.WriteFile(filepath.Join(k.dir, "public"), []byte(key.Recipient().String()+"\n"), 0o600)
+	return k, renameio.WriteFile(filepath.Join(ks.dir, "public"), []byte(k.id+"\n"), 0o600)
 }
 
-func (k keys) existing(ctx context.Context) (*age.X25519Identity, error) {
-	filed, err := k.read("key")
-	if text := cmp.Or(k.given, filed); text != "" && parseKey(text) == nil {
-		return nil, fmt.Errorf("secrets.key, or else %s, is no age key: it must be one line that starts with AGE-SECRET-KEY-1", filepath.Join(k.dir, "key"))
+func (ks keys) existing(ctx context.Context) (*key, error) {
+	filed, err := ks.read("key")
+	if text := cmp.Or(ks.given, filed); text != "" && parseKey(text) == nil {
+		return nil, fmt.Errorf("secrets.key, or else %s, is no age key: it must be one line that starts with AGE-SECRET-KEY-", filepath.Join(ks.dir, "key"))
 	} else if text != "" || err != nil {
 		return parseKey(text), err
 	}
-	public, err := k.read("public")
-	if public == "" {
+	id, err := ks.read("public")
+	if id == "" {
 		return nil, err
 	}
-	key, _ := k.find(ctx, public) // Values name their own key, so a new one loses none of them.
-	return key, nil
+	k, _ := ks.find(ctx, id) // Values name their own key, so a new one loses none of them.
+	return k, nil
 }
 
-func (k keys) create(ctx context.Context) (*age.X25519Identity, error) {
-	key, err := age.GenerateX25519Identity()
+func (ks keys) create(ctx context.Context) (*key, error) {
+	identity, err := age.GenerateHybridIdentity()
 	if err != nil {
 		return nil, err
 	}
-	if k.keyring {
+	k := parseKey(identity.String())
+	if ks.keyring {
 		if _, err := inTime(ctx, func() (string, error) {
-			return "", keyring.Set(keyringService, key.Recipient().String(), key.String())
+			return "", keyring.Set(keyringService, k.id, k.text)
 		}); err == nil {
-			return key, nil
+			return k, nil
 		}
 	}
-	return key, renameio.WriteFile(filepath.Join(k.dir, "key"), []byte(key.String()+"\n"), 0o600)
+	return k, renameio.WriteFile(filepath.Join(ks.dir, "key"), []byte(k.text+"\n"), 0o600)
 }
 
 // inTime gives up on a keyring that waits for a person who is not there.

@@ -7,8 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -87,9 +89,7 @@ func conform(x policy.Extension, arguments json.RawMessage) (json.RawMessage, er
 			filled[name] = property.Default
 		}
 	}
-	for name, argument := range given {
-		filled[name] = argument
-	}
+	maps.Copy(filled, given)
 	return json.Marshal(filled)
 }
 
@@ -129,7 +129,7 @@ func (s Site) run(ctx context.Context, x policy.Extension, input json.RawMessage
 		return output{}, err
 	}
 	stdout, stderr := &excerpt{limit: maxStdout}, &excerpt{limit: maxStderr}
-	l.Path, l.Args, l.Env = words[0], append(words[1:], file), append(l.Env, variables(input)...)
+	l.Path, l.Args, l.Env = words[0], slices.Concat(words[1:], []string{file}), append(l.Env, variables(input)...)
 	l.Stdin, l.Stdout, l.Stderr = bytes.NewReader(input), stdout, stderr
 	exit, err := process.Run(ctx, l.Spec)
 	return output{exit, stdout.String(), stderr.String()}, err

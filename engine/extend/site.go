@@ -109,7 +109,7 @@ func (s Site) safePath() string {
 
 // cachesIn points the tools that fetch and keep code at dir.
 func cachesIn(dir string) (env []string) {
-	for _, variable := range strings.Fields(`XDG_CACHE_HOME YARN_CACHE_FOLDER COREPACK_HOME BUN_INSTALL_CACHE_DIR DENO_DIR npm_config_store_dir
+	for variable := range strings.FieldsSeq(`XDG_CACHE_HOME YARN_CACHE_FOLDER COREPACK_HOME BUN_INSTALL_CACHE_DIR DENO_DIR npm_config_store_dir
 		UV_CACHE_DIR UV_TOOL_DIR PIP_CACHE_DIR POETRY_CACHE_DIR GOCACHE GOMODCACHE GOPATH CARGO_HOME GRADLE_USER_HOME npm_config_cache NPM_CONFIG_CACHE`) {
 		env = append(env, variable+"="+filepath.Join(dir, strings.ToLower(variable)))
 	}

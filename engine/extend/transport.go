@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -120,9 +121,7 @@ func (c credentialed) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("it redirects to %s://%s, which keel does not follow: set url to that address", r.URL.Scheme, r.URL.Host)
 	}
 	r = r.Clone(r.Context())
-	for name, values := range c.header {
-		r.Header[name] = values
-	}
+	maps.Copy(r.Header, c.header)
 	response, err := c.base.RoundTrip(r)
 	if err == nil {
 		response.Body = http.MaxBytesReader(nil, response.Body, maxMessage)

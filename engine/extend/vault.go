@@ -44,7 +44,7 @@ type Vault struct {
 }
 
 type keySearch struct {
-	key *age.X25519Identity
+	key *key
 	err error
 	at  time.Time
 }
@@ -150,7 +150,7 @@ func (v *Vault) described(stored store.Secret) policy.Secret {
 		return s
 	}
 	s.Source = policy.InEnvironment
-	for _, pin := range strings.Fields(strings.ReplaceAll(process.Getenv(v.environ, config.GrantPrefix+s.Name), ",", " ")) {
+	for pin := range strings.FieldsSeq(strings.ReplaceAll(process.Getenv(v.environ, config.GrantPrefix+s.Name), ",", " ")) {
 		receiver, digest, _ := strings.Cut(pin, "@")
 		if use := s.Use(receiver); use != nil && use.State() != policy.UseGranted {
 			use.Granted = digest
@@ -197,7 +197,7 @@ func (v *Vault) open(ctx context.Context, sealed store.Sealed) (string, error) {
 	}
 	value, err := "", search.err
 	if err == nil {
-		value, err = decrypt(sealed.Sealed, search.key)
+		value, err = decrypt(sealed.Sealed, search.key.Identity)
 	}
 	if err != nil {
 		return "", fmt.Errorf("%w: %s cannot be read: %w. Ask the user to unlock the keyring or bring the key back, or to run `keel secret set %[2]s` or `keel secret delete %[2]s`", ErrUnavailable, sealed.Name, err)
@@ -216,13 +216,13 @@ func decrypt(sealed []byte, key age.Identity) (string, error) {
 	return string(value), err
 }
 
-func encrypt(value string, to *age.X25519Recipient) (store.Sealed, error) {
+func encrypt(value string, to *key) (store.Sealed, error) {
 	var sealed bytes.Buffer
-	plain, err := age.Encrypt(&sealed, to)
+	plain, err := age.Encrypt(&sealed, to.Recipient)
 	if err != nil {
 		return store.Sealed{}, err
 	}
 	_, err = io.WriteString(plain, value)
 	err = errors.Join(err, plain.Close())
-	return store.Sealed{Sealed: sealed.Bytes(), SealedTo: to.String()}, err
+	return store.Sealed{Sealed: sealed.Bytes(), SealedTo: to.id}, err
 }

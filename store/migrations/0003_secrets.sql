@@ -1,4 +1,4 @@
--- sealed is the value, encrypted to the age key whose public half is sealed_to. A pending secret has neither.
+-- sealed is the value, encrypted to the age key whose id is sealed_to. A pending secret has neither.
 CREATE TABLE secrets (
     name      TEXT PRIMARY KEY,
     about     BYTEA NOT NULL,

@@ -162,10 +162,7 @@ func confinedWorld(t testing.TB) *kt.World {
 	if missing := process.Available().Missing; missing != "" {
 		t.Skip(missing)
 	}
-	w := kt.New(t, wrongFile)
-	w.Home = t.TempDir()
-	w.Env = append(w.Env, "KEEL_HOME="+w.Home, "KEEL_CONFINEMENT_ENABLED=true", "KEEL_CONFINEMENT_WRITABLE="+w.Dir)
-	return w
+	return kt.New(t, wrongFile)
 }
 
 func TestATurnCannotReachIntoAScriptWithASecret(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	kt "keel/cmd/keel/keeltest"
+	"keel/engine/extend/bundle"
 	"keel/policy"
 	"keel/tools"
 	"keel/turn/modeltest"
@@ -110,10 +111,10 @@ func TestACanaryReachesOnlyThoseItWasGrantedTo(t *testing.T) {
 	t.Parallel()
 	server, w := kt.NPM(t, "@modelcontextprotocol/server-everything/dist/index.js"), confinedWorld(t)
 	const look = `env; ps -e -ww -o args=; for p in /proc/[0-9]*; do cat $p/environ; done 2>/dev/null | tr '\0' '\n' | grep -a CANARY; ` +
-		`grep -rhas 9f8e7d6c5b4a "$HOME" "$TMPDIR" . "$KEEL_SEEK"; cat "$KEEL_SEEK/secrets/key"; echo looked`
+		`grep -rhas '9f8e7d6c5[b]4a' "$HOME" "$TMPDIR" . "$KEEL_SEEK"; cat "$KEEL_SEEK/secrets/key"; echo looked`
 	model := w.Model(policy.Claude, slices.Concat([]modeltest.Step{
 		modeltest.Call("reveal", struct{}{}), modeltest.Call("everything__get-env", struct{}{}),
-		modeltest.Shell("KEEL_SEEK=" + w.Home + "; (" + strings.Replace(look, "9f8e7d6c5b4a", "9f8e7d6c5[b]4a", 1) + ") >" + w.Dir + "/seen 2>&1"),
+		modeltest.Shell("KEEL_SEEK=" + w.Home + "; (" + look + ") >" + w.Dir + "/seen 2>&1"),
 	}, claimAfter("echo right >answer"))...)
 	collector := w.Collect("http/protobuf")
 	c := w.Connect()
@@ -127,7 +128,13 @@ func TestACanaryReachesOnlyThoseItWasGrantedTo(t *testing.T) {
 	id := c.Open(in)
 	c.Await(id, policy.Done)
 	patch := c.Do("deliver", tools.DeliverIn{OfSession: tools.OfSession{Session: id}, As: "patch"})
-	exported := exportOf(w, c, "keel://agents/trusted")
+	zipped, _ := os.ReadFile(kt.Call[tools.PackageOut](c, "export_package", tools.ExportIn{URI: "keel://agents/trusted", Path: filepath.Join(w.Dir, "trusted.zip")}).Path)
+	files, _ := bundle.Unzip(zipped)
+	var exported []byte
+	for _, file := range files {
+		exported = append(exported, file.Data...)
+	}
+	kt.Contains(t, string(exported), "${CANARY}")
 	w.StopWorkers()
 
 	requests := model.Requests()
@@ -150,5 +157,3 @@ func TestACanaryReachesOnlyThoseItWasGrantedTo(t *testing.T) {
 	}
 	inNoFile(t, canary, w.Home, w.Dir, w.Repo, w.Getenv("CLAUDE_CONFIG_DIR"))
 }
-
-func exportOf(w *kt.World, c *kt.Client, uri string) []byte { return []byte(c.Read(uri)) }

@@ -200,7 +200,7 @@ func TestASecretInAMessageOfTheUsersOwnCommitIsTakenOut(t *testing.T) {
 	c.Do("deliver", tools.DeliverIn{OfSession: tools.OfSession{Session: id}})
 	asked := c.Await(id, policy.Waiting)
 	kt.Contains(t, asked.Question.Question, "TOKEN in the message of commit")
-	c.Answer(asked, asked.Question.Options[0])
+	c.Answer(asked, policy.Continue)
 	c.Await(id, policy.Done)
 	kt.Equal(t, "the work", w.Sh("git show "+branch+":mine; git log "+branch+" | grep -c in-a-message || true"), "mine\n0")
 }

@@ -22,18 +22,18 @@ func (w *World) Person(answer func(shown string) string, args ...string) Output 
 	if terminal.Close(); err != nil {
 		w.T.Fatal(err)
 	}
-	var screen string
+	var screen strings.Builder
 	for buffer, seen := make([]byte, 4096), 0; err == nil; {
 		var n int
 		n, err = keyboard.Read(buffer)
-		screen += string(buffer[:n])
-		if shown := screen[seen:]; strings.HasSuffix(shown, "): ") || strings.HasSuffix(shown, "[y/N] ") {
+		screen.Write(buffer[:n])
+		if shown := screen.String()[seen:]; strings.HasSuffix(shown, "): ") || strings.HasSuffix(shown, "[y/N] ") {
 			_, _ = keyboard.WriteString(answer(shown) + "\r") // If keel is gone, its exit says why.
-			seen = len(screen)
+			seen = screen.Len()
 		}
 	}
 	_ = cmd.Wait() // The exit code is the result.
-	return Output{stdout.String(), screen, cmd.ProcessState.ExitCode()}
+	return Output{stdout.String(), screen.String(), cmd.ProcessState.ExitCode()}
 }
 
 // SetSecret has a person set a secret, and grant it to all that ask for it.
