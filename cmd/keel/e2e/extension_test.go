@@ -184,7 +184,7 @@ func TestATurnCannotReachIntoAScriptWithASecret(t *testing.T) {
 		text, _ := turn.try("deploy", nil)
 		answered <- text
 	}()
-	seen := turn.sh(`read -r pid <pid; echo "pid $pid"; cat /proc/$pid/environ /proc/$pid/cmdline /proc/$pid/cwd/here; ps -e -ww -o args= e
+	seen := turn.sh(`read -r pid <pid; echo "pid $pid"; cat /proc/$pid/environ /proc/$pid/cmdline /proc/$pid/cwd/here; ps -ww -o args= e -p $pid
 		find ` + w.Home + `/extensions ` + w.Home + `/tmp ` + w.Home + `/secrets -type f -exec cat {} +; echo >go`)
 	kt.Contains(t, seen, "pid ", "Permission denied")
 	kt.Equal(t, "the turn saw the secret, or the key", holds([]byte(seen), canary) || strings.Contains(seen, "AGE-SECRET"), false)

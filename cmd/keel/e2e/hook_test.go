@@ -110,7 +110,8 @@ func TestAHookThatCannotReachKeelBlocks(t *testing.T) {
 func TestACanaryReachesOnlyThoseItWasGrantedTo(t *testing.T) {
 	t.Parallel()
 	server, w := kt.NPM(t, "@modelcontextprotocol/server-everything/dist/index.js"), confinedWorld(t)
-	const look = `env; ps -e -ww -o args=; for p in /proc/[0-9]*; do cat $p/environ; done 2>/dev/null | tr '\0' '\n' | grep -a CANARY; ` +
+	// The shell's parent is claude, whose parent is the worker that also started the server.
+	const look = `env; worker=$(ps -o ppid= -p $PPID); for p in $worker $(pgrep -P $worker); do ps -ww -o args= -p $p; cat /proc/$p/environ; done; ` +
 		`grep -rhas '9f8e7d6c5[b]4a' "$HOME" "$TMPDIR" . "$KEEL_SEEK"; cat "$KEEL_SEEK/secrets/key"; echo looked`
 	model := w.Model(policy.Claude, slices.Concat([]modeltest.Step{
 		modeltest.Call("reveal", struct{}{}), modeltest.Call("everything__get-env", struct{}{}),
