@@ -44,6 +44,7 @@ func rival(ctx context.Context, r store.Reader, name string, owner policy.Agent)
 		if standIn.Handle = name; standIn.Validate() == nil {
 			return standIn, nil
 		}
+		err = fmt.Errorf("%w. An ensemble also takes a provider that needs no command, such as claude or codex", err)
 	}
 	return agent, err
 }

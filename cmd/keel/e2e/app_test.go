@@ -159,11 +159,20 @@ func TestApp(t *testing.T) {
 		kt.Contains(t, model.Requests()[3].Text, "exception at src/App.jsx:5")
 		kt.Contains(t, model.Requests()[2].Last, "../App.jsx")
 
+		// An ensemble's member may be a provider, with a model of its own.
+		model.Then(modeltest.Say("I cannot."), modeltest.Say("I cannot."), modeltest.Say("I cannot."), modeltest.Say("I cannot."))
+		in = newApp(dir, "")
+		in.Ensemble = []string{"api:small", "api:large"}
+		for _, p := range c.Await(c.Open(in), policy.GaveUp).Ranking {
+			in.Ensemble = slices.DeleteFunc(in.Ensemble, func(member string) bool { return member == p.Agent+":"+p.Model && p.Standing == policy.Out })
+		}
+		kt.Equal(t, "members that are not ranked as failed", len(in.Ensemble), 0)
+
 		// With tools, it can look at its own edit before keel does.
 		model.Then(modeltest.Shell("sed -i.old 's/Things to do/Chores/' src/App.jsx; rm src/*.old"),
 			modeltest.Call("preview", tools.Visit{Steps: []string{"expect Chores"}}), modeltest.Call("finish", tools.FinishIn{Status: "done", Summary: "Rename it"}), modeltest.Say("ok"))
 		c.Await(c.Open(newApp(dir, "")), policy.Done)
-		kt.Contains(t, model.Requests()[6].Result, `"clean":true`, "Chores")
+		kt.Contains(t, model.Requests()[10].Result, `"clean":true`, "Chores")
 	})
 
 	part("refusals", func(t *testing.T, dir string) {
