@@ -101,6 +101,7 @@ func serveNPM(w *kt.World, t *testing.T) {
 	}
 	w.Env = append(w.Env, "NPM_CONFIG_REGISTRY="+server.URL, "YARN_REGISTRY="+server.URL, "NPM_CONFIG_UPDATE_NOTIFIER=false", "NPM_CONFIG_AUDIT=false")
 	w.Write(".yarnrc", "disable-self-update-check true\n")
+	w.Env = append(w.Env, "YARN_CACHE_FOLDER="+filepath.Join(w.Dir, "yarn")) // For root, yarn keeps it outside HOME.
 }
 
 // serveGo gives a world a module proxy in a folder.
