@@ -193,7 +193,12 @@ func TestResume(t *testing.T) {
 		sent := r.lastRequest().Text
 		contains(r, sent, "FIRST-ANSWER", "SECOND-PROMPT")
 		equal(r, "copies of the system prompt", strings.Count(sent, "SYSTEM-TEXT"), 1)
-		equal(r, "the earlier request is a prefix, for the cache", strings.HasPrefix(sent, before), true)
+		for line := range strings.Lines(before) {
+			rest, same := strings.CutPrefix(sent, line)
+			if sent = rest; !same {
+				r.Fatalf("the earlier request is no prefix, so the cache misses: %.300q became %.300q", line, sent)
+			}
+		}
 
 		r.spec.System = "CHANGED-SYSTEM"
 		r.run(policy.Completed, modeltest.Say("third"))

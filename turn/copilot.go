@@ -22,8 +22,8 @@ type copilot struct {
 	*record
 	events[copilotEvent]
 	// live ends with the turn.
-	live context.Context
-	id   string
+	live      context.Context
+	id, alias string
 	// state holds the conversations, and log follows this one's file, which alone counts tokens.
 	state   string
 	log     journal[copilotEvent]
@@ -86,6 +86,7 @@ func (c *copilot) command() (process.Spec, error) {
 
 	h := spec.newHome("copilot")
 	c.state = h.conversations(spec)
+	c.alias = h.alias(spec, c.id)
 	c.poll() // This passes over the earlier turns.
 	h.link("session-state", c.state)
 	h.writeJSON("config.json", account)
@@ -121,7 +122,7 @@ func (c *copilot) command() (process.Spec, error) {
 		Path: spec.Access.Path, Args: args, Stdin: strings.NewReader(noCommand(message)),
 		// It locks and replaces files beside its settings, which it has read before any tool runs.
 		Confine: spec.Confine.Writing(c.state, h.dir),
-		Env:     append(copilotQuiet(), "COPILOT_HOME="+h.dir),
+		Env:     append(copilotQuiet(), "COPILOT_HOME="+c.alias),
 	}, h.err
 }
 

@@ -3,6 +3,7 @@ package turn
 import (
 	"cmp"
 	"encoding/json"
+	"os"
 	"path/filepath"
 
 	"keel/policy"
@@ -70,10 +71,7 @@ func (c *copilot) read(event copilotEvent) {
 			"authentication": policy.NotLoggedIn, "authorization": policy.NotLoggedIn, "quota": policy.RateLimited,
 			"rate_limit": policy.RateLimited, "context_limit": policy.ContextFull,
 		}[data.Error]
-		if kind == "" && data.StatusCode != 0 {
-			kind = chat.EndingOf(data.StatusCode, data.Message)
-		}
-		c.failure = c.explain(cmp.Or(kind, endingOfWords(data.Message)), data.Message)
+		c.failure = c.explain(cmp.Or(kind, endingOfWords(data.StatusCode, data.Message)), data.Message)
 	case "result":
 		if event.ExitCode == 0 && c.stopped.kind == "" {
 			c.conclude(ending{kind: policy.Completed})
@@ -93,6 +91,7 @@ func (c *copilot) poll() { c.log.follow(c.state, filepath.Join(c.id, "events.jso
 
 func (c *copilot) finish(_ process.Exit, stderr string) {
 	c.flush()
+	_ = os.Remove(c.alias)
 	if c.result.Answer != "" && c.result.Usage == (policy.Usage{}) { // Its file was not found.
 		c.result.Usage.Unpriced = true
 	}

@@ -57,16 +57,15 @@ func (r *record) explain(kind policy.Ending, said string) ending {
 
 var quotedStatus = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(?:status|code|http)\W{0,6}([45]\d\d)\b`) })
 
-// endingOfWords classifies a failure of which a CLI gives only the wording.
-func endingOfWords(said string) policy.Ending {
-	status := 0
-	if match := quotedStatus().FindStringSubmatch(said); match != nil {
+// endingOfWords classifies a failure by a CLI's wording, which may also hold the HTTP status if that is given as 0.
+func endingOfWords(status int, said string) policy.Ending {
+	if match := quotedStatus().FindStringSubmatch(said); match != nil && status == 0 {
 		status, _ = strconv.Atoi(match[1])
 	}
 	switch kind := chat.EndingOf(status, said); {
 	case kind != policy.Crashed:
 		return kind
-	case chat.Mentions(said, "contextoverflow"):
+	case chat.Mentions(said, "contextoverflow", "prompt as too long"):
 		return policy.ContextFull
 	case chat.Mentions(said, "resource_exhausted", "quota", "rate limit", "exhausted your"):
 		return policy.RateLimited

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"keel/policy"
 	"keel/turn/process"
 )
@@ -29,7 +31,8 @@ type gemini struct {
 	*record
 	events[geminiEvent]
 	// live ends with the turn.
-	live context.Context
+	live      context.Context
+	id, alias string
 	// state holds the conversations, and chat follows this one's file, which alone counts each request.
 	state, chatFile string
 	chat            journal[geminiEntry]
@@ -42,6 +45,7 @@ type gemini struct {
 
 func newGemini(ctx context.Context, r *record) *gemini {
 	g := &gemini{record: r, live: ctx, began: time.Now().Truncate(time.Millisecond), counted: map[string]bool{}}
+	g.id = cmp.Or(r.spec.Conversation.ID, uuid.NewString())
 	g.events = events[geminiEvent]{handle: g.read, skipped: r.notice}
 	g.chat.events = events[geminiEntry]{handle: g.count, skipped: func(string) {}}
 	return g
@@ -94,7 +98,7 @@ const geminiSettings = `{
 		"topicUpdateNarration": false, "plan": {"enabled": false}, "sessionRetention": {"enabled": false}},
 	"privacy": {"usageStatisticsEnabled": false}, "billing": {"overageStrategy": "never"},
 	"advanced": {"ignoreLocalEnv": true}, "experimental": {"enableAgents": false}, "skills": {"enabled": false},
-	"context": {"fileName": ["GEMINI.md", "AGENTS.md"], "fileFiltering": {"enableRecursiveFileSearch": false}},
+	"context": {"fileName": ["GEMINI.md", "AGENTS.md"], "includeDirectoryTree": false, "fileFiltering": {"enableRecursiveFileSearch": false}},
 	"tools": {"sandbox": false, "shell": {"enableInteractiveShell": false, "inactivityTimeout": 3600}}
 }`
 
@@ -126,6 +130,7 @@ func (g *gemini) command() (process.Spec, error) {
 
 	h, users := spec.newHome("gemini"), geminiHome(spec.Env)
 	g.state = h.conversations(spec)
+	g.alias = h.alias(spec, g.id)
 	h.write(".gemini/settings.json", settings)
 	h.write(".gemini/policies/keel.toml", fmt.Sprintf(geminiRules, strings.Join(tools, `", "`)))
 	h.link(".gemini/tmp", g.state)
@@ -143,7 +148,9 @@ func (g *gemini) command() (process.Spec, error) {
 	// --skip-trust comes into force after the settings are read, so the repository's stay out. A relaunch would read them again.
 	args := []string{"--output-format=stream-json", "--skip-trust", "--approval-mode=yolo", "--allowed-mcp-server-names=" + mcpServer}
 	args = withOption(args, "--model", cmp.Or(spec.Agent.Model, process.Getenv(spec.Env, "GEMINI_MODEL"), choices.Model.Name))
-	args = withOption(args, "--resume", spec.Conversation.ID)
+	if args = withOption(args, "--resume", spec.Conversation.ID); spec.Conversation.ID == "" {
+		args = append(args, "--session-id="+g.id)
+	}
 	for i, attachment := range spec.Attachments {
 		// gemini would split the folder's own path at commas.
 		name := fmt.Sprint("attached-", i)
@@ -152,7 +159,7 @@ func (g *gemini) command() (process.Spec, error) {
 	}
 	return process.Spec{
 		Path: spec.Access.Path, Args: args, Stdin: strings.NewReader(geminiLiteral(message, spec.Dir)), Confine: spec.Confine.Writing(writable...),
-		Env: append(geminiQuiet(), "GEMINI_CLI_HOME="+h.dir, "GEMINI_SYSTEM_MD="+system),
+		Env: append(geminiQuiet(), "GEMINI_CLI_HOME="+g.alias, "GEMINI_SYSTEM_MD="+system),
 	}, cmp.Or(err, h.err)
 }
 

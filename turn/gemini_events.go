@@ -92,7 +92,7 @@ func (g *gemini) readResult(event geminiEvent) {
 	switch said := cmp.Or(event.Error.Message, g.lastError); {
 	case event.Status != "success":
 		g.result.RetryAt = geminiRetryAt(said)
-		g.conclude(g.explain(endingOfWords(said), said))
+		g.conclude(g.explain(endingOfWords(0, said), said))
 	case total == policy.Usage{} && g.result.Answer == "":
 		// It calls it a success when it finds a request too long to send.
 		g.conclude(g.explain(policy.ContextFull, "it sent the model nothing"))
@@ -114,9 +114,9 @@ func (g *gemini) poll() {
 	if g.spec.MCPURL != "" && strings.Contains(g.stderr.String(), "MCP issues detected") {
 		g.stop(g.explain(policy.Crashed, "it could not connect to keel's MCP endpoint"))
 	}
-	if id := g.result.Conversation.ID; g.chatFile == "" && g.result.FirstOutput > 0 && len(id) > 8 {
+	if g.chatFile == "" {
 		// A resumed conversation goes on in its first file, and their names sort by time.
-		if files, _ := fs.Glob(os.DirFS(g.state), "*/chats/session-*-"+id[:8]+".jsonl"); files != nil {
+		if files, _ := fs.Glob(os.DirFS(g.state), "*/chats/session-*-"+g.id[:8]+".jsonl"); files != nil {
 			g.chatFile = files[0]
 		}
 	}
@@ -128,6 +128,7 @@ const geminiNoLogin = 41
 
 func (g *gemini) finish(exit process.Exit, stderr string) {
 	g.flush()
+	_ = os.Remove(g.alias)
 	switch {
 	case g.verdict.kind != "":
 	case chat.Mentions(stderr, "error resuming session"):

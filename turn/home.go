@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/google/renameio/v2"
 	"github.com/tailscale/hujson"
 
 	"keel/turn/process"
@@ -68,6 +69,14 @@ func (h *home) conversations(s Spec) string {
 	dir := filepath.Join(s.StateDir, string(s.Agent.Provider)+"-"+digest(s.Dir))
 	h.err = cmp.Or(h.err, os.MkdirAll(dir, 0o700))
 	return dir
+}
+
+// alias returns a link to the home whose path is the same in every turn of a conversation.
+// The CLIs put that path at the head of each request, where a change would lose the provider's cache.
+func (h *home) alias(s Spec, conversation string) string {
+	path := filepath.Join(s.StateDir, conversation+".home")
+	h.err = cmp.Or(h.err, renameio.Symlink(h.dir, path))
+	return path
 }
 
 // inHome returns a variable's value, or else a path in the user's home.

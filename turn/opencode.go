@@ -8,9 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/google/renameio/v2"
 
 	"keel/policy"
 	"keel/turn/process"
@@ -86,7 +89,7 @@ func (a opencodeAccount) service() (name string, secrets []string) {
 		Env     []string
 		Options struct{ BaseURL, APIKey string }
 	}
-	if _ = json.Unmarshal(a.Makers[a.maker], &maker); maker.Options.BaseURL+maker.Options.APIKey == "" {
+	if _ = json.Unmarshal(a.Makers[a.maker], &maker); maker.Options.BaseURL+maker.Options.APIKey == "" && maker.Env == nil {
 		return "", nil
 	}
 	for _, match := range regexp.MustCompile(`\{env:(\w+)\}`).FindAllSubmatch(a.Makers[a.maker], -1) {
@@ -137,7 +140,13 @@ func (o *opencode) command() (process.Spec, error) {
 	for _, name := range present(spec.Env, append(secrets, account.keys()...)) {
 		shell[name] = ""
 	}
-	if err := o.configure(h, account, shell); err != nil {
+	// The file's path heads each request, so it must change only with the text, for the provider's cache.
+	instructions := paragraphs(spec.System, conventionsOf(spec.Dir))
+	system := filepath.Join(spec.StateDir, "system-"+digest(instructions)+".md")
+	if _, err := os.Stat(system); err != nil {
+		h.err = cmp.Or(h.err, renameio.WriteFile(system, []byte(instructions), 0o600, renameio.WithTempDir(spec.StateDir)))
+	}
+	if err := o.configure(h, account, system, shell); err != nil {
 		return process.Spec{}, err
 	}
 
@@ -146,7 +155,7 @@ func (o *opencode) command() (process.Spec, error) {
 	for _, image := range images {
 		args = append(args, "--file="+image.path)
 	}
-	return process.Spec{Path: spec.Access.Path, Args: args, Env: env, Stdin: strings.NewReader(message), Confine: spec.Confine.Writing(writable...)}, h.err
+	return process.Spec{Path: spec.Access.Path, Args: args, Env: env, Stdin: strings.NewReader(message), Confine: spec.Confine.Writing(writable...).Reading(system)}, h.err
 }
 
 func opencodeQuiet() (env []string) {
@@ -156,7 +165,7 @@ func opencodeQuiet() (env []string) {
 	return env
 }
 
-func (o *opencode) configure(h *home, account opencodeAccount, shell map[string]string) (err error) {
+func (o *opencode) configure(h *home, account opencodeAccount, system string, shell map[string]string) (err error) {
 	spec := o.spec
 	type server struct {
 		Type      string            `json:"type"`
@@ -192,7 +201,6 @@ func (o *opencode) configure(h *home, account opencodeAccount, shell map[string]
 		outside[filepath.Dir(attachment)+"/*"] = "allow"
 	}
 
-	system := h.write("system.md", paragraphs(spec.System, conventionsOf(spec.Dir)))
 	plugin := url.URL{Scheme: "file", Path: h.write("keel.mjs", opencodePlugin)}
 	h.write("config/opencode/opencode.json", fmt.Sprintf(opencodeSettings, inJSON(account.Model), inJSON(makers), inJSON(system), inJSON(servers),
 		inJSON(plugin.String()), inJSON(options), strings.Join(tools, `": "allow", "`), inJSON(outside)))

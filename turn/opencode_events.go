@@ -89,10 +89,7 @@ func (o *opencode) read(event opencodeEvent) {
 		}
 	case "error":
 		said := cmp.Or(event.Error.Data.Message, event.Error.Name)
-		kind := endingOfWords(event.Error.Name + " " + said)
-		if event.Error.Data.Status != 0 {
-			kind = chat.EndingOf(event.Error.Data.Status, said)
-		}
+		kind := endingOfWords(event.Error.Data.Status, event.Error.Name+" "+said)
 		o.failure = cmp.Or(o.failure, o.explain(kind, said))
 	}
 }

@@ -38,7 +38,7 @@ func TestMoreProvidersTakeAJobToDelivery(t *testing.T) {
 
 			requests := model.Requests()
 			kt.Contains(t, requests[3].Last, "answer is nearly")
-			kt.Contains(t, requests[len(requests)-1].Text, "ANSWER right", "Done.")
+			kt.Contains(t, requests[len(requests)-1].Text, "You are @coder", "ANSWER right", "Done.")
 			kt.Equal(t, "the answer reached the model", strings.Contains(requests[5].Last, "THE-WORD"), asks)
 			kt.Equal(t, "the session's tokens", r.Tokens, int64(len(requests))*(modeltest.InputTokens+modeltest.OutputTokens))
 			kt.Equal(t, "the cost is unknown", r.CostUSD, nil)
