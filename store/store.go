@@ -102,10 +102,13 @@ func Open(ctx context.Context, dir, databaseURL string) (*Store, error) {
 }
 
 func open(ctx context.Context, dir, databaseURL string, migrations []string) (_ *Store, err error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	s, needed := &Store{dir: dir, migrations: migrations}, dir
+	if databaseURL != "" {
+		needed = s.home() // It has nothing to put in dir before its first backup.
+	}
+	if err := os.MkdirAll(needed, 0o700); err != nil {
 		return nil, fmt.Errorf("%w: set KEEL_HOME to a folder that you can write to", err)
 	}
-	s := &Store{dir: dir, migrations: migrations}
 	if databaseURL == "" {
 		db := openSQLite(dir)
 		s.backend, s.pools, s.Name = db, db.pools, filepath.Join(dir, sqliteFile)
