@@ -132,4 +132,3 @@ func (e *Engine) gather(ctx context.Context, g policy.Guidance) (bundle.Files, e
 	}
 	return files, err
 }
-
