@@ -32,6 +32,7 @@ type Config struct {
 	Secrets   Secrets   `mapstructure:"secrets"`
 
 	Confinement Confinement `mapstructure:"confinement"`
+	Apps        Apps        `mapstructure:"apps"`
 	Preview     Preview     `mapstructure:"preview"`
 	Notify      Notify      `mapstructure:"notify"`
 	Retention   Retention   `mapstructure:"retention"`
@@ -124,6 +125,19 @@ type HTTP struct {
 	Origins []string `mapstructure:"origins"`
 }
 
+// Apps says where apps keep their tables and are deployed, and caps what they use.
+type Apps struct {
+	DatabaseURL string `mapstructure:"database_url"`
+	// APIURL and AnonKey are how a page reaches that database.
+	APIURL     string `mapstructure:"api_url"`
+	AnonKey    string `mapstructure:"anon_key"`
+	VercelURL  string `mapstructure:"vercel_url"`
+	VercelTeam string `mapstructure:"vercel_team"`
+	// Deploys and PreviewHours are monthly. Zero allows none.
+	Deploys      int     `mapstructure:"deploys_per_month"`
+	PreviewHours float64 `mapstructure:"preview_hours_per_month"`
+}
+
 // Confinement tunes the sandbox of turns, checks and scripts.
 type Confinement struct {
 	Enabled bool `mapstructure:"enabled"`
@@ -165,7 +179,8 @@ const (
 func defaults() Config {
 	return Config{
 		Secrets:  Secrets{Keyring: true},
-		LogLevel: "warn", Confinement: Confinement{Enabled: true}, RecordSessions: true,
+		LogLevel: "warn", Confinement: Confinement{Enabled: true},
+		Apps: Apps{Deploys: 50, PreviewHours: 200}, RecordSessions: true,
 		Limits: Limits{
 			BudgetUSD: 20, Turns: 50, Tokens: 5_000_000, Repairs: 3, SessionTurns: 16, ProjectTurns: 16, ProviderTurns: 16,
 			TurnTimeout: time.Hour, Silence: 10 * time.Minute, CheckTimeout: 30 * time.Minute, Backoff: 15 * time.Second,

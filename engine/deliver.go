@@ -25,6 +25,8 @@ const (
 	AsPatch       = "patch"
 	AsFastForward = "fast_forward"
 	AsUnify       = policy.Unified
+	AsZip         = "zip"
+	AsDeploy      = "deploy"
 )
 
 // Handover asks for a session's work.
@@ -45,12 +47,15 @@ func (h Handover) targeted() bool {
 	return h.As == AsPullRequest || h.As == AsFastForward || h.As == AsUnify
 }
 
-// Delivered is what a hand-over came to. With no Delivery and no Unification, the session is being proved again.
+// Delivered is what a hand-over came to. With no Delivery, Unification or BuildLog, the session is being proved again.
 type Delivered struct {
 	Session     policy.Session
 	Delivery    *policy.Delivery
 	Changes     []workspace.Change
 	Unification *Unification
+	// LeftOut names the files that a zip or a deploy lacks, and BuildLog is that of a deploy that failed.
+	LeftOut  []string
+	BuildLog string
 }
 
 // Deliver hands over exactly the commit that the session's evidence is about.
@@ -78,7 +83,7 @@ func (e *Engine) Deliver(ctx context.Context, by policy.Actor, h Handover) (d De
 	if err := e.Deliverable(ctx, s); err != nil {
 		return d, err
 	}
-	if h.targeted() && s.State() != policy.Done && !h.Unproven {
+	if (h.targeted() || h.As == AsDeploy) && s.State() != policy.Done && !h.Unproven {
 		return d, fmt.Errorf("session %s is %s, not done. %s Use send_message to have it finished, or pass allow_unproven to deliver it as it is", s.ID, s.State(), s.Reason)
 	}
 	if h.Target = cmp.Or(h.Target, s.Target); h.Target == "" && h.targeted() {
@@ -91,7 +96,15 @@ func (e *Engine) Deliver(ctx context.Context, by policy.Actor, h Handover) (d De
 		return e.unify(ctx, by, repo, d, h)
 	}
 	delivery := policy.Delivery{As: cmp.Or(h.As, AsBranch), Commit: s.Head.ID}
-	if delivery.Where, err = e.handOver(ctx, repo, s, h); err != nil {
+	switch h.As {
+	case AsZip:
+		delivery.Where, err = e.zip(ctx, repo, &d)
+	case AsDeploy:
+		delivery.Where, err = e.deploy(ctx, repo, &d)
+	default:
+		delivery.Where, err = e.handOver(ctx, repo, s, h)
+	}
+	if err != nil || d.BuildLog != "" {
 		return d, err
 	}
 	return e.delivered(ctx, by, d, delivery)

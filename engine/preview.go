@@ -16,7 +16,7 @@ import (
 
 func (e *Engine) newPreviews() *app.Previews {
 	c := e.Config.Preview
-	return &app.Previews{Dir: e.path("cache", "previews"), Chromium: c.Chromium, Hosts: c.AllowHosts, Idle: c.Idle, Max: c.Max}
+	return &app.Previews{Dir: e.path("cache", "previews"), Chromium: c.Chromium, Hosts: c.AllowHosts, Idle: c.Idle, Max: c.Max, Meter: e.meterPreview, Backend: e.draftBackend}
 }
 
 // Preview shows a checkout as it stands, or a plain folder. It registers no project.

@@ -111,8 +111,6 @@ func (e *Engine) PutProject(ctx context.Context, name, path string, patch func(*
 	var given policy.Project
 	if patch(&given); len(given.Setup.Writable) > 0 && e.funder != nil {
 		return given, false, errors.New("keelai cannot widen the sandbox: ask the supervisor to set writable")
-	} else if err := policy.ValidPaths(given.Setup.Writable); err != nil {
-		return given, false, err
 	}
 	if name = policy.Name(name); path != "" || name == "" {
 		repo, err := e.Repository(ctx, Place{Project: path})

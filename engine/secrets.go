@@ -19,7 +19,7 @@ import (
 
 // hideEnvironment hides the credentials that any keel may have been started with.
 func hideEnvironment(environ []string) {
-	names := slices.Concat(process.Withheld(environ), github.TokenVariables())
+	names := slices.Concat(process.Withheld(environ), github.TokenVariables(), []string{vercelToken})
 	for _, entry := range environ {
 		variable, value, _ := strings.Cut(entry, "=")
 		if name, ours := strings.CutPrefix(variable, config.SecretPrefix); ours {

@@ -151,7 +151,7 @@ func (p Project) Validate() error {
 	} else if slices.Contains(p.Agents, Keelai) {
 		return errReserved
 	}
-	return errors.Join(validName(p.Name), validLabels(p.Labels), ValidChecks(p.Checks))
+	return errors.Join(validName(p.Name), validLabels(p.Labels), ValidChecks(p.Checks), validPaths(p.Setup.Writable))
 }
 
 // ValidChecks refuses a blank command, which would pass without checking anything.

@@ -13,8 +13,8 @@ type Confinement struct {
 	Hidden   []string `json:"hidden,omitempty"`
 }
 
-// ValidPaths refuses a path that would mean something else in each folder.
-func ValidPaths(paths []string) error {
+// validPaths refuses a path that would mean something else in each folder.
+func validPaths(paths []string) error {
 	for _, path := range paths {
 		if !strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "~/") {
 			return fmt.Errorf("the path %q must start with / or ~/", path)

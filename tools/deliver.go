@@ -11,18 +11,22 @@ import (
 // DeliverIn is the input of deliver.
 type DeliverIn struct {
 	OfSession
-	As       string `json:"as,omitempty" jsonschema:"enum=branch,enum=pr,enum=patch,enum=fast_forward,enum=unify" jsonschema_description:"branch (default) changes nothing. pr pushes and opens a draft on GitHub. patch writes a file. fast_forward moves the target branch and its checkout. unify merges the target in, proves that, and switches the checkout to the branch; its first call only lists."`
+	As       string `json:"as,omitempty" jsonschema:"enum=branch,enum=pr,enum=patch,enum=fast_forward,enum=unify,enum=zip,enum=deploy" jsonschema_description:"branch (default) changes nothing. pr pushes and opens a draft on GitHub. patch writes a file. fast_forward moves the target branch and its checkout. unify merges the target in, proves that, and switches the checkout to the branch; its first call only lists. zip writes the whole tree. deploy publishes it on Vercel."`
 	Target   string `json:"target,omitempty" jsonschema_description:"The branch to deliver to. Default: the one that the session started from."`
 	Title    string `json:"title,omitempty" jsonschema_description:"The pull request's title. Default: the goal."`
-	Unproven bool   `json:"allow_unproven,omitempty" jsonschema_description:"Push or merge work that is not done. Only if the user asked for that."`
+	Unproven bool   `json:"allow_unproven,omitempty" jsonschema_description:"Push, merge or deploy work that is not done. Only if the user asked for that."`
 	Confirm  string `json:"confirm,omitempty" jsonschema_description:"For unify: the token from its listing."`
 }
 
 // DeliverOut is the result of deliver.
 type DeliverOut struct {
-	Delivered    bool               `json:"delivered" jsonschema_description:"False if unify only listed, or the branch changed and is being proved again."`
+	Delivered    bool               `json:"delivered" jsonschema_description:"False if unify only listed, a build failed, or the branch changed and is being proved again."`
 	PullRequest  string             `json:"pull_request,omitempty"`
 	Patch        string             `json:"patch,omitempty" jsonschema_description:"The path of a file for git apply."`
+	Zip          string             `json:"zip,omitempty" jsonschema_description:"The archive's path."`
+	URL          string             `json:"url,omitempty" jsonschema_description:"Where the deployed app is served."`
+	BuildLog     string             `json:"build_log,omitempty"`
+	LeftOut      []string           `json:"left_out,omitempty" jsonschema_description:"Files that the zip or the deploy lacks, such as .env."`
 	MergedInto   string             `json:"merged_into,omitempty"`
 	Checkout     string             `json:"checkout,omitempty" jsonschema_description:"The folder that unify switches to the branch."`
 	Unify        *UnifyListing      `json:"unify,omitempty"`
@@ -52,7 +56,7 @@ func listing(u engine.Unification) *UnifyListing {
 
 func deliver() Tool {
 	return define("deliver", Writes|Destroys|Repeatable|ReachesOut|Slow,
-		"Take the work of a session that has ended, with its evidence and cost. Use pr, fast_forward or unify only when the user asked for it.",
+		"Take the work of a session that has ended, with its evidence and cost. Use pr, fast_forward, unify or deploy only when the user asked for it.",
 		func(ctx context.Context, c Call, in DeliverIn) (out DeliverOut, err error) {
 			d, err := c.Engine.Deliver(ctx, c.By, engine.Handover{Session: in.Session, As: in.As, Target: in.Target, Title: in.Title, Unproven: in.Unproven, Confirm: in.Confirm})
 			if out.Report, err = c.report(ctx)(d.Session, err); err != nil {
@@ -63,6 +67,10 @@ func deliver() Tool {
 			}
 			if d.Unification != nil {
 				out.Unify, out.Next = listing(*d.Unification), "Nothing has changed. Show the user this listing, then call deliver again with its confirm."
+				return out, nil
+			}
+			if out.LeftOut, out.BuildLog = resources.Fit(d.LeftOut, 1500), d.BuildLog; d.BuildLog != "" {
+				out.Next = "The deploy failed. Pass the log to the agent with send_message, wait, and make this call again."
 				return out, nil
 			}
 			if out.Delivered = d.Delivery != nil; !out.Delivered {
@@ -76,6 +84,10 @@ func deliver() Tool {
 				out.PullRequest = d.Delivery.Where
 			case engine.AsPatch:
 				out.Patch = d.Delivery.Where
+			case engine.AsZip:
+				out.Zip = d.Delivery.Where
+			case engine.AsDeploy:
+				out.URL = d.Delivery.Where
 			case engine.AsFastForward:
 				out.MergedInto = d.Delivery.Where
 			}

@@ -112,13 +112,18 @@ func (e *Excerpt) String() string {
 
 var terminalCodes = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|\x1b\(B|[\x00\x1b]`)
 
+// Uncoloured drops a terminal's codes.
+func Uncoloured(s string) string {
+	if strings.IndexByte(s, 0x1b) >= 0 || strings.IndexByte(s, 0) >= 0 {
+		return terminalCodes.ReplaceAllString(s, "")
+	}
+	return s
+}
+
 // plain drops colours, and makes paths in the tree relative, so that two trees'
 // outputs compare and an agent is not sent to a folder that is not its own.
 func plain(s, root string) string {
-	if strings.IndexByte(s, 0x1b) >= 0 || strings.IndexByte(s, 0) >= 0 {
-		s = terminalCodes.ReplaceAllString(s, "")
-	}
-	if strings.Contains(s, root) {
+	if s = Uncoloured(s); strings.Contains(s, root) {
 		s = strings.ReplaceAll(strings.ReplaceAll(s, "file://"+root+"/", ""), root+"/", "")
 	}
 	return s

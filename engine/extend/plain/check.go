@@ -33,7 +33,7 @@ func Check(item policy.Item) error {
 		err = cmp.Or(err, extend.CheckInput(item))
 	case policy.Project:
 		item.Path = cmp.Or(item.Path, ".") // It may be left to the machine.
-		return cmp.Or(item.Validate(), policy.ValidPaths(item.Setup.Writable))
+		return item.Validate()
 	}
 	return cmp.Or(err, item.Validate())
 }
