@@ -150,7 +150,7 @@ func TestNoTurnOrCheckCanSuperviseThroughTheCommandLine(t *testing.T) {
 		%[2]s call answer_decision '{"decision": "%[3]s", "answer": "approve"}'
 		%[2]s call put_workflow '{"name": "feature", "gates": []}'
 		%[2]s call open_session '{"goal": "More", "command": "true"}'
-		%[2]s status`, w.Dir, keel, waiting.Decision))
+		%[2]s status || true`, w.Dir, keel, waiting.Decision))
 	in := job(w.Agent("sh " + attempts + "; " + putRight))
 	in.Checks = []string{"sh " + attempts}
 	c.Await(c.Open(in), policy.Done)

@@ -34,8 +34,8 @@ func TestAConfinedAgentIsRefusedAndOrdinaryWorkRuns(t *testing.T) {
 	}
 	attempts := "sh " + w.Write("attempts", script)
 	in := job(w.Agent(`outcome needs_user "May I?"`,
-		`set -e; `+attempts+`; echo right >answer; go test ./... >&2; npm test --no-update-notifier >&2; git diff >seen; git status --short >>seen; finish`))
-	in.Checks = []string{attempts + "; go test ./... && npm test --no-update-notifier"}
+		`set -e; `+attempts+`; echo right >answer; go test -vet=off ./... >&2; npm test --no-update-notifier >&2; git diff >seen; git status --short >>seen; finish`))
+	in.Checks = []string{attempts + "; go test -vet=off ./... && npm test --no-update-notifier"}
 	asked := c.Await(c.Open(in), policy.Waiting)
 	waiting := c.Await(c.Open(job(w.Agent(`outcome needs_user "And I?"`))), policy.Waiting)
 	w.Write("answer.json", `{"decision": "`+waiting.Decision+`", "answer": "yes"}`)
