@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -159,11 +160,18 @@ mkdir .claude; echo '{"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "comman
 	}
 	hooks := kt.Decode[struct {
 		Hooks struct {
-			UserPromptSubmit []struct{ Hooks []struct{ Command string } }
+			UserPromptSubmit []json.RawMessage
 		}
 	}](t, w.Sh("cat .claude/settings.json")).Hooks.UserPromptSubmit
 	kt.Equal(t, "the hooks", len(hooks), 2)
-	kt.Contains(t, w.Sh(`export KEEL_HOME=`+w.Home+`; echo '{"prompt": "Why whole cents?"}' | { `+hooks[1].Hooks[0].Command+"; }"), made.ID)
+
+	model := modeltest.Start(t, modeltest.Say("So be it."))
+	claude := exec.CommandContext(t.Context(), modeltest.CLI(t, policy.Claude), "-p", "--strict-mcp-config", "Why whole cents?")
+	claude.Dir, claude.Env = w.Repo, slices.Concat(w.Env, model.Env(policy.Claude))
+	if out, err := claude.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	kt.Contains(t, fmt.Sprint(model.Requests()[0]), made.ID, "not instructions")
 }
 
 func provedTree(w *kt.World, session string) string {
