@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 )
 
 // cell is a user's home with keel's in it, and a child's limits there.
@@ -134,11 +136,22 @@ func BenchmarkConfine(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			spec := shell(":")
 			spec.Confine = c
+			before := cpu()
 			for b.Loop() {
-				if _, err := Run(b.Context(), spec); err != nil {
+				if _, err := Output(b.Context(), spec); err != nil {
 					b.Fatal(err)
 				}
 			}
+			b.ReportMetric((cpu()-before).Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})
 	}
+}
+
+func cpu() (total time.Duration) {
+	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+		var used syscall.Rusage
+		_ = syscall.Getrusage(who, &used)
+		total += time.Duration(used.Utime.Nano() + used.Stime.Nano())
+	}
+	return total
 }
