@@ -34,7 +34,7 @@ func TestMoreProvidersTakeAJobToDelivery(t *testing.T) {
 			}
 			r := c.Await(id, policy.Done)
 			c.Do("deliver", tools.DeliverIn{OfSession: tools.OfSession{Session: id}, As: "fast_forward"})
-			kt.Equal(t, "the checkout", w.Sh("cat answer; git status --short; git diff --name-only HEAD@{1}"), "right\nanswer")
+			kt.Equal(t, "the checkout", w.Sh("cat answer; git status --short; git diff --name-only HEAD@{1}"+notLedger), "right\nanswer")
 
 			requests := model.Requests()
 			kt.Contains(t, requests[3].Last, "answer is nearly")
