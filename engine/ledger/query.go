@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"time"
-
-	"github.com/mattn/go-sqlite3"
 )
 
 // The bounds of a query.
@@ -89,20 +87,29 @@ func (l *Ledger) Query(ctx context.Context, query string) (Table, error) {
 	return t, explain(running, rows.Err())
 }
 
+// SQLite's own numbers. The driver names them only in a build with cgo.
+const (
+	limitLength, limitColumns, limitAttached = 0, 2, 7
+	doRead, doSelect, doFunction, doRecurse  = 20, 21, 31, 33
+	allow, deny                              = 0, 1
+)
+
 func restrict(driver any) error {
-	const recursive = 33 // SQLITE_RECURSIVE, which the driver does not name.
-	conn := driver.(*sqlite3.SQLiteConn)
-	conn.SetLimit(sqlite3.SQLITE_LIMIT_LENGTH, maxValueBytes)
-	conn.SetLimit(sqlite3.SQLITE_LIMIT_COLUMN, 64)
-	conn.SetLimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+	conn := driver.(interface {
+		SetLimit(kind, value int) int
+		RegisterAuthorizer(func(action int, table, name, database string) int)
+	})
+	conn.SetLimit(limitLength, maxValueBytes)
+	conn.SetLimit(limitColumns, 64)
+	conn.SetLimit(limitAttached, 0)
 	conn.RegisterAuthorizer(func(action int, table, name, _ string) int {
 		switch {
-		case action == sqlite3.SQLITE_READ && !strings.HasPrefix(table, "pragma_"), action == sqlite3.SQLITE_SELECT, action == recursive,
+		case action == doRead && !strings.HasPrefix(table, "pragma_"), action == doSelect, action == doRecurse,
 			// These write, or run foreign code, from within a SELECT.
-			action == sqlite3.SQLITE_FUNCTION && name != "optimize" && name != "load_extension" && name != "fts3_tokenizer":
-			return sqlite3.SQLITE_OK
+			action == doFunction && name != "optimize" && name != "load_extension" && name != "fts3_tokenizer":
+			return allow
 		}
-		return sqlite3.SQLITE_DENY
+		return deny
 	})
 	return nil
 }

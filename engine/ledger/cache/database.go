@@ -3,13 +3,13 @@ package cache
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
-	"github.com/mattn/go-sqlite3"
+	_ "github.com/mattn/go-sqlite3" // The driver.
 )
 
 // Open creates the database if need be, and anew if it is damaged.
@@ -26,8 +26,8 @@ func Open(ctx context.Context, path, schema string) (*sql.DB, error) {
 
 // Damaged says whether an error means that the file is past use.
 func Damaged(err error) bool {
-	failure, ok := errors.AsType[sqlite3.Error](err)
-	return ok && (failure.Code == sqlite3.ErrCorrupt || failure.Code == sqlite3.ErrNotADB)
+	// The driver has a type for its errors only in a build with cgo.
+	return err != nil && (strings.Contains(err.Error(), "disk image is malformed") || strings.Contains(err.Error(), "file is not a database"))
 }
 
 func open(ctx context.Context, path, schema string) (*sql.DB, error) {
