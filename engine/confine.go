@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,16 +24,21 @@ func (e *Engine) confinementOf(s policy.Session) *process.Confinement {
 	return e.confine(s.Confinement, s.Project, s.Env)
 }
 
-// turnConfinement is for all that runs in a turn's folder: its agent, and its scripts and hooks.
-func (e *Engine) turnConfinement(s policy.Session, place workplace) *process.Confinement {
-	c := e.confinementOf(s).Reading(place.dir, e.path("sessions", s.ID, "files"))
+// confineTurn sets a workplace's limits. A turn that writes gets a git repository of its own.
+func (e *Engine) confineTurn(ctx context.Context, s policy.Session, node *policy.Node, place *workplace) error {
+	place.confine = e.confinementOf(s).Reading(place.dir, e.path("sessions", s.ID, "files"))
 	if place.scratch != nil {
-		c = c.Reading(place.scratch.GitDir)
+		place.confine = place.confine.Reading(place.scratch.GitDir)
 	}
-	if place.worktree != nil {
-		c = c.Writing(place.dir, place.gitDir)
+	if place.worktree == nil || place.confine == nil {
+		return nil
 	}
-	return c
+	if place.confine = place.confine.Writing(place.dir); s.Member(node.Run.Agent).Agent.Provider == policy.Manual {
+		return nil
+	}
+	gitDir, err := place.worktree.Lend(ctx)
+	place.confine = place.confine.Writing(gitDir)
+	return err
 }
 
 func (e *Engine) confinementSettings() policy.Confinement {

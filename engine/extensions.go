@@ -141,10 +141,7 @@ func (e *Engine) checkHooks(ctx context.Context, s policy.Session) error {
 // equip gives a turn its extensions, and runs the hooks of its start. It returns what they print.
 func (e *Engine) equip(ctx context.Context, s policy.Session, node *policy.Node, task store.Task, agent policy.Agent, place workplace) (kit *extend.Kit, printed string, err error) {
 	given, all, err := e.extensionsOf(ctx, s, agent)
-	site := extend.Site{Vault: e.Vault, Home: e.path("extensions"), Worktree: place.dir, Checkout: s.Project.Path, Env: sessionEnv(s), Tag: tag(task)}
-	if len(given) > 0 {
-		site.Confine = e.turnConfinement(s, place)
-	}
+	site := extend.Site{Vault: e.Vault, Home: e.path("extensions"), Worktree: place.dir, Checkout: s.Project.Path, Env: sessionEnv(s), Tag: tag(task), Confine: place.confine}
 	var noted sync.Map
 	about := extend.Occasion{Session: s.ID, Node: node.ID, Agent: agent.Handle, ReadOnly: place.worktree == nil}
 	kit = extend.NewKit(ctx, site, about, given, all, func(text string, warns bool) {

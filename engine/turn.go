@@ -97,7 +97,7 @@ func (e *Engine) runAgent(ctx context.Context, s policy.Session, node *policy.No
 	spec := turn.Spec{
 		ID: tag(task), Agent: member.Agent, Access: member.Access, Dir: place.dir, PrivateDir: e.path("run", tag(task)),
 		Env: slices.Concat(s.Env, place.env, secrets), System: sent.System, Prompt: sent.Message, Attachments: sent.Attachments,
-		ReadOnly: place.worktree == nil, Confine: e.turnConfinement(s, place).Reading(sent.Folders...), MCPURL: url, MCPToken: token,
+		ReadOnly: place.worktree == nil, Confine: place.confine.Reading(sent.Folders...), MCPURL: url, MCPToken: token,
 		BudgetUSD: node.Run.BudgetUSD, BudgetTokens: node.Run.Tokens, Prices: s.Prices, Timeout: s.Limits.TurnTimeout, Silence: s.Limits.Silence,
 	}
 	if node.Run.Duty == policy.Work {

@@ -16,6 +16,7 @@ import (
 	"keel/engine/workspace"
 	"keel/policy"
 	"keel/store"
+	"keel/turn/process"
 )
 
 // diffBytes bounds the change that a reviewer is sent. The files are there to read too.
@@ -27,8 +28,8 @@ type workplace struct {
 	// worktree is nil for a read-only turn. Whatever that writes is thrown away, whether or not its CLI stops it.
 	worktree *workspace.Worktree
 	scratch  *workspace.Scratch
-	// gitDir is the repository that a confined turn may write to.
-	gitDir     string
+	// confine holds all that runs in dir: the agent, its set-up, scripts and hooks.
+	confine    *process.Confinement
 	env        []string
 	setupError string
 	diff       string
@@ -46,7 +47,10 @@ func (p workplace) leave() {
 
 func (e *Engine) workplace(ctx context.Context, s policy.Session, node *policy.Node, task store.Task) (place workplace, err error) {
 	if node.Run.Duty != policy.Work || !node.Writes() {
-		return e.readOnlyPlace(ctx, s, node, task)
+		if place, err = e.readOnlyPlace(ctx, s, node, task); err == nil {
+			err = e.confineTurn(ctx, s, node, &place)
+		}
+		return place, err
 	}
 	if now, err := Get[policy.Project](ctx, e.Store.Reader, s.Project.Name); err == nil && now.ReadOnly {
 		return place, fmt.Errorf("the project %s has been made read-only: lift that with put_project, or stop", now.Name)
@@ -56,16 +60,14 @@ func (e *Engine) workplace(ctx context.Context, s policy.Session, node *policy.N
 		return place, err
 	}
 	place.dir, place.worktree = worktree.Path, worktree
-	if !s.Confinement.Off && s.Member(node.Run.Agent).Agent.Provider != policy.Manual {
-		if place.gitDir, err = worktree.Lend(ctx); err != nil {
-			return place, err
-		}
+	if err := e.confineTurn(ctx, s, node, &place); err != nil {
+		return place, err
 	}
 	if s.Workflow.Kind == policy.App && s.Project.Setup.Command == "" && len(s.Project.Setup.Copy) == 0 && e.previews.Provide(ctx, e.sourceOf(s, place.dir)) {
 		return place, worktree.Exclude(ctx, "node_modules")
 	}
 	// The goal may be to mend the set-up, so its failure is told and the turn goes ahead.
-	if place.env, err = check.Prepare(ctx, repo, worktree, s.Project.Setup, check.Options{Timeout: s.Limits.CheckTimeout, Tag: tag(task), Confine: e.turnConfinement(s, place)}); err != nil && ctx.Err() == nil {
+	if place.env, err = check.Prepare(ctx, repo, worktree, s.Project.Setup, check.Options{Timeout: s.Limits.CheckTimeout, Tag: tag(task), Confine: place.confine}); err != nil && ctx.Err() == nil {
 		place.setupError = policy.Clip(err.Error(), 4000)
 		_, err = e.apply(ctx, s.ID, policy.Event{Kind: policy.Noted, Node: node.ID, Text: "The dependencies could not be installed: " + place.setupError})
 	}

@@ -50,7 +50,7 @@ func askThen(question string) []modeltest.Step {
 // pricedModel gives the session a model of which each scripted request costs 1.40 USD.
 func pricedModel(w *kt.World, in *tools.OpenIn) {
 	in.Model = "priced"
-	w.Write("keel/config.yaml", "prices: [{model: priced, input: 10000, output: 20000}]")
+	w.Configure("prices: [{model: priced, input: 10000, output: 20000}]")
 }
 
 type costSheet struct {

@@ -86,10 +86,10 @@ func TestSettings(t *testing.T) {
 		"limits:\n  turns: many\n":      "limits.turns",
 		"limits: [\n":                   "config.yaml",
 	} {
-		w.Write("keel/config.yaml", content)
+		w.Configure(content)
 		kt.Contains(t, w.Keel("status").Stderr, want)
 	}
-	w.Write("keel/config.yaml", "\ufeffLimits:\r\n  Budget_USD: 5\r\n\r\nworker:\r\n")
+	w.Configure("\ufeffLimits:\r\n  Budget_USD: 5\r\n\r\nworker:\r\n")
 	run := []string{"run", "Do it", "--ephemeral", "--check", "true", "--command", w.Agent(putRight)}
 	kt.Equal(t, "the file's budget", kt.JSON[resources.Report](w, 0, run...).BudgetUSD, 5)
 	w.Env = append(w.Env, "KEEL_LIMITS_BUDGET_USD=7")

@@ -73,6 +73,14 @@ func TestARefusedCheckNamesTheSetting(t *testing.T) {
 	c.Await(c.Open(in), policy.Done)
 }
 
+func TestACheckCanRunAKeelOfItsOwn(t *testing.T) {
+	w, c := start(t, wrongFile)
+	in := job(w.Agent(putRight))
+	in.Checks = []string{`set -e; cd "$TMPDIR"; git init -q inner; cd inner; git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m base
+		KEEL_HOME="$TMPDIR/home" ` + kt.Binary(t) + ` run Nest --check 'test -f made && ! touch '"$PWD/escaped" --command 'touch made; printf "~~~keel-outcome\nstatus: done\n~~~\n"'`}
+	c.Await(c.Open(in), policy.Done)
+}
+
 func TestConfinementCanBeSwitchedOff(t *testing.T) {
 	w := kt.New(t, wrongFile)
 	w.Env = append(w.Env, "KEEL_CONFINEMENT_ENABLED=false")

@@ -27,9 +27,9 @@ func TestClosingTheTerminalCancelsNothing(t *testing.T) {
 func TestAWorkerThatCannotStartRaisesADecision(t *testing.T) {
 	t.Parallel()
 	w := kt.New(t, wrongFile)
-	settings := w.Write("keel/config.yaml", "")
+	settings := w.Configure("")
 	c := w.Connect()
-	w.Write("keel/config.yaml", "limits: {budgett_usd: 3}")
+	w.Configure("limits: {budgett_usd: 3}")
 	r := c.Await(c.Open(job(w.Agent(putRight))), policy.Waiting)
 	kt.Contains(t, r.Question.Question, "worker cannot start", "budgett_usd")
 	must(t, os.WriteFile(settings, nil, 0o600))

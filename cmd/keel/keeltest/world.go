@@ -115,6 +115,13 @@ func (w *World) Write(name, content string) string {
 	return path
 }
 
+// Configure writes keel's settings file, and returns its path.
+func (w *World) Configure(content string) string {
+	w.T.Helper()
+	path, _ := filepath.Rel(w.Dir, filepath.Join(w.Home, "config.yaml"))
+	return w.Write(path, content)
+}
+
 // Command prepares a run of keel in the repository.
 func (w *World) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(Binary(w.T), args...)
