@@ -43,7 +43,8 @@ func (r *record) runAPI(ctx context.Context) error {
 	endpoint, _ := chat.Resolve(spec.Agent) // New reports its error.
 	client, err := chat.New(spec.Agent, cmp.Or(spec.Key, process.Getenv(spec.Env, endpoint.Key)), spec.Env)
 	if err != nil {
-		return r.endAPI(ctx, err)
+		r.conclude(r.endingOfAPI(ctx, err))
+		return nil
 	}
 	defer client.Close()
 	host := apiTurn{r, cliEnv(spec.Env, policy.Access{Omit: []string{endpoint.Key}})}
@@ -82,26 +83,24 @@ func (r *record) runAPI(ctx context.Context) error {
 	}).Run(ctx)
 	stopWatching()
 	r.result.Duration = time.Since(r.result.Spawned)
-	return r.endAPI(ctx, err)
+	r.conclude(r.endingOfAPI(ctx, err))
+	return nil
 }
 
 var errOverTime = errors.New("the turn's time is up")
 
-func (r *record) endAPI(ctx context.Context, err error) error {
+func (r *record) endingOfAPI(ctx context.Context, err error) ending {
 	failure, refused := errors.AsType[*chat.Error](err)
 	switch {
 	case err == nil:
-		r.conclude(ending{kind: policy.Completed})
-		return nil
+		return ending{kind: policy.Completed}
 	case ctx.Err() != nil:
 		r.stopFor(errors.Is(context.Cause(ctx), errOverTime))
 	case refused:
 		r.result.RetryAt = failure.RetryAt
-		r.conclude(r.explain(failure.Ending, failure.Error()))
-		return nil
+		return r.explain(failure.Ending, failure.Error())
 	}
-	r.conclude(r.explain(policy.Crashed, err.Error()))
-	return nil
+	return r.explain(policy.Crashed, err.Error())
 }
 
 func apiPrompt(spec Spec) (chat.Message, error) {

@@ -24,7 +24,7 @@ func TestWhoPaysForTheSlowCLIs(t *testing.T) {
 			r := &rig{T: t, spec: baseSpec(t)}
 			bin := filepath.Dir(program(t, filepath.Join(t.TempDir(), string(provider)), fmt.Sprintf(`[ $1 = --version ] && exec echo 1.0
 				{ %s; echo "${%s:+THE-KEY} $GITHUB_TOKEN"; } >found 2>/dev/null`, c.look, c.key)))
-			environ := append(r.spec.Env, "PATH="+bin+":/usr/bin:/bin", "GITHUB_TOKEN=THE-PUSHER")
+			environ := []string{"HOME=" + t.TempDir(), "PATH=" + bin + ":/usr/bin:/bin", "GITHUB_TOKEN=THE-PUSHER"}
 			examine := func() string { return Examine(t.Context(), provider, "", environ, environ).Login }
 			pays := func(auth policy.Auth, want, other string) {
 				t.Helper()

@@ -62,11 +62,11 @@ func TestDialects(t *testing.T) {
 	} {
 		client := canned(t, c.preset, http.StatusOK, "", c.body)
 		reply, err := client.Complete(t.Context(), hello(), nil)
-		got := reply.Text
+		parts := []string{reply.Text}
 		for _, call := range reply.Calls {
-			got += call.Function.Name + call.Function.Arguments + string(call.Extra)
+			parts = append(parts, call.Function.Name, call.Function.Arguments, string(call.Extra))
 		}
-		if err != nil || got != c.want || client.Spent != c.usage {
+		if got := strings.Join(parts, ""); err != nil || got != c.want || client.Spent != c.usage {
 			t.Errorf("%s: got %q, %+v, %v", name, got, client.Spent, err)
 		}
 	}

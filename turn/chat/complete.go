@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"keel/policy"
@@ -178,8 +179,8 @@ func (s *stream) take(data []byte) error {
 
 // call finds the call that a part continues. Gemini and Ollama may give each call the same index, or none.
 func (s *stream) call(index int, id, name string) *growingCall {
-	for i := len(s.calls) - 1; i >= 0; i-- {
-		if call := s.calls[i]; call.index == index {
+	for _, call := range slices.Backward(s.calls) {
+		if call.index == index {
 			if id == call.ID && id != "" || id == "" && (name == "" || !json.Valid([]byte(call.arguments.String()))) {
 				return call
 			}
