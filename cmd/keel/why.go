@@ -58,17 +58,18 @@ func warn(notes []string) {
 }
 
 func tellRecord(r record.Record) string {
-	text := fmt.Sprintf("%s  %s, %s, %.10s, by %s", r.ID, r.Type, r.Status, r.CreatedAt, strings.TrimSpace(r.DecidedBy.Role+" "+r.DecidedBy.Identifier))
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s  %s, %s, %.10s, by %s", r.ID, r.Type, r.Status, r.CreatedAt, strings.TrimSpace(r.DecidedBy.Role+" "+r.DecidedBy.Identifier))
 	for _, part := range [][2]string{
 		{"problem", r.Problem}, {"choice", r.Choice}, {"rationale", r.Rationale}, {"not chosen", strings.Join(r.Alternatives, "; ")}, {"tradeoffs", strings.Join(r.Tradeoffs, "; ")},
 		{"files", strings.Join(r.Files, ", ")}, {"symbols", strings.Join(r.Symbols, ", ")}, {"refs", strings.Join(r.Refs, ", ")},
 		{"supersedes", r.Supersedes}, {"replaced by", r.SupersededBy}, {"origin", r.Origin}, {"receipt", r.Receipt.String()},
 	} {
 		if part[1] != "" {
-			text += fmt.Sprintf("\n  %-11s  %s", part[0], strings.ReplaceAll(part[1], "\n", "\n"+strings.Repeat(" ", 15)))
+			fmt.Fprintf(&text, "\n  %-11s  %s", part[0], strings.ReplaceAll(part[1], "\n", "\n"+strings.Repeat(" ", 15)))
 		}
 	}
-	return text
+	return text.String()
 }
 
 func recordLine(r record.Record) string {

@@ -23,16 +23,16 @@ func (l *Ledger) Commit(ctx context.Context, parent policy.Commit, records []rec
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return parent, err
 	}
-	lines := ""
+	var lines strings.Builder
 	for _, r := range records {
 		if scrub.Value(&r); !strings.Contains(string(held), `"`+r.ID+`"`) {
-			lines += r.Spell(file) + "\n"
+			lines.WriteString(r.Spell(file) + "\n")
 		}
 	}
-	if lines == "" {
+	if lines.Len() == 0 {
 		return parent, nil
 	}
-	additions := map[string]string{file: lines}
+	additions := map[string]string{file: lines.String()}
 	if attributes, rule := mergeRule(tree, file); rule != "" {
 		additions[attributes] = rule
 	}

@@ -150,11 +150,12 @@ var errRewritten = errors.New("the file has changed before its end")
 func (l *Ledger) tail(file string, held stamp) (tail, error) {
 	// A link in a cloned repository must not lead out of it.
 	f, err := os.OpenInRoot(l.Repo.Root, file)
-	if errors.Is(err, fs.ErrNotExist) && held.Size > 0 {
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && held.Size > 0:
 		return tail{}, errRewritten
-	} else if errors.Is(err, fs.ErrNotExist) {
+	case errors.Is(err, fs.ErrNotExist):
 		return tail{}, nil
-	} else if err != nil {
+	case err != nil:
 		return tail{}, err
 	}
 	defer f.Close()

@@ -33,7 +33,7 @@ func TestStatuses(t *testing.T) {
 	for status, want := range map[string]string{
 		"": "active", "* Status: Accepted": "active", "**Status:** deprecated": "superseded", "| Status | Rejected |": "rejected",
 		"## Status\nAccepted\n\nSuperseded by [5](5.md)": "superseded", "## Status\n~~Accepted~~ superseded by ADR-5": "superseded",
-		"Status: Proposed": "not decided", "Status: accpeted": "is none of", "## Status: Rejected": "rejected", "Status: not accepted": "is none of",
+		"Status: Proposed": "not decided", "Status: parked": "is none of", "## Status: Rejected": "rejected", "Status: not accepted": "is none of",
 	} {
 		r, err := parse([]byte("# Title\n" + status + "\n## Decision\nSo."))
 		if got := fmt.Sprint(r.Status, err); !strings.Contains(got, want) {

@@ -87,15 +87,15 @@ func tell(records []record.Record, limit, room int) string {
 	var text strings.Builder
 	shown := records[:min(len(records), limit)]
 	for i, r := range shown {
-		line := fmt.Sprintf("- %s (%s): %s", r.ID, r.Type, r.Choice)
+		parts := []string{fmt.Sprintf("- %s (%s): %s", r.ID, r.Type, r.Choice)}
 		for _, part := range [][2]string{
 			{"Problem", r.Problem}, {"Why", r.Rationale}, {"Files", policy.List(r.Files, 5)}, {"Not chosen", strings.Join(r.Alternatives, "; ")}, {"From", r.Receipt.String()},
 		} {
 			if part[1] != "" {
-				line += " | " + part[0] + ": " + part[1]
+				parts = append(parts, part[0]+": "+part[1])
 			}
 		}
-		text.WriteString(policy.Headline(strings.Join(strings.Fields(line), " "), max(40, (room-text.Len())/(len(shown)-i))) + "\n")
+		text.WriteString(policy.Headline(strings.Join(strings.Fields(strings.Join(parts, " | ")), " "), max(40, (room-text.Len())/(len(shown)-i))) + "\n")
 	}
 	if len(records) > limit {
 		text.WriteString("More records bear on this.\n")

@@ -129,14 +129,15 @@ func Mine(ctx context.Context, l *ledger.Ledger, m Mining) (done Mined, err erro
 }
 
 func messages(t kept, window int) []chat.Message {
-	text := fmt.Sprintf("Title: %s\nAuthor: %s\nChanged files: %s\n\n%s\n", t.Title, t.Author, policy.List(t.Files, 40), policy.Clip(t.Body, 6000))
+	var text strings.Builder
+	fmt.Fprintf(&text, "Title: %s\nAuthor: %s\nChanged files: %s\n\n%s\n", t.Title, t.Author, policy.List(t.Files, 40), policy.Clip(t.Body, 6000))
 	for _, c := range t.Comments {
 		if c.Body != "" && !history.IsBot(c.Author, "") {
-			text += fmt.Sprintf("\n%s: %s\n", strings.TrimSpace(c.Author+" "+c.Path), policy.Clip(c.Body, 2000))
+			fmt.Fprintf(&text, "\n%s: %s\n", strings.TrimSpace(c.Author+" "+c.Path), policy.Clip(c.Body, 2000))
 		}
 	}
 	room := min(24_000, (window-3*answerTokens)*chat.BytesPerToken)
-	return []chat.Message{{Role: chat.System, Text: instructions}, {Role: chat.User, Text: policy.Fenced(policy.Clip(text, room))}}
+	return []chat.Message{{Role: chat.System, Text: instructions}, {Role: chat.User, Text: policy.Fenced(policy.Clip(text.String(), room))}}
 }
 
 // record takes only such files as the pull request changed.
