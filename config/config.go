@@ -117,14 +117,6 @@ type Worker struct {
 	Lease time.Duration `mapstructure:"lease"`
 }
 
-// HTTP guards the streamable HTTP transport.
-type HTTP struct {
-	// Token is the bearer token. Left empty, keel makes one and keeps it under Home.
-	Token string `mapstructure:"token"`
-	// Origins are the web origins, beside keel's own, whose pages may call it.
-	Origins []string `mapstructure:"origins"`
-}
-
 // Apps says where apps keep their tables and are deployed, and caps what they use.
 type Apps struct {
 	DatabaseURL string `mapstructure:"database_url"`
@@ -187,6 +179,7 @@ func defaults() Config {
 		},
 		Notify: Notify{Timeout: 10 * time.Second}, Retention: Retention{SessionDays: 30, CacheDays: 7},
 		Preview: Preview{Idle: 10 * time.Minute, Max: 4},
+		HTTP:    HTTP{MaxBodyMB: 32, Rate: 1000},
 		Worker:  Worker{Drain: 10 * time.Minute, Concurrency: 48, Idle: 5 * time.Minute, Lease: 15 * time.Second},
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -197,6 +196,7 @@ func (c Config) check() error {
 	for key, address := range map[string]string{"apps.api_url": c.Apps.APIURL, "apps.vercel_url": c.Apps.VercelURL} {
 		need(address == "" || isSafeURL(address), key, "an https URL with no password, or an http one on loopback")
 	}
+	c.HTTP.check(need)
 	for _, p := range c.Prices {
 		need(p.Model != "" && min(p.Input, p.Output, p.CacheRead, p.CacheWrite) >= 0, "prices", "a list of {model, input, output, cache_read, cache_write}, none below 0")
 	}
@@ -206,5 +206,5 @@ func (c Config) check() error {
 func isSafeURL(address string) bool {
 	u, err := url.Parse(address)
 	return err == nil && u.Host != "" && u.User == nil &&
-		(u.Scheme == "https" || u.Scheme == "http" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()))
+		(u.Scheme == "https" || u.Scheme == "http" && IsLoopback(u.Hostname()))
 }

@@ -21,6 +21,8 @@ type change struct {
 	session policy.Session
 	log     []policy.Event
 	notify  config.Notify
+	// scoped says that it is made for a caller who has only some projects.
+	scoped bool
 	// freed is the enrolled worker whose job ends with this change.
 	freed string
 }
@@ -35,6 +37,7 @@ func (c *change) step(ctx context.Context, event policy.Event) error {
 		return err
 	}
 	s.Case, c.log = next, append(c.log, effects.Log...)
+	s.Sealed = s.Sealed || c.scoped
 	s.Archived = s.Archived && s.State().Ended()
 	for _, agent := range effects.Register {
 		if err := c.Lock(ctx, "catalog"); err != nil {
@@ -70,7 +73,7 @@ func (c *change) step(ctx context.Context, event policy.Event) error {
 func (e *Engine) commit(ctx context.Context, edit func(*change) error) (*change, error) {
 	c := &change{}
 	err := e.Store.Step(ctx, func(tx store.Tx) error {
-		*c = change{Tx: tx, notify: e.Config.Notify}
+		*c = change{Tx: tx, notify: e.Config.Notify, scoped: e.Caller.Scoped()}
 		return edit(c)
 	})
 	if err != nil {
@@ -105,7 +108,7 @@ func (e *Engine) apply(ctx context.Context, id string, event policy.Event) (poli
 // command commits a caller's edit, and sees that a worker takes up whatever it queues.
 // A call whose key was seen before changes nothing, and returns that call's session.
 func (e *Engine) command(ctx context.Context, call store.Call, edit func(*change) error) (policy.Session, error) {
-	if err := e.startInline(ctx); err != nil {
+	if err := e.whole.startInline(ctx); err != nil {
 		return policy.Session{}, err
 	}
 	e.succeedOlder(ctx)
@@ -121,7 +124,7 @@ func (e *Engine) command(ctx context.Context, call store.Call, edit func(*change
 		return c.Remember(ctx, call)
 	})
 	if err == nil {
-		e.reviveQueue(context.WithoutCancel(ctx), c.session.Queue)
+		e.whole.reviveQueue(context.WithoutCancel(ctx), c.session.Queue)
 	}
 	return c.session, err
 }
@@ -159,9 +162,12 @@ func (e *Engine) steer(ctx context.Context, call store.Call, id string, event po
 }
 
 // callOf fingerprints a request, so that a key cannot be reused for a different one.
-func callOf(key string, request any) store.Call {
+func (e *Engine) callOf(key string, request any) store.Call {
 	if key == "" {
 		return store.Call{}
+	}
+	if e.Caller.Name != "" {
+		key = e.Caller.Name + " " + key
 	}
 	data, _ := json.Marshal(request) // Requests are plain data.
 	return store.Call{IdempotencyKey: key, Fingerprint: fmt.Sprintf("%x", sha256.Sum256(data))}

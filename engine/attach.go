@@ -32,6 +32,10 @@ func (e *Engine) attach(session string, attachments []Attachment) (paths []strin
 		return nil, discard, fmt.Errorf("%d files are too many: attach at most %d", len(attachments), maxAttachments)
 	}
 	for i, a := range attachments {
+		if a.Path != "" && e.Caller.Scoped() {
+			discard()
+			return nil, discard, fmt.Errorf("%w: send the file in inline_files", errNoPaths)
+		}
 		data, err := a.content()
 		path := filepath.Join(dir, fmt.Sprintf("%d-%s", i+1, fileName(cmp.Or(a.Name, a.Path), data)))
 		if err == nil {

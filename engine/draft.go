@@ -68,6 +68,7 @@ func (req Request) valid() error {
 func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Request) (s policy.Session, err error) {
 	s.ID, s.Goal, s.Env, s.Created = id, strings.TrimSpace(req.Goal), e.env(), time.Now().UTC()
 	s.TraceID, s.TraceParent = traceOf(ctx)
+	s.Token = e.Caller.Name
 	s.Withheld, s.Confinement = process.Withheld(e.environ()), e.confinementSettings()
 	s.Unconfined = e.unacceptedGap()
 	if err := req.valid(); err != nil {
@@ -81,7 +82,7 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 		return s, err
 	}
 	chat := s.Workflow.Kind == policy.Talk
-	if placeErr != nil && (!chat || req.Project != "") {
+	if placeErr != nil && (!chat || req.Project != "" || e.Caller.Scoped()) {
 		return s, placeErr
 	}
 	if s.Rules, err = rules(by, req, s); err != nil {

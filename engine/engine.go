@@ -40,6 +40,10 @@ type Engine struct {
 	// Vault is set with Store.
 	Vault *extend.Vault
 
+	// Caller is who [Engine.For] made it for, and hidden are the checkouts that are not theirs.
+	Caller policy.Caller
+	hidden []string
+
 	endpoint Endpoint
 	observe  Observer
 	// environ is the caller's whole environment, and env the part of it that sessions record.
@@ -58,6 +62,8 @@ type Engine struct {
 
 // shared is what an engine has in common with its deputies.
 type shared struct {
+	// whole is the engine that sees everything, for the upkeep that any caller's call may set off.
+	whole    *Engine
 	previews *app.Previews
 	repos    workspace.Finder
 	hiding   sync.Once
@@ -90,6 +96,7 @@ func New(cfg config.Config, endpoint Endpoint, observe Observer) *Engine {
 	}
 	e.indexes, e.previews = e.newIndexes(false), e.newPreviews()
 	_, e.build = installed()
+	e.whole = e
 	return e
 }
 

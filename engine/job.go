@@ -90,18 +90,21 @@ func (w *worker) carryOut(ctx context.Context, s policy.Session, node *policy.No
 			return *failed
 		}
 	}
-	w.conceal(ctx, s)
-	switch {
-	case node == nil:
+	if w.conceal(ctx, s); node == nil {
 		return w.tidy(ctx, s)
-	case node.Run.Duty == policy.Prove:
-		return w.prove(ctx, s, node, task)
-	case node.Run.Duty == policy.Merge:
-		return w.merge(ctx, s, node, task)
-	case s.Upgrade != nil && s.Head == s.Base && node.Run.Duty == policy.Work && node.Writes():
-		return w.bumpTurn(ctx, s, node, task)
 	}
-	return w.runTurn(ctx, s, node, task)
+	e, err := w.sealed(ctx, s)
+	switch {
+	case err != nil:
+		return orLost(ctx, policy.Event{}, err)
+	case node.Run.Duty == policy.Prove:
+		return e.prove(ctx, s, node, task)
+	case node.Run.Duty == policy.Merge:
+		return e.merge(ctx, s, node, task)
+	case s.Upgrade != nil && s.Head == s.Base && node.Run.Duty == policy.Work && node.Writes():
+		return e.bumpTurn(ctx, s, node, task)
+	}
+	return e.runTurn(ctx, s, node, task)
 }
 
 func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.Session, error) {
@@ -121,6 +124,14 @@ func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.
 		if err != nil {
 			return err
 		}
+		var granted float64
+		if node != nil && node.Run.Duty.IsTurn() && node.Run.Started.IsZero() {
+			if granted, err = grant(ctx, c.Reader, c.session); errors.As(err, &errSpent{}) {
+				return c.step(ctx, policy.Event{Kind: policy.Lost, Run: task.Run, Stranded: true, Text: "No turn can start: " + err.Error() + "."})
+			} else if err != nil {
+				return err
+			}
+		}
 		if node != nil && node.Task() != "" {
 			if err := w.holdTask(ctx, c, node); errors.Is(err, roadmap.ErrUnavailable) {
 				return c.step(ctx, policy.Event{Kind: policy.Yielded, Run: task.Run, Text: "The " + err.Error() + "."})
@@ -128,14 +139,14 @@ func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.
 				return err
 			}
 		}
-		claimed := policy.Event{Kind: policy.Claimed, Run: task.Run, Job: job, Runner: runner, Worker: w.offer.Name}
+		claimed := policy.Event{Kind: policy.Claimed, Run: task.Run, Job: job, Runner: runner, Worker: w.offer.Name, GrantUSD: granted}
 		if runner.Fallbacks > 0 {
 			claimed.Text = c.session.Runner(node.Run.Agent, runner).Terms()
 		}
 		return c.step(ctx, claimed)
 	})
 	if err == nil && c.session.RunOf(task.Run) == nil {
-		err = policy.ErrStale // The node has yielded its task.
+		err = policy.ErrStale // The node has yielded its task, or waits for a budget.
 	}
 	return c.session, err
 }

@@ -33,6 +33,9 @@ func (e *Engine) deputize(s *policy.Session) (err error) {
 	if s.Workflow.Kind != policy.Talk {
 		return errors.New("keelai supervises and does no coding job itself: leave out workflow, and ask it to open the session")
 	}
+	if e.Caller.Scoped() {
+		return errors.New("keelai supervises every project, and this token is for some only: choose another agent")
+	}
 	s.SetFundAside()
 	s.Secrets = slices.Concat(s.Secrets, turn.Secrets(e.environ(), e.env()))
 	for _, name := range github.TokenVariables() {
@@ -59,6 +62,7 @@ func (e *Engine) Deputy(s policy.Session) (*Engine, error) {
 	secrets, _ := secretValues(s.Secrets)
 	deputy.env = func() []string { return slices.Clip(s.Env) }
 	deputy.environ = func() []string { return slices.Concat(s.Env, secrets) }
+	deputy.Caller = policy.Caller{Name: s.Token}
 	deputy.named, deputy.funder, deputy.serving = s.Project.Path, &s, true
 	return &deputy, nil
 }

@@ -51,7 +51,7 @@ type Request struct {
 
 // Open starts a session. It finds all that it can find wrong before anything is spent.
 func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Request) (policy.Session, error) {
-	call := callOf(key, req)
+	call := e.callOf(key, req)
 	process.Hide(e.environ(), turn.Secrets(e.environ(), e.env()))
 	scrub.Value(&req)
 	if s, seen, err := repeated(ctx, e.Store.Reader, call); seen || err != nil {
@@ -73,6 +73,9 @@ func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Requ
 	}
 	if s.Unplanned = unplanned; req.Roadmap && len(s.Checks) == 0 {
 		return s, errors.New("no check could judge the roadmap's tasks: pass checks, in a workflow and a project that may change files")
+	}
+	if _, err := grant(ctx, e.Store.Reader, s); errors.As(err, &errSpent{}) {
+		return s, err
 	}
 	var discard func()
 	if s.Attachments, discard, err = e.attach(s.ID, req.Attachments); err != nil {

@@ -87,7 +87,7 @@ func (e *Engine) AwaitPreviews(ctx context.Context) { e.previews.Wait(ctx) }
 
 // foundApp makes the repository and the project of a new app, where the request asks for one in a vacant folder.
 func (e *Engine) foundApp(ctx context.Context, req *Request) error {
-	if req.Workflow == "" {
+	if req.Workflow == "" || e.Caller.Scoped() {
 		return nil
 	}
 	workflow, err := Get[policy.Workflow](ctx, e.Store.Reader, req.Workflow)

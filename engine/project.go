@@ -32,6 +32,12 @@ func (e *Engine) Repository(ctx context.Context, place Place) (*workspace.Repo, 
 }
 
 func (e *Engine) repository(ctx context.Context, place Place, env []string) (*workspace.Repo, error) {
+	if e.Caller.Scoped() {
+		name, err := e.scopedPlace(ctx, place)
+		if place.Project = name; err != nil {
+			return nil, err
+		}
+	}
 	if place.Project = cmp.Or(place.Project, e.named); filepath.IsAbs(place.Project) {
 		return e.repos.Open(ctx, place.Project, env)
 	}
@@ -134,7 +140,9 @@ func (e *Engine) PutProject(ctx context.Context, name, path string, patch func(*
 
 // ProjectName returns the name of a project that is given by name or by path. It registers nothing.
 func (e *Engine) ProjectName(ctx context.Context, given string) (string, error) {
-	if !filepath.IsAbs(given) {
+	if e.Caller.Scoped() {
+		return e.scopedPlace(ctx, Place{Project: given})
+	} else if !filepath.IsAbs(given) {
 		project, err := Get[policy.Project](ctx, e.Store.Reader, given)
 		return project.Name, err
 	}

@@ -31,6 +31,9 @@ type Turn struct {
 	recorder *recorder
 }
 
+// Engine is the engine as the turn's tools have it.
+func (t Turn) Engine() *Engine { return t.recorder.engine }
+
 // Declare records the turn's outcome. A question stands once it is asked.
 func (t Turn) Declare(ctx context.Context, outcome policy.Outcome) error {
 	r := t.recorder

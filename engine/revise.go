@@ -20,10 +20,13 @@ func (e *Engine) ReadPlan(ctx context.Context, place Place, path string) (*plan.
 	if path == "" {
 		return nil, nil
 	}
-	if !filepath.IsAbs(path) {
+	if !filepath.IsAbs(path) || e.Caller.Scoped() {
 		repo, err := e.Repository(ctx, place)
 		if err != nil {
 			return nil, err
+		}
+		if e.Caller.Scoped() && !liesIn(repo.Root, path) {
+			return nil, fmt.Errorf("%w: give the path of a plan from the repository's top", errNoPaths)
 		}
 		path = filepath.Join(repo.Root, path)
 	}
@@ -41,12 +44,12 @@ func (e *Engine) ReadPlan(ctx context.Context, place Place, path string) (*plan.
 
 // Revise puts a new plan before the gate. Finished work stays.
 func (e *Engine) Revise(ctx context.Context, by policy.Actor, key, session string, p plan.Plan) (policy.Session, error) {
-	return e.steer(ctx, callOf(key, []string{session, p.Hash()}), session, policy.Event{Kind: policy.Revised, By: by, Plan: &p})
+	return e.steer(ctx, e.callOf(key, []string{session, p.Hash()}), session, policy.Event{Kind: policy.Revised, By: by, Plan: &p})
 }
 
 // Retry runs one node again.
 func (e *Engine) Retry(ctx context.Context, by policy.Actor, key, session, node string) (policy.Session, error) {
-	return e.steer(ctx, callOf(key, []string{session, node}), session, policy.Event{Kind: policy.Retried, By: by, Node: node})
+	return e.steer(ctx, e.callOf(key, []string{session, node}), session, policy.Event{Kind: policy.Retried, By: by, Node: node})
 }
 
 // Swap gives a session another workflow, which it can take only before its first turn.
@@ -87,6 +90,7 @@ func (e *Engine) Swap(ctx context.Context, by policy.Actor, id, workflow string)
 			s.Decisions[i].Withdrawn = s.Decisions[i].Answer == nil
 		}
 		s.Created, s.TraceID, s.TraceParent, s.Attachments, s.Queue = old.Created, old.TraceID, old.TraceParent, old.Attachments, e.ownQueue(s)
+		s.Token, s.Sealed = old.Token, old.Sealed
 		c.session = s
 		if err := c.Rebrief(ctx, s); err != nil {
 			return err

@@ -41,6 +41,7 @@ func (e *Engine) Revive(ctx context.Context) {
 	if e.Config.ReadOnly {
 		return
 	}
+	e = e.whole
 	e.succeedOlder(ctx)
 	queues, err := e.Store.BusyQueues(ctx)
 	if err != nil && ctx.Err() == nil {

@@ -44,7 +44,7 @@ func (e *Engine) Send(ctx context.Context, by policy.Actor, key string, m Messag
 		}
 	}
 	input := policy.Input{Kind: policy.InputMessage, Text: m.Text, Attachments: files}
-	if s, err = e.steer(ctx, callOf(key, m), s.ID, policy.Event{Kind: policy.Said, By: by, Node: m.Node, Input: &input, Interrupt: m.Interrupt}); err != nil {
+	if s, err = e.steer(ctx, e.callOf(key, m), s.ID, policy.Event{Kind: policy.Said, By: by, Node: m.Node, Input: &input, Interrupt: m.Interrupt}); err != nil {
 		discard()
 	}
 	return s, err

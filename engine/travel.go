@@ -184,7 +184,7 @@ func (e *Engine) dismantle(ctx context.Context, repo *workspace.Repo, s policy.S
 			return err
 		}
 	}
-	if _, err := e.release(ctx, repo, s, slot); err != nil {
+	if tip, err = e.release(ctx, repo, s, slot); err != nil {
 		return err
 	}
 	return repo.DeleteBranch(ctx, Branch(s, slot), tip.ID)

@@ -36,6 +36,8 @@ type Case struct {
 	Limits Limits  `json:"limits"`
 	Fund   Fund    `json:"fund,omitzero"`
 	Rules  Rules   `json:"rules,omitzero"`
+	// Sealed says that a caller who has only this project has steered it, so that its turns may see no other.
+	Sealed bool `json:"sealed,omitempty"`
 	// Roster is the closed list of who may work on the case, the owner first. Hired came to it by a decision.
 	Roster []Seat  `json:"roster"`
 	Hired  []Agent `json:"hired,omitempty"`

@@ -83,6 +83,8 @@ type Event struct {
 	// Worker is the enrolled worker that claims a run. Holder is one that keeps a turn's commit to itself.
 	Worker string `json:"worker,omitempty"`
 	Holder string `json:"holder,omitempty"`
+	// GrantUSD is what the budgets of a project and a token set aside for a claimed turn.
+	GrantUSD float64 `json:"grant_usd,omitempty"`
 	// Since is when the run that this event ends was claimed.
 	Since time.Time `json:"since,omitzero"`
 	// Head is the branch's tip after a turn or a move.

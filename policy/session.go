@@ -36,6 +36,8 @@ type Brief struct {
 	Withheld    []string    `json:"withheld,omitempty"`
 	Confinement Confinement `json:"confinement,omitzero"`
 
+	// Token names the caller of a shared server that opened it.
+	Token string `json:"token,omitempty"`
 	// Fleet is set where its jobs go to enrolled workers.
 	Fleet    *Fleet   `json:"fleet,omitempty"`
 	Priority Priority `json:"priority,omitempty"`

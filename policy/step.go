@@ -145,6 +145,7 @@ func (s *step) claim(n *Node) {
 		s.Turns++
 		run.Turn, run.Submitted, n.Submitted = s.Turns, n.Submitted, ""
 		s.share(n)
+		run.grant(s.event.GrantUSD)
 		s.takeOver(n)
 	}
 	if run.Worker = s.event.Worker; run.Duty == Work && n.Worker != run.Worker {

@@ -6,6 +6,7 @@ package resources
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
@@ -80,7 +81,7 @@ func All() []Resource {
 		{"keel://sessions/{session}/cost", "cost", JSON, "A session's cost and latency, turn by turn.", readCost},
 		{"keel://sessions/{session}/turns/{turn}", "turn", JSON, "Exactly what a turn was sent, and how it ended.", readTurn},
 		{"keel://sessions/{session}/logs/{log}", "log", Text, "The whole output of a check.", readLog},
-	}, slices.Concat(roadmapResources(), requirementResources(), extensionResources(), boardResources(), failureResources())...)
+	}, slices.Concat(roadmapResources(), requirementResources(), extensionResources(), boardResources(), failureResources(), sharedResources())...)
 }
 
 // Read renders one page of a resource. A cursor may also come in the URI, as ?cursor=.
@@ -99,6 +100,15 @@ func Read(ctx context.Context, e *engine.Engine, uri string, query Query) (_ Pag
 	return page, err
 }
 
+// Decoded reads the largest page of a JSON resource into its type.
+func Decoded[T any](ctx context.Context, e *engine.Engine, uri string) (value T, err error) {
+	page, err := Read(ctx, e, uri, Query{MaxBytes: MaxBytes})
+	if err == nil {
+		err = json.Unmarshal([]byte(page.Text), &value)
+	}
+	return value, err
+}
+
 // Version changes whenever the resource may have.
 func Version(ctx context.Context, e *engine.Engine, uri string) (string, error) {
 	resource, r, err := open(ctx, e, uri)
@@ -115,7 +125,7 @@ func open(ctx context.Context, e *engine.Engine, uri string) (resource Resource,
 	query, _ := url.ParseQuery(rawQuery)
 	r = request{Engine: e, parameters: query, Query: Query{Cursor: query.Get("cursor")}}
 	var known []string
-	for _, resource := range All() {
+	for _, resource := range For(e.Caller) {
 		known = append(known, resource.URI)
 		if r.variables = match(resource.URI, strings.TrimSuffix(path, "/")); r.variables == nil {
 			continue

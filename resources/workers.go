@@ -2,6 +2,8 @@ package resources
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"keel/engine"
@@ -37,6 +39,9 @@ type RunLine struct {
 // Workers lists the workers, and names the first of all their runs.
 func Workers(ctx context.Context, e *engine.Engine, runs int) ([]WorkerLine, error) {
 	leases, err := e.Store.Leases(ctx)
+	if e.Caller.Scoped() { // A local worker is there only while some project has work.
+		leases = slices.DeleteFunc(leases, func(lease store.Lease) bool { return lease.Offer().Name == "" })
+	}
 	if err != nil || len(leases) == 0 {
 		return nil, err
 	}
@@ -59,6 +64,9 @@ func Workers(ctx context.Context, e *engine.Engine, runs int) ([]WorkerLine, err
 			}
 			runs -= len(lines[i].Running)
 		}
+		if e.Caller.Scoped() {
+			lines[i].Jobs = len(lines[i].Running)
+		}
 	}
 	return lines, nil
 }
@@ -67,7 +75,9 @@ func running(ctx context.Context, e *engine.Engine, lease store.Lease, most int)
 	tasks, err := e.Store.Running(ctx, lease.Queue, most)
 	for _, task := range tasks {
 		s, err := e.Session(ctx, task.Session)
-		if err != nil {
+		if errors.Is(err, store.ErrNotFound) {
+			continue // It is not the caller's to see.
+		} else if err != nil {
 			return nil, err
 		}
 		if n := s.RunOf(task.Run); n != nil {

@@ -39,13 +39,17 @@ type supervision struct {
 }
 
 func (s *supervision) call(e *engine.Engine, request *mcp.CallToolRequest) tools.Call {
-	return tools.Call{Engine: e, By: policy.Supervisor, Tasks: &s.tasks, Client: &caller{supervision: s, engine: e, request: request}}
+	return tools.Call{Engine: e, By: e.Caller.Actor(), Tasks: &s.tasks, Client: &caller{supervision: s, engine: e, request: request}}
 }
 
-// sign ties a client's response to the question that this process put.
-func (s *supervision) sign(decision string) string {
-	s.makeKey.Do(func() { s.key = rand.Text() })
-	mac := hmac.New(sha256.New, []byte(s.key))
+// sign ties a client's response to the question that keel put. Over HTTP the key is the caller's token, which all replicas see.
+func (c *caller) sign(decision string) string {
+	c.makeKey.Do(func() { c.key = rand.Text() })
+	key := c.key
+	if extra := c.request.Extra; extra != nil && extra.Header != nil {
+		key = extra.Header.Get("Authorization")
+	}
+	mac := hmac.New(sha256.New, []byte(key))
 	mac.Write([]byte(decision))
 	return hex.EncodeToString(mac.Sum(nil))
 }
@@ -80,7 +84,7 @@ func (c *caller) Progress(ctx context.Context, session string, line resources.Th
 
 //nolint:staticcheck // Roots are deprecated, and still how clients name their folder.
 func (c *caller) Roots(ctx context.Context) (dirs []string, err error) {
-	if can := c.request.ClientCapabilities(); can == nil || can.RootsV2 == nil {
+	if can := c.request.ClientCapabilities(); can == nil || can.RootsV2 == nil || c.engine.Caller.Scoped() {
 		return nil, nil
 	}
 	list, answered := c.request.Params.InputResponses["roots"].(*mcp.ListRootsResult)
@@ -102,6 +106,9 @@ func (c *caller) Roots(ctx context.Context) (dirs []string, err error) {
 }
 
 func (c *caller) Ask(ctx context.Context, d policy.Decision) (*policy.Answer, error) {
+	if !c.engine.Caller.ReachesPerson() {
+		return nil, nil
+	}
 	params := c.request.Params
 	if result, ok := params.InputResponses[d.ID].(*mcp.ElicitResult); ok && hmac.Equal([]byte(params.RequestState), []byte(c.sign(d.ID))) {
 		return answerOf(d, result), nil

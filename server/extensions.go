@@ -15,7 +15,7 @@ import (
 )
 
 // addKit serves a turn's scripts and integrations beside keel's own tools, and puts the turn's hooks around them all.
-func addKit(server *mcp.Server, kit *extend.Kit, own []tools.Tool, callOf func(*mcp.CallToolRequest) tools.Call) {
+func addKit(server *mcp.Server, kit *extend.Kit, own []tools.Tool, callOf callMaker) {
 	add := func(name string, handle mcp.ToolHandler) {
 		if kit.Watches() {
 			handle = hooked(kit, name, handle)

@@ -3,144 +3,117 @@ package server
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"crypto/subtle"
+	"crypto/tls"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"keel/config"
 )
 
 const (
-	maxBodyBytes = 32 << 20
 	// sessionIdle frees the state of a stateful client that vanished. It is above the longest wait.
 	sessionIdle = 2 * time.Hour
+	readyTime   = 2 * time.Second
 )
 
-// ListenAndServe speaks streamable HTTP on a loopback address until ctx ends.
-// Once it listens, it tells ready the URL and where the token comes from.
+// ListenAndServe speaks streamable HTTP until ctx ends, and meanwhile opens the scheduled sessions.
+// Once it listens, it tells ready the URL and where the owner's token comes from.
 func (s *Server) ListenAndServe(ctx context.Context, address string, ready func(url, tokenSource string)) error {
-	supervisor, err := s.supervisor(ctx)
+	settings := s.Engine.Config.HTTP
+	listener, scheme, err := listen(address, settings)
 	if err != nil {
 		return err
 	}
-	token, source, err := s.token()
+	defer listener.Close()
+	s.Engine.WatchCheckouts()
+	door, err := s.newDoor(ctx)
 	if err != nil {
 		return err
 	}
-	listener, err := listenOnLoopback(address)
-	if err != nil {
-		return err
+	if !s.Engine.Config.ReadOnly {
+		stop, err := s.Engine.KeepSchedules(ctx)
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
-	handler := streamable(func(*http.Request) *mcp.Server { return supervisor })
-	web := webServer(guard(handler, s.Engine.Config.HTTP.Origins, func(*http.Request) string { return token }))
+	routes := http.NewServeMux()
+	routes.Handle("/", allowOrigins(door, settings))
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	routes.HandleFunc("GET /readyz", s.readiness)
+	door.oauth.publish(routes)
+	web := webServer(routes)
 	defer context.AfterFunc(ctx, func() { _ = web.Close() })()
-	ready("http://"+listener.Addr().String()+"/mcp", source)
+	ready(scheme+"://"+listener.Addr().String()+"/mcp", door.ownerSource)
 	if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
 }
 
-// listenOnLoopback takes HOST:PORT, :PORT or PORT.
-func listenOnLoopback(address string) (net.Listener, error) {
+// readiness needs no token, so it says nothing of why the store cannot be used.
+func (s *Server) readiness(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), readyTime)
+	defer cancel()
+	if s.Engine.Ready(ctx) != nil {
+		http.Error(w, "The store cannot be used: run keel doctor.", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
+
+// listen takes HOST:PORT, :PORT or PORT. Beyond loopback, tokens must not travel in the clear.
+func listen(address string, settings config.HTTP) (_ net.Listener, scheme string, err error) {
 	if !strings.Contains(address, ":") {
 		address = ":" + address
 	}
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
-		return nil, fmt.Errorf("%w: give an address such as 127.0.0.1:7420", err)
+		return nil, "", fmt.Errorf("%w: give an address such as 127.0.0.1:7420", err)
 	}
-	if host = cmp.Or(host, "127.0.0.1"); host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return nil, fmt.Errorf("%s is not a loopback address, and keel has no TLS: listen on 127.0.0.1:%s, behind a tunnel or a proxy", host, port)
+	if host = cmp.Or(host, "127.0.0.1"); !config.IsLoopback(host) && settings.TLSCert == "" && !settings.Proxy {
+		return nil, "", fmt.Errorf("%s is not a loopback address, and tokens would travel in the clear: set http.tls_cert and http.tls_key, "+
+			"or http.proxy if a proxy in front has the TLS, or listen on 127.0.0.1:%s", host, port)
 	}
-	return net.Listen("tcp", net.JoinHostPort(host, port))
+	if address = net.JoinHostPort(host, port); settings.TLSCert == "" {
+		listener, err := net.Listen("tcp", address)
+		return listener, "http", err
+	}
+	// Read for each connection, a renewed certificate needs no restart.
+	certificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		pair, err := tls.LoadX509KeyPair(settings.TLSCert, settings.TLSKey)
+		return &pair, err
+	}
+	if _, err := certificate(nil); err != nil {
+		return nil, "", fmt.Errorf("read http.tls_cert and http.tls_key, which are PEM files: %w", err)
+	}
+	listener, err := tls.Listen("tcp", address, &tls.Config{GetCertificate: certificate, MinVersion: tls.VersionTLS12})
+	return listener, "https", err
 }
 
 func webServer(handler http.Handler) *http.Server {
 	return &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
 }
 
-// streamable serves both the stateless protocol and the stateful ones at one address.
-func streamable(server func(*http.Request) *mcp.Server) http.Handler {
-	stateless := mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{Stateless: true, MaxRequestBodyBytes: maxBodyBytes, PropagateRequestCancellation: true})
-	stateful := mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{SessionTimeout: sessionIdle, MaxRequestBodyBytes: maxBodyBytes})
+// streamable serves both the stateless protocol and the stateful ones at one address. Where
+// the next request may reach another replica, it keeps no state for the older versions either.
+func streamable(server func(*http.Request) *mcp.Server, settings config.HTTP, replicated bool) http.Handler {
+	// Behind a proxy on the same machine, the Host of a request is the public one.
+	options := mcp.StreamableHTTPOptions{SessionTimeout: sessionIdle, MaxRequestBodyBytes: int64(settings.MaxBodyMB) << 20, DisableLocalhostProtection: settings.URL != ""}
+	stateful := mcp.NewStreamableHTTPHandler(server, new(options))
+	options.Stateless, options.PropagateRequestCancellation, options.SessionTimeout = true, true, 0
+	stateless := mcp.NewStreamableHTTPHandler(server, &options)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Mcp-Protocol-Version") >= statelessVersion {
+		if replicated || r.Header.Get("Mcp-Protocol-Version") >= statelessVersion {
 			stateless.ServeHTTP(w, r)
 		} else {
 			stateful.ServeHTTP(w, r)
 		}
 	})
-}
-
-// guard lets a request through only with the right token, and from no foreign web page.
-// An empty token lets nothing through. The SDK checks the Host header, against DNS rebinding.
-func guard(next http.Handler, origins []string, tokenFor func(*http.Request) string) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		origin, want := r.Header.Get("Origin"), tokenFor(r)
-		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		listed := origin != "" && slices.Contains(origins, origin)
-		if listed {
-			shareWith(origin, w.Header(), r)
-		}
-		switch {
-		case origin != "" && origin != "http://"+r.Host && !listed:
-			http.Error(w, "This origin may not call keel. Add it to the setting http.origins.", http.StatusForbidden)
-		case listed && r.Method == http.MethodOptions: // A browser asks first, and sends no token then.
-			w.WriteHeader(http.StatusNoContent)
-		case want == "" || !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(given), []byte(want)) != 1:
-			w.Header().Set("WWW-Authenticate", `Bearer realm="keel"`)
-			http.Error(w, "Send the header Authorization: Bearer TOKEN. keel says at start-up where its token is.", http.StatusUnauthorized)
-		default:
-			next.ServeHTTP(w, r)
-		}
-	})
-}
-
-// shareWith sets the headers without which a browser would keep a page from calling keel.
-func shareWith(origin string, header http.Header, r *http.Request) {
-	header.Set("Access-Control-Allow-Origin", origin)
-	header.Set("Access-Control-Allow-Methods", "GET, POST, DELETE")
-	header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
-	header.Set("Access-Control-Expose-Headers", "Mcp-Session-Id")
-	header.Add("Vary", "Origin")
-}
-
-// token returns the configured token, or the one in keel's home, which it makes on first use.
-func (s *Server) token() (token, source string, err error) {
-	cfg := s.Engine.Config
-	if cfg.HTTP.Token != "" {
-		return cfg.HTTP.Token, "the setting http.token", nil
-	}
-	path := filepath.Join(cfg.Home, "http-token")
-	if err := createOnce(path, rand.Text()+"\n"); err != nil {
-		return "", "", err
-	}
-	data, err := os.ReadFile(path)
-	if token = strings.TrimSpace(string(data)); token == "" && err == nil {
-		err = fmt.Errorf("%s is empty: delete it, and keel makes a new token", path)
-	}
-	return token, path, err
-}
-
-// createOnce writes a private file whole, unless it exists, even if two processes try at once.
-func createOnce(path, content string) error {
-	draft := path + "." + rand.Text()
-	defer os.Remove(draft)
-	if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(draft, []byte(content), 0o600)); err != nil {
-		return err
-	}
-	if err := os.Link(draft, path); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
 }

@@ -12,19 +12,23 @@ import (
 	"keel/store"
 )
 
-func (s *Server) addResources(server *mcp.Server) {
-	for _, r := range resources.All() {
+func (v view) addResources(server *mcp.Server, offered []resources.Resource) {
+	for _, r := range offered {
 		if !strings.Contains(r.URI, "{") {
-			server.AddResource(&mcp.Resource{URI: r.URI, Name: r.Name, Description: r.Description, MIMEType: r.MIME}, s.readResource)
+			server.AddResource(&mcp.Resource{URI: r.URI, Name: r.Name, Description: r.Description, MIMEType: r.MIME}, v.readResource)
 		}
-		server.AddResourceTemplate(&mcp.ResourceTemplate{URITemplate: r.Template(), Name: r.Name, Description: r.Description, MIMEType: r.MIME}, s.readResource)
+		server.AddResourceTemplate(&mcp.ResourceTemplate{URITemplate: r.Template(), Name: r.Name, Description: r.Description, MIMEType: r.MIME}, v.readResource)
 	}
 }
 
 // readResource gives an application, which is not counting tokens, pages of the largest size.
-func (s *Server) readResource(ctx context.Context, request *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+func (v view) readResource(ctx context.Context, request *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+	e, err := v(ctx)
+	if err != nil {
+		return nil, err
+	}
 	uri := request.Params.URI
-	page, err := resources.Read(ctx, s.Engine, uri, resources.Query{MaxBytes: resources.MaxBytes})
+	page, err := resources.Read(ctx, e, uri, resources.Query{MaxBytes: resources.MaxBytes})
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, mcp.ResourceNotFoundError(uri)
 	} else if err != nil {
@@ -39,13 +43,17 @@ func (s *Server) readResource(ctx context.Context, request *mcp.ReadResourceRequ
 	return &mcp.ReadResourceResult{Contents: contents}, nil
 }
 
-func (s *Server) complete(ctx context.Context, request *mcp.CompleteRequest) (*mcp.CompleteResult, error) {
+func (v view) complete(ctx context.Context, request *mcp.CompleteRequest) (*mcp.CompleteResult, error) {
 	const most = 100 // The protocol's limit.
+	e, err := v(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var session string
 	if request.Params.Context != nil {
 		session = request.Params.Context.Arguments["session"]
 	}
-	values, err := resources.Complete(ctx, s.Engine, request.Params.Argument.Name, request.Params.Argument.Value, session)
+	values, err := resources.Complete(ctx, e, request.Params.Argument.Name, request.Params.Argument.Value, session)
 	return &mcp.CompleteResult{Completion: mcp.CompletionResultDetails{
 		Values: append([]string{}, values[:min(len(values), most)]...), Total: len(values), HasMore: len(values) > most,
 	}}, err

@@ -10,6 +10,8 @@ import (
 
 	"keel/config"
 	"keel/engine"
+	"keel/policy"
+	"keel/resources"
 	"keel/server/telemetry"
 	"keel/tools"
 )
@@ -56,28 +58,41 @@ func (s *Server) Close() error {
 // Version is keel's version, as the Go toolchain stamped it.
 func Version() string { return engine.Version() }
 
-// supervisor is the MCP server that clients talk to. It lives until ctx ends.
-func (s *Server) supervisor(ctx context.Context) (*mcp.Server, error) {
-	offered, err := tools.Offered(s.Engine.Config.Toolsets, s.Engine.Config.ReadOnly)
+// view gives the engine as one caller has it just now, since what a project uses may change.
+type view func(context.Context) (*engine.Engine, error)
+
+// supervisor is the MCP server that a caller's clients talk to. It lives until ctx ends.
+func (s *Server) supervisor(ctx context.Context, caller policy.Caller) (*mcp.Server, error) {
+	own := view(func(ctx context.Context) (*engine.Engine, error) { return s.Engine.For(ctx, caller) })
+	e, err := own(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s.Engine.WatchCheckouts()
-	watched := &subscriptions{engine: s.Engine, ctx: ctx}
+	offered, err := tools.Offered(e)
+	if err != nil {
+		return nil, err
+	}
+	watched := &subscriptions{engine: s.Engine, view: own, ctx: ctx}
 	server := mcp.NewServer(implementation(), &mcp.ServerOptions{
 		Instructions: instructions,
 		// The lists never change while keel runs.
 		Capabilities: &mcp.ServerCapabilities{
 			Tools: &mcp.ToolCapabilities{}, Prompts: &mcp.PromptCapabilities{}, Resources: &mcp.ResourceCapabilities{Subscribe: true},
 		},
-		CompletionHandler: s.complete, SubscribeHandler: watched.add, UnsubscribeHandler: watched.remove,
+		CompletionHandler: own.complete, SubscribeHandler: watched.add, UnsubscribeHandler: watched.remove,
 		SetCacheable: keepPrivate,
 	})
 	watched.server = server
 	server.AddReceivingMiddleware(endWith(ctx), s.telemetry.Middleware)
 	shared := &supervision{tasks: tools.Tasks{Patience: s.Engine.Config.CallTime}}
-	addTools(server, offered, func(request *mcp.CallToolRequest) tools.Call { return shared.call(s.Engine, request) })
-	s.addResources(server)
+	addTools(server, offered, func(ctx context.Context, request *mcp.CallToolRequest) (tools.Call, error) {
+		e, err := own(ctx)
+		if err != nil {
+			return tools.Call{}, err
+		}
+		return shared.call(e, request), nil
+	})
+	own.addResources(server, resources.For(caller))
 	addPrompts(server)
 	return server, nil
 }

@@ -14,14 +14,19 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"keel/policy"
 )
 
 // lastCallsTime is how long the open calls have to finish once the client has closed its side.
 const lastCallsTime = 2 * time.Second
 
+const maxLineBytes = 32 << 20
+
 // ServeStdio speaks MCP on standard input and output until the client closes them or ctx ends.
 func (s *Server) ServeStdio(ctx context.Context) error {
-	supervisor, err := s.supervisor(ctx)
+	s.Engine.WatchCheckouts()
+	supervisor, err := s.supervisor(ctx, policy.Caller{})
 	if err != nil {
 		return err
 	}
@@ -62,8 +67,8 @@ func (s *stdio) Connect(ctx context.Context) (mcp.Connection, error) {
 
 func (s *stdio) receive(line []byte) {
 	message, err := jsonrpc.DecodeMessage(line)
-	if len(line) > maxBodyBytes {
-		err = fmt.Errorf("the message is over %d MB: pass large files by path", maxBodyBytes>>20)
+	if len(line) > maxLineBytes {
+		err = fmt.Errorf("the message is over %d MB: pass large files by path", maxLineBytes>>20)
 	}
 	var id jsonrpc.ID
 	if request, ok := message.(*jsonrpc.Request); ok {

@@ -22,6 +22,7 @@ const notifyGap = 25 * time.Millisecond
 type subscriptions struct {
 	ctx    context.Context
 	engine *engine.Engine
+	view   view
 	server *mcp.Server
 
 	mu      sync.Mutex
@@ -39,7 +40,7 @@ func (s *subscriptions) add(ctx context.Context, request *mcp.SubscribeRequest) 
 		return err
 	}
 	changed, uri := s.engine.Store.Changed(), request.Params.URI
-	version, err := resources.Version(ctx, s.engine, uri)
+	version, err := s.version(ctx, uri)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
@@ -54,6 +55,14 @@ func (s *subscriptions) add(ctx context.Context, request *mcp.SubscribeRequest) 
 	}
 	s.watched[uri].clients = append(s.watched[uri].clients, request.Session)
 	return nil
+}
+
+func (s *subscriptions) version(ctx context.Context, uri string) (string, error) {
+	e, err := s.view(ctx)
+	if err != nil {
+		return "", err
+	}
+	return resources.Version(ctx, e, uri)
 }
 
 func (s *subscriptions) remove(_ context.Context, request *mcp.UnsubscribeRequest) error {
@@ -77,7 +86,7 @@ func (s *subscriptions) watch(changed <-chan struct{}) {
 		<-time.After(notifyGap)
 		changed = s.engine.Store.Changed()
 		for uri, sub := range s.live() {
-			version, err := resources.Version(s.ctx, s.engine, uri)
+			version, err := s.version(s.ctx, uri)
 			if version != sub.version && (err == nil || errors.Is(err, store.ErrNotFound)) {
 				sub.version = version
 				_ = s.server.ResourceUpdated(s.ctx, &mcp.ResourceUpdatedNotificationParams{URI: uri}) // It only logs.

@@ -14,9 +14,12 @@ import (
 	"keel/tools"
 )
 
+// callMaker says who makes a request.
+type callMaker func(context.Context, *mcp.CallToolRequest) (tools.Call, error)
+
 // addTools serves tools. The SDK would parse each schema again, which takes longer than
 // the rest of start-up, so it is given a blank one and the list gets the real ones.
-func addTools(server *mcp.Server, offered []tools.Tool, callOf func(*mcp.CallToolRequest) tools.Call) {
+func addTools(server *mcp.Server, offered []tools.Tool, callOf callMaker) {
 	for _, tool := range offered {
 		server.AddTool(&mcp.Tool{Name: tool.Name, InputSchema: &jsonschema.Schema{Type: "object"}}, handler(tool, callOf))
 	}
@@ -51,9 +54,13 @@ func declare(offered []tools.Tool) ([]*mcp.Tool, error) {
 }
 
 // handler makes a tool's errors results, so that a model can read them and try again.
-func handler(tool tools.Tool, callOf func(*mcp.CallToolRequest) tools.Call) mcp.ToolHandler {
+func handler(tool tools.Tool, callOf callMaker) mcp.ToolHandler {
 	return func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		out, err := tool.Run(ctx, callOf(request), request.Params.Arguments)
+		var out any
+		call, err := callOf(ctx, request)
+		if err == nil {
+			out, err = tool.Run(ctx, call, request.Params.Arguments)
+		}
 		if need, ok := errors.AsType[*inputRequired](err); ok {
 			return &mcp.CallToolResult{InputRequests: need.requests, RequestState: need.state}, nil
 		}

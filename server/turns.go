@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"crypto/rand"
 	"net/http"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"keel/config"
 	"keel/engine"
 	"keel/engine/extend"
 	"keel/tools"
@@ -37,7 +39,7 @@ func (t *turnEndpoint) Open(turn engine.Turn) (url, token string, closeTurn func
 	if err := t.listen(); err != nil {
 		return "", "", nil, err
 	}
-	offered, call, err := tools.Served(t.server.Engine, turn)
+	offered, call, err := tools.Served(turn)
 	if err != nil {
 		return "", "", nil, err
 	}
@@ -63,13 +65,13 @@ func (t *turnEndpoint) Open(turn engine.Turn) (url, token string, closeTurn func
 
 // SystemMap implements [engine.Endpoint].
 func (*turnEndpoint) SystemMap(e *engine.Engine) (string, error) {
-	offered, err := tools.Offered(e.Config.Toolsets, false)
+	offered, err := tools.Offered(e)
 	return tools.SystemMap(offered), err
 }
 
 func turnServer(offered []tools.Tool, call tools.Call, kit *extend.Kit) *mcp.Server {
 	server := mcp.NewServer(implementation(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}, SetCacheable: keepPrivate})
-	callOf := func(*mcp.CallToolRequest) tools.Call { return call }
+	callOf := func(context.Context, *mcp.CallToolRequest) (tools.Call, error) { return call, nil }
 	addTools(server, offered, callOf)
 	addKit(server, kit, offered, callOf)
 	return server
@@ -79,12 +81,12 @@ func (t *turnEndpoint) listen() error {
 	if t.web != nil {
 		return nil
 	}
-	listener, err := listenOnLoopback(":0")
+	listener, _, err := listen(":0", config.HTTP{})
 	if err != nil {
 		return err
 	}
-	handler := streamable(func(r *http.Request) *mcp.Server { return t.find(r).mcp() })
-	t.web = webServer(guard(handler, nil, func(r *http.Request) string { return t.find(r).token }))
+	handler := streamable(func(r *http.Request) *mcp.Server { return t.find(r).mcp() }, config.HTTP{MaxBodyMB: t.server.Engine.Config.HTTP.MaxBodyMB}, false)
+	t.web = webServer(guard(handler, func(r *http.Request) string { return t.find(r).token }))
 	t.root, t.open = "http://"+listener.Addr().String(), map[string]*openTurn{}
 	go t.web.Serve(listener) //nolint:errcheck // It ends when it is closed.
 	return nil

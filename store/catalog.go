@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/uptrace/bun"
 
@@ -27,6 +28,7 @@ func Items[T policy.Item](ctx context.Context, r Reader, names ...string) ([]T, 
 	if err := q.Scan(ctx); err != nil {
 		return nil, err
 	}
+	rows = slices.DeleteFunc(rows, func(row itemRow) bool { return r.scope.hides(row.Shelf, row.Name) })
 	items := make([]T, len(rows))
 	for i, row := range rows {
 		if err := json.Unmarshal(row.Item, &items[i]); err != nil {
@@ -39,7 +41,7 @@ func Items[T policy.Item](ctx context.Context, r Reader, names ...string) ([]T, 
 // Names lists the stored names of one shelf.
 func (r Reader) Names(ctx context.Context, shelf policy.Shelf) (names []string, err error) {
 	err = r.db.NewSelect().Model((*itemRow)(nil)).Column("name").Where("shelf = ?", shelf).Scan(ctx, &names)
-	return names, err
+	return r.scope.names(shelf, names), err
 }
 
 // Put stores an item, replacing any of the same name.
@@ -55,10 +57,5 @@ func (t Tx) Put(ctx context.Context, item policy.Item) error {
 
 // Delete removes an item, and reports whether it was stored.
 func (t Tx) Delete(ctx context.Context, ref policy.Ref) (bool, error) {
-	result, err := t.db.NewDelete().Model(&itemRow{Shelf: ref.Shelf, Name: ref.Name}).WherePK().Exec(ctx)
-	if err != nil {
-		return false, err
-	}
-	deleted, err := result.RowsAffected()
-	return deleted > 0, err
+	return affected(t.db.NewDelete().Model(&itemRow{Shelf: ref.Shelf, Name: ref.Name}).WherePK().Exec(ctx))
 }

@@ -50,6 +50,8 @@ type liveTurn struct {
 	Turn          int    `bun:",pk"`
 	Project       string
 	Provider      policy.Provider
+	Token         string
+	ReservedUSD   float64 `bun:"reserved_usd"`
 }
 
 // LiveTurns counts the turns that run in a project, and on a provider.
@@ -69,6 +71,9 @@ func (t Tx) book(ctx context.Context, s *policy.Session, e policy.Event) error {
 	r, live := e.Result, liveTurn{Session: s.ID, Turn: e.Turn}
 	if e.Kind == policy.Claimed && e.Turn > 0 {
 		live.Project, live.Provider = s.Project.Name, s.Runner(e.Agent, e.Runner).Agent.Provider
+		if n := s.RunOf(e.Run); n != nil {
+			live.Token, live.ReservedUSD = s.Token, n.Run.BudgetUSD
+		}
 		_, err := t.db.NewInsert().Model(&live).Exec(ctx)
 		return err
 	} else if r == nil {
@@ -76,6 +81,11 @@ func (t Tx) book(ctx context.Context, s *policy.Session, e policy.Event) error {
 	}
 	if _, err := t.db.NewDelete().Model(&live).WherePK().Exec(ctx); err != nil {
 		return err
+	}
+	if usd := s.Charge(r.Usage); usd > 0 {
+		if err := t.charge(ctx, s, e.At, usd); err != nil {
+			return err
+		}
 	}
 	turn := Turn{Session: s.ID, Turn: e.Turn, Node: e.Node, Duty: e.Duty, Agent: e.Agent, Model: r.Model, Ending: r.Ending, Started: e.Since.UnixMicro(), Spend: Spend{
 		InputTokens: r.Usage.InputTokens, OutputTokens: r.Usage.OutputTokens,
@@ -116,6 +126,8 @@ func (r Reader) Totals(ctx context.Context, by Grouping, session string) (totals
 	}
 	if session != "" {
 		q.Where("session = ?", session)
+	} else if r.scope != nil {
+		q.Where("session IN (?)", r.db.NewSelect().Table("sessions").Column("id").Apply(r.scope.sessions))
 	}
 	err = q.Scan(ctx, &totals)
 	return totals, err

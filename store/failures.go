@@ -50,6 +50,9 @@ func (r Reader) Failure(ctx context.Context, id string) (Failure, error) {
 
 // UnreadFailures counts the failures that have happened since they were last marked as read.
 func (r Reader) UnreadFailures(ctx context.Context) (unread int, err error) {
+	if r.scope != nil {
+		return 0, nil
+	}
 	err = r.db.NewSelect().Table("failures").ColumnExpr("COUNT(*)").Where("unread = ?", true).Scan(ctx, &unread)
 	return unread, err
 }

@@ -87,13 +87,8 @@ func (r Reader) TurnsBySession(ctx context.Context) (map[string]int, error) {
 
 // Move gives a job to another queue, and reports whether it was still where, and as, the caller saw it.
 func (s *Store) Move(ctx context.Context, job int64, running bool, from, to string) (bool, error) {
-	result, err := s.direct.NewUpdate().Table("river_job").Set("queue = ?", to).
-		Where("id = ? AND queue = ? AND (state = 'running') = ?", job, from, running).Exec(ctx)
-	if err != nil {
-		return false, err
-	}
-	moved, err := result.RowsAffected()
-	return moved > 0, err
+	return affected(s.direct.NewUpdate().Table("river_job").Set("queue = ?", to).
+		Where("id = ? AND queue = ? AND (state = 'running') = ?", job, from, running).Exec(ctx))
 }
 
 // Holds reports whether a worker still has its lease.

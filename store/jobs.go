@@ -63,17 +63,12 @@ func (t Tx) Interrupt(ctx context.Context, job int64) error {
 // Drop removes a job whose worker is gone, and reports whether it was still there.
 // River itself neither deletes nor retries a job that it takes to be running.
 func (t Tx) Drop(ctx context.Context, job int64) (bool, error) {
-	result, err := t.db.NewDelete().Table("river_job").Where("id = ? AND state IN (?)", job, bun.List(unfinished())).Exec(ctx)
-	if err != nil {
-		return false, err
-	}
-	dropped, err := result.RowsAffected()
-	return dropped > 0, err
+	return affected(t.db.NewDelete().Table("river_job").Where("id = ? AND state IN (?)", job, bun.List(unfinished())).Exec(ctx))
 }
 
 // BusyQueues lists the queues that hold an unfinished job.
 func (r Reader) BusyQueues(ctx context.Context) (queues []string, err error) {
-	err = r.db.NewSelect().Table("river_job").Distinct().Column("queue").Where("state IN (?)", bun.List(unfinished())).Scan(ctx, &queues)
+	err = r.db.NewSelect().Table("river_job").Distinct().Column("queue").Where("kind = ? AND state IN (?)", Task{}.Kind(), bun.List(unfinished())).Scan(ctx, &queues)
 	return queues, err
 }
 
@@ -101,8 +96,12 @@ func (s *Store) list(ctx context.Context, queue string, most int, states ...rive
 func (s *Store) Worker(id, queue string, concurrency int, work func(context.Context, *river.Job[Task]) error) (*river.Client[*sql.Tx], error) {
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(work))
+	return s.client(id, queue, concurrency, workers)
+}
+
+func (s *Store) client(id, queue string, concurrency int, workers *river.Workers) (*river.Client[*sql.Tx], error) {
 	return river.NewClient(s.backend.river(s.bell), &river.Config{
-		ID: id, Workers: workers, Logger: slog.Default(),
+		ID: id, Workers: workers, Logger: slog.Default(), PeriodicJobs: s.alarms(), SkipUnknownJobCheck: true,
 		Queues:        map[string]river.QueueConfig{queue: {MaxWorkers: concurrency}},
 		FetchCooldown: river.FetchCooldownMin, FetchPollInterval: 250 * time.Millisecond,
 		// Every child process has its own time limit, and a lease covers the worker itself.

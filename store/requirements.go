@@ -24,7 +24,7 @@ type requirementRow struct {
 // Requirement reads one requirement.
 func (r Reader) Requirement(ctx context.Context, id string) (found requirement.Requirement, err error) {
 	row := requirementRow{ID: id}
-	if err := r.db.NewSelect().Model(&row).WherePK().Scan(ctx); err != nil {
+	if err := r.db.NewSelect().Model(&row).WherePK().Apply(r.scope.requirements).Scan(ctx); err != nil {
 		return found, notFound(err)
 	}
 	err = json.Unmarshal(row.Body, &found)
@@ -35,7 +35,7 @@ func (r Reader) Requirement(ctx context.Context, id string) (found requirement.R
 // and history. The live ones come first, and the newest first among them.
 func (r Reader) Requirements(ctx context.Context, project string, onlyLive bool) ([]requirement.Requirement, error) {
 	var rows []requirementRow
-	q := r.db.NewSelect().Model(&rows).ExcludeColumn("body").Order("ended", "created DESC", "id")
+	q := r.db.NewSelect().Model(&rows).ExcludeColumn("body").Apply(r.scope.requirements).Order("ended", "created DESC", "id")
 	if project != "" {
 		q.Where("origin = ? OR target = ?", project, project)
 	}

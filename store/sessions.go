@@ -46,7 +46,7 @@ func rowOf(s policy.Session) (sessionRow, error) {
 // Session reads one session.
 func (r Reader) Session(ctx context.Context, id string) (policy.Session, error) {
 	var row sessionRow
-	if err := r.db.NewSelect().Model(&row).Where("id = ?", id).Scan(ctx); err != nil {
+	if err := r.db.NewSelect().Model(&row).Where("id = ?", id).Apply(r.scope.sessions).Scan(ctx); err != nil {
 		return policy.Session{}, notFound(err)
 	}
 	s := policy.Session{Seq: row.Seq, Queue: row.Queue, Archived: row.Archived}
@@ -81,7 +81,7 @@ func (f Filter) apply(q *bun.SelectQuery) *bun.SelectQuery {
 
 // Headings lists sessions, newest first.
 func (r Reader) Headings(ctx context.Context, f Filter) (headings []Heading, err error) {
-	q := r.db.NewSelect().Apply(f.apply).ExcludeColumn("brief", "body").Order("created DESC").Limit(int64(f.Limit))
+	q := r.db.NewSelect().Apply(f.apply, r.scope.sessions).ExcludeColumn("brief", "body").Order("created DESC").Limit(int64(f.Limit))
 	if f.Before > 0 {
 		q.Where("created < ?", f.Before)
 	}
@@ -103,7 +103,7 @@ type Count struct {
 
 // Counts counts sessions by state.
 func (r Reader) Counts(ctx context.Context, f Filter) (counts []Count, err error) {
-	err = r.db.NewSelect().Apply(f.apply).ColumnExpr("state, COUNT(*) AS sessions").Group("state").Order("state").Scan(ctx, &counts)
+	err = r.db.NewSelect().Apply(f.apply, r.scope.sessions).ColumnExpr("state, COUNT(*) AS sessions").Group("state").Order("state").Scan(ctx, &counts)
 	return counts, err
 }
 

@@ -80,6 +80,8 @@ type Reader struct {
 	backend backend
 	// stepping is set inside [Store.Step].
 	stepping bool
+	// scope is nil for the whole store.
+	scope *Scope
 }
 
 // Tx is a write transaction.
@@ -166,7 +168,7 @@ func (s *Store) transact(ctx context.Context, alone bool, write func(Tx) error) 
 		if err := s.checkFormat(ctx, tx); err != nil {
 			return err
 		}
-		return write(Tx{Reader{tx, s.backend, !alone}, tx, s})
+		return write(Tx{Reader{tx, s.backend, !alone, s.scope}, tx, s})
 	})
 	if err == nil {
 		s.bell.ring()
@@ -188,6 +190,15 @@ func (r Reader) hold(ctx context.Context, name string) error {
 // Changed returns a channel that closes at the next write by any process.
 // Take it before reading, so that no change can fall between the two.
 func (s *Store) Changed() <-chan struct{} { return s.bell.next() }
+
+// affected reports whether a statement changed any row.
+func affected(result sql.Result, err error) (bool, error) {
+	if err != nil {
+		return false, err
+	}
+	rows, err := result.RowsAffected()
+	return rows > 0, err
+}
 
 func notFound(err error) error {
 	if errors.Is(err, sql.ErrNoRows) {

@@ -12,7 +12,8 @@ import (
 
 // Served returns a turn's tools, and the call that they run under.
 // keelai has the supervisor's, as far as the process that opened its session offered them.
-func Served(e *engine.Engine, turn engine.Turn) ([]Tool, Call, error) {
+func Served(turn engine.Turn) ([]Tool, Call, error) {
+	e := turn.Engine()
 	if !turn.Session.Supervises() {
 		return append(ForTurn(turn), guidanceToolsFor(turn)...), Call{Engine: e, Turn: turn}, nil
 	}
@@ -20,7 +21,7 @@ func Served(e *engine.Engine, turn engine.Turn) ([]Tool, Call, error) {
 	if err != nil {
 		return nil, Call{}, err
 	}
-	offered, err := Offered(deputy.Config.Toolsets, false)
+	offered, err := Offered(deputy)
 	return append(offered, guidanceToolsFor(turn)...), Call{Engine: deputy, By: policy.Keelai, Client: unattended{}}, err
 }
 

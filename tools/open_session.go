@@ -72,21 +72,27 @@ func openSession() Tool {
 		"Hand keel a coding job. An agent does it on a new branch in its own worktree, and keel runs the checks itself and sends failures back for repair. "+
 			"The user's checkout is not touched. This spends the user's model budget. It returns at once: call wait next.",
 		func(ctx context.Context, c Call, in OpenIn) (resources.Report, error) {
-			place, err := in.place(ctx, c)
+			req, err := in.Request(ctx, c)
 			if err != nil {
 				return resources.Report{}, err
 			}
-			given, err := c.Engine.ReadPlan(ctx, place, in.PlanFile)
-			if err != nil {
-				return resources.Report{}, err
-			}
-			return c.report(ctx)(c.Engine.Open(ctx, c.By, in.Key, engine.Request{
-				Plan: given, SkipGate: in.SkipGate, Hold: in.Hold, Roadmap: in.Roadmap, Worker: in.Worker, Priority: in.Priority, Ensemble: in.Ensemble, Upgrade: in.Upgrade,
-				Place: place, Goal: in.Goal, Workflow: in.Workflow, Agent: in.Agent, Checks: in.Checks, Base: in.Base,
-				Provider: policy.Provider(in.Provider), Model: in.Model, Effort: in.Effort, Command: in.Command,
-				Attachments: in.attachments(), BudgetUSD: in.BudgetUSD, Turns: in.Turns, Repairs: in.Repairs,
-			}))
+			return c.report(ctx)(c.Engine.Open(ctx, c.By, in.Key, req))
 		})
+}
+
+// Request is what the engine is asked.
+func (in OpenIn) Request(ctx context.Context, c Call) (engine.Request, error) {
+	place, err := in.place(ctx, c)
+	if err != nil {
+		return engine.Request{}, err
+	}
+	given, err := c.Engine.ReadPlan(ctx, place, in.PlanFile)
+	return engine.Request{
+		Plan: given, SkipGate: in.SkipGate, Hold: in.Hold, Roadmap: in.Roadmap, Worker: in.Worker, Priority: in.Priority, Ensemble: in.Ensemble, Upgrade: in.Upgrade,
+		Place: place, Goal: in.Goal, Workflow: in.Workflow, Agent: in.Agent, Checks: in.Checks, Base: in.Base,
+		Provider: policy.Provider(in.Provider), Model: in.Model, Effort: in.Effort, Command: in.Command,
+		Attachments: in.attachments(), BudgetUSD: in.BudgetUSD, Turns: in.Turns, Repairs: in.Repairs,
+	}, err
 }
 
 // report turns an engine call's result into a tool's.

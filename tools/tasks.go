@@ -3,10 +3,16 @@ package tools
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
 	"time"
+
+	"keel/engine"
+	"keel/resources"
+	"keel/store"
 )
 
 const (
@@ -16,8 +22,8 @@ const (
 	taskKept = time.Hour
 )
 
-// Tasks holds the calls that outlasted their time. They live in the server's memory:
-// slow tools are all safe to call again.
+// Tasks holds the calls that outlasted their time. They live in the server's memory, and on a shared
+// server in the store too, for its replicas. Slow tools are all safe to call again.
 type Tasks struct {
 	// Patience is how long a call may take before it becomes a task. Zero is 20 s.
 	Patience time.Duration
@@ -36,7 +42,7 @@ type Pending struct {
 	Next string `json:"next"`
 }
 
-func (ts *Tasks) start(ctx context.Context, run func(context.Context) (any, error)) (any, error) {
+func (ts *Tasks) start(ctx context.Context, e *engine.Engine, run func(context.Context) (any, error)) (any, error) {
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	t, id := &task{done: make(chan struct{})}, strings.ToLower(rand.Text()[:8])
 	go func() {
@@ -57,6 +63,12 @@ func (ts *Tasks) start(ctx context.Context, run func(context.Context) (any, erro
 	case <-time.After(patience):
 	}
 	ts.running.Store(id, t)
+	e.ShareSlowCall(background, id, t.done, taskKept, func() ([]byte, error) {
+		if t.err != nil {
+			return nil, t.err
+		}
+		return resources.Encode(t.result)
+	})
 	go func() {
 		<-t.done
 		time.AfterFunc(taskKept, func() { ts.running.Delete(id) })
@@ -65,14 +77,20 @@ func (ts *Tasks) start(ctx context.Context, run func(context.Context) (any, erro
 }
 
 // await returns a task's result, or nil if it is still running at the timeout.
-func (ts *Tasks) await(ctx context.Context, id string, timeout time.Duration) (any, error) {
+func (ts *Tasks) await(ctx context.Context, e *engine.Engine, id string, timeout time.Duration) (any, error) {
 	var found any
 	if ts != nil {
 		found, _ = ts.running.Load(id)
 	}
 	t, ok := found.(*task)
 	if !ok {
-		return nil, fmt.Errorf("no task %q in this server, which may have restarted: make the first call again", id)
+		result, err := e.AwaitSlowCall(ctx, id, timeout)
+		if errors.Is(err, store.ErrNotFound) {
+			err = fmt.Errorf("no task %q in this server, which may have restarted: make the first call again", id)
+		} else if result != nil {
+			return json.RawMessage(result), nil
+		}
+		return nil, err
 	}
 	select {
 	case <-t.done:

@@ -6,13 +6,15 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"keel/engine"
 )
 
 func TestASlowCallBecomesATask(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var tasks Tasks
 		call, hangUp := context.WithCancel(t.Context())
-		result, err := tasks.start(call, func(ctx context.Context) (any, error) {
+		result, err := tasks.start(call, new(engine.Engine), func(ctx context.Context) (any, error) {
 			<-time.After(time.Minute)
 			return "late", ctx.Err()
 		})
@@ -22,12 +24,12 @@ func TestASlowCallBecomesATask(t *testing.T) {
 			t.Fatal(result, err)
 		}
 		for _, want := range []any{nil, "late", "late"} {
-			if got, err := tasks.await(t.Context(), pending.Task, 30*time.Second); got != want || err != nil {
+			if got, err := tasks.await(t.Context(), new(engine.Engine), pending.Task, 30*time.Second); got != want || err != nil {
 				t.Errorf("got %v, %v, want %v", got, err, want)
 			}
 		}
 		<-time.After(taskKept + time.Second)
-		if _, err := tasks.await(t.Context(), pending.Task, 0); err == nil {
+		if _, err := tasks.await(t.Context(), new(engine.Engine), pending.Task, 0); err == nil {
 			t.Error("the result is kept for ever")
 		}
 	})
@@ -38,7 +40,7 @@ func TestCancellingACallStopsItsWork(t *testing.T) {
 		call, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		// The test cannot end while the work waits.
-		_, err := new(Tasks).start(call, func(ctx context.Context) (any, error) { return <-ctx.Done(), nil })
+		_, err := new(Tasks).start(call, new(engine.Engine), func(ctx context.Context) (any, error) { return <-ctx.Done(), nil })
 		if !errors.Is(err, context.DeadlineExceeded) {
 			t.Error(err)
 		}

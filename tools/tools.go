@@ -96,10 +96,16 @@ func define[In, Out any](name string, effect Effect, description string, run fun
 
 // Run checks the arguments against the tool's schema, and runs it.
 func (t Tool) Run(ctx context.Context, c Call, arguments json.RawMessage) (any, error) {
-	if t.Effect&Slow == 0 || c.Tasks == nil {
-		return t.run(ctx, c, arguments)
+	run := func(ctx context.Context) (any, error) {
+		if t.Effect&Writes == 0 || c.Turn.Node != nil {
+			return t.run(ctx, c, arguments)
+		}
+		return audited(ctx, c, t.Name, subjectOf(arguments), func() (any, error) { return t.run(ctx, c, arguments) })
 	}
-	return c.Tasks.start(ctx, func(ctx context.Context) (any, error) { return t.run(ctx, c, arguments) })
+	if t.Effect&Slow == 0 || c.Tasks == nil {
+		return run(ctx)
+	}
+	return c.Tasks.start(ctx, c.Engine, run)
 }
 
 // All lists the supervisor's tools.
@@ -158,9 +164,14 @@ func toolset(name string, tools ...Tool) []Tool {
 	return tools
 }
 
-// Offered narrows the supervisor's tools to some toolsets, and to those that only read.
-func Offered(toolsets []string, readOnly bool) ([]Tool, error) {
-	all := All()
+// inProjects reports whether a tool keeps to the projects that its engine sees. The others reach the catalog or the server's files.
+func (t Tool) inProjects() bool {
+	return slices.Contains([]string{"sessions", "code", "memory", "upgrade"}, t.Toolset) && t.Name != "workspace_impact" && t.Name != "ingest" || t.Name == "preview"
+}
+
+// Offered narrows the supervisor's tools to those that the engine's settings and its caller allow.
+func Offered(e *engine.Engine) ([]Tool, error) {
+	all, toolsets, readOnly := All(), e.Config.Toolsets, e.Config.ReadOnly
 	var known []string
 	for _, t := range all {
 		known = append(known, t.Toolset)
@@ -171,7 +182,7 @@ func Offered(toolsets []string, readOnly bool) ([]Tool, error) {
 		}
 	}
 	chosen := func(t Tool) bool {
-		return (len(toolsets) == 0 || slices.Contains(toolsets, t.Toolset)) && (!readOnly || t.Effect&Writes == 0)
+		return (len(toolsets) == 0 || slices.Contains(toolsets, t.Toolset)) && (!readOnly || t.Effect&Writes == 0) && (!e.Caller.Scoped() || t.inProjects())
 	}
 	// A slow call's result is fetched with wait, whatever its toolset.
 	slow := slices.ContainsFunc(all, func(t Tool) bool { return chosen(t) && t.Effect&Slow != 0 })
@@ -180,7 +191,7 @@ func Offered(toolsets []string, readOnly bool) ([]Tool, error) {
 
 // Find returns one of the tools that the settings offer.
 func Find(c Call, name string) (Tool, error) {
-	offered, err := Offered(c.Engine.Config.Toolsets, c.Engine.Config.ReadOnly)
+	offered, err := Offered(c.Engine)
 	if err != nil {
 		return Tool{}, err
 	}

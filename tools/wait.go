@@ -65,7 +65,8 @@ func wait() Tool {
 					out, _, err = waitOnce(ctx, c, ids, in.Idle, time.Until(deadline)) // Someone else may have answered meanwhile.
 					return out, err
 				}
-				if _, err := c.Engine.Answer(ctx, policy.Person, *answer); err != nil {
+				_, err = audited(ctx, c, "answer by elicitation", subject{Decision: answer.Decision}, func() (any, error) { return c.Engine.Answer(ctx, policy.Person, *answer) })
+				if err != nil {
 					return out, err
 				}
 			}
@@ -130,7 +131,7 @@ func waitOnce(ctx context.Context, c Call, ids []string, idle bool, timeout time
 }
 
 func waitForTask(ctx context.Context, c Call, id string, timeout time.Duration) (out WaitOut, err error) {
-	result, err := c.Tasks.await(ctx, id, timeout)
+	result, err := c.Tasks.await(ctx, c.Engine, id, timeout)
 	if out.TimedOut = result == nil; err != nil || out.TimedOut {
 		return out, err
 	}

@@ -76,6 +76,7 @@ func root() *cobra.Command {
 	cmd.AddCommand(roadmapCommand())
 	cmd.AddCommand(catalogCommand(), packageCommand(), boardCommand())
 	cmd.AddCommand(upkeepCommands()...)
+	cmd.AddCommand(sharedCommands()...)
 	cmd.AddCommand(planCommands()...)
 	return cmd
 }

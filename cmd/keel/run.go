@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"keel/engine"
 	"keel/policy"
@@ -21,29 +22,13 @@ const exitCodes = "Exit 0 if done, 2 if unproven, failed or cancelled, 3 if it w
 
 func runCommand() *cobra.Command {
 	var in tools.OpenIn
-	var budget float64
 	cmd := &cobra.Command{
 		Use: "run GOAL", Short: "Run one session in this repository, to its end",
 		Long:    "Run one session in this repository, to its end. Ctrl-C cancels it and keeps its edits.\n" + exitCodes,
 		Example: "  keel run \"Fix the off-by-one in the pager\"\n  keel run \"Add CSV export\" --check \"make test\" --budget 5\n  keel run --roadmap",
-		RunE: action(func(ctx context.Context, a app, args []string) (err error) {
-			if in.Goal = strings.Join(args, " "); a.cmd.Flags().Changed("budget") {
-				if in.BudgetUSD = &budget; math.IsNaN(budget) || math.IsInf(budget, 0) {
-					return fmt.Errorf("--budget %v is no amount: give USD, such as 5", budget)
-				}
-			}
-			if in.Project, err = here(in.Project, in.Workflow == policy.ChatWorkflow || policy.Name(in.Agent) == policy.Keelai); err != nil {
+		RunE: action(func(ctx context.Context, a app, args []string) error {
+			if err := a.complete(&in, args); err != nil {
 				return err
-			}
-			if in.PlanFile != "" {
-				if in.PlanFile, err = filepath.Abs(in.PlanFile); err != nil {
-					return err
-				}
-			}
-			for i, file := range in.Files.Files {
-				if in.Files.Files[i], err = filepath.Abs(file); err != nil {
-					return err
-				}
 			}
 			report, err := tools.Invoke[resources.Report](ctx, a.call, "open_session", in)
 			if err != nil {
@@ -58,14 +43,18 @@ func runCommand() *cobra.Command {
 			return a.follow(ctx, report.Session)
 		}),
 	}
-	flags := cmd.Flags()
+	sessionFlags(cmd.Flags(), &in)
+	return cmd
+}
+
+func sessionFlags(flags *pflag.FlagSet, in *tools.OpenIn) {
 	flags.BoolVar(&in.Roadmap, "roadmap", false, "do the free tasks in TASKS/; GOAL is then optional")
 	flags.StringVar(&in.Upgrade, "upgrade", "", "bump this `package@version`, and have the agent repair what breaks; GOAL is then optional")
 	flags.StringVar(&in.Provider, "provider", "", "claude, codex, gemini, opencode, copilot, api or custom (default: the first CLI found)")
 	flags.StringVar(&in.Command, "command", "", "the custom provider's shell command, which reads the prompt on stdin")
 	flags.StringArrayVar(&in.Checks, "check", nil, "a shell command that must pass, in place of the detected tests; may repeat")
 	flags.StringVar(&in.Workflow, "workflow", "", "quick, app, feature, bug, migration, review, research, chat, or one of your own")
-	flags.Float64Var(&budget, "budget", 0, "the most to spend, in USD (default 20)")
+	flags.Float64("budget", 0, "the most to spend, in USD (default 20)")
 	flags.StringVar(&in.PlanFile, "plan", "", "a PLAN.md to run, in place of a planning turn")
 	flags.StringVar(&in.SkipGate, "skip-plan-gate", "", "approve plans unseen, for this recorded `reason`")
 	flags.StringSliceVar(&in.Ensemble, "ensemble", nil, "agents or providers, each maybe with :MODEL, that all try at once")
@@ -76,7 +65,28 @@ func runCommand() *cobra.Command {
 	flags.StringVar(&in.Base, "base", "", "the branch or commit to start from (default HEAD)")
 	flags.StringArrayVar(&in.Files.Files, "file", nil, "a file or image for the agent; may repeat")
 	flags.StringVar(&in.Project, "project", "", "a project's name or a repository's path (default: this one)")
-	return cmd
+}
+
+// complete adds to the flags of [sessionFlags] the goal, and what depends on the working directory.
+func (a app) complete(in *tools.OpenIn, goal []string) (err error) {
+	in.Goal, in.BudgetUSD = strings.Join(goal, " "), amount(a.cmd, "budget")
+	if usd := in.BudgetUSD; usd != nil && (math.IsNaN(*usd) || math.IsInf(*usd, 0)) {
+		return fmt.Errorf("--budget %v is no amount: give USD, such as 5", *usd)
+	}
+	if in.Project, err = here(in.Project, in.Workflow == policy.ChatWorkflow || policy.Name(in.Agent) == policy.Keelai); err != nil {
+		return err
+	}
+	if in.PlanFile != "" {
+		if in.PlanFile, err = filepath.Abs(in.PlanFile); err != nil {
+			return err
+		}
+	}
+	for i, file := range in.Files.Files {
+		if in.Files.Files[i], err = filepath.Abs(file); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // here makes a command mean the repository that it is run in, and never some other project.

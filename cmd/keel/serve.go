@@ -26,7 +26,7 @@ func serveCommand() *cobra.Command {
 			})
 		}),
 	}
-	cmd.Flags().StringVar(&address, "http", "", "serve streamable HTTP on this loopback `address`")
+	cmd.Flags().StringVar(&address, "http", "", "serve streamable HTTP on this `address`; beyond loopback it needs TLS or http.proxy")
 	cmd.Flags().StringSlice("toolsets", nil, "offer only these toolsets")
 	cmd.Flags().Bool("read-only", false, "offer only the tools that change nothing")
 	return cmd

@@ -1,0 +1,45 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/uptrace/bun"
+
+	"keel/policy"
+)
+
+// Scope is the part of a store that one caller sees. To a query, the rest does not exist.
+type Scope struct {
+	Projects []string
+	Items    map[policy.Ref]bool
+}
+
+// Within returns the store as a scope sees it. It is closed with the whole.
+func (s *Store) Within(scope Scope) *Store {
+	narrow := *s
+	narrow.scope = &scope
+	return &narrow
+}
+
+// sessions narrows a query of sessions. keelai's may tell of any project.
+func (s *Scope) sessions(q *bun.SelectQuery) *bun.SelectQuery {
+	if s == nil {
+		return q
+	}
+	return q.Where("project IN (?) AND agent <> ?", bun.List(s.Projects), policy.Keelai)
+}
+
+func (s *Scope) requirements(q *bun.SelectQuery) *bun.SelectQuery {
+	if s == nil {
+		return q
+	}
+	return q.Where("origin IN (?0) AND target IN (?0)", bun.List(s.Projects))
+}
+
+func (s *Scope) names(shelf policy.Shelf, names []string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return s.hides(shelf, name) })
+}
+
+func (s *Scope) hides(shelf policy.Shelf, name string) bool {
+	return s != nil && !s.Items[policy.Ref{Shelf: shelf, Name: name}]
+}
