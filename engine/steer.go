@@ -54,11 +54,12 @@ func (e *Engine) Send(ctx context.Context, by policy.Actor, key string, m Messag
 func (e *Engine) Answer(ctx context.Context, by policy.Actor, a policy.Answer) (policy.Session, error) {
 	a.Decision = strings.ToLower(strings.TrimSpace(a.Decision))
 	s, err := e.steer(ctx, store.Call{}, policy.SessionOf(a.Decision), policy.Event{Kind: policy.Answered, By: by, Answer: &a})
-	if errors.Is(err, store.ErrNotFound) {
+	switch {
+	case errors.Is(err, store.ErrNotFound):
 		return s, fmt.Errorf("no decision %q: call status to see the ones that wait", a.Decision)
-	} else if errors.Is(err, policy.ErrStale) {
+	case errors.Is(err, policy.ErrStale):
 		return s, nil
-	} else if err != nil {
+	case err != nil:
 		return s, err
 	}
 	return s, e.rememberUnconfined(s, a.Decision)

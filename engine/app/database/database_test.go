@@ -214,10 +214,10 @@ func TestTheLexerAgreesWithPostgreSQL(t *testing.T) {
 	wrap := rapid.SampledFrom([]string{"'%s'", "E'%s'", "$$%s$$", "$a$%s$a$", `1 "x%s"`, "1 /*%s*/", "1 --%s\n", "1 a$$%s", "text'%s'", "U&'%s'"})
 	rapid.Check(t, func(t *rapid.T) {
 		for range 30 {
-			var sql string
-			for range 2 {
-				sql += "select " + fmt.Sprintf(wrap.Draw(t, "wrap"), strings.Join(inside.Draw(t, "inside"), "")) + ";"
+			statement := func() string {
+				return "select " + fmt.Sprintf(wrap.Draw(t, "wrap"), strings.Join(inside.Draw(t, "inside"), "")) + ";"
 			}
+			sql := statement() + statement()
 			want, invalid := answers(sql)
 			if all, err := lex(sql); invalid == nil {
 				var got []string
