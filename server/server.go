@@ -78,6 +78,7 @@ func (s *Server) supervisor(ctx context.Context, caller policy.Caller) (*mcp.Ser
 		// The lists never change while keel runs.
 		Capabilities: &mcp.ServerCapabilities{
 			Tools: &mcp.ToolCapabilities{}, Prompts: &mcp.PromptCapabilities{}, Resources: &mcp.ResourceCapabilities{Subscribe: true},
+			Extensions: map[string]any{tasksExtension: struct{}{}},
 		},
 		CompletionHandler: own.complete, SubscribeHandler: watched.add, UnsubscribeHandler: watched.remove,
 		SetCacheable: keepPrivate,
@@ -94,7 +95,7 @@ func (s *Server) supervisor(ctx context.Context, caller policy.Caller) (*mcp.Ser
 	})
 	own.addResources(server, resources.For(caller))
 	addPrompts(server)
-	return server, nil
+	return server, own.addTasks(server, &shared.tasks)
 }
 
 func implementation() *mcp.Implementation {

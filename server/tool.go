@@ -64,15 +64,23 @@ func handler(tool tools.Tool, callOf callMaker) mcp.ToolHandler {
 		if need, ok := errors.AsType[*inputRequired](err); ok {
 			return &mcp.CallToolResult{InputRequests: need.requests, RequestState: need.state}, nil
 		}
-		var data []byte
-		if err == nil {
-			data, err = resources.Encode(out)
-		}
-		if err != nil {
-			return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: policy.Clip(err.Error(), 8000)}}}, nil
-		}
-		return &mcp.CallToolResult{StructuredContent: json.RawMessage(data), Content: append([]mcp.Content{&mcp.TextContent{Text: string(data)}}, picture(out)...)}, nil
+		return resultOf(out, err), nil
 	}
+}
+
+func resultOf(out any, err error) *mcp.CallToolResult {
+	var data []byte
+	if err == nil {
+		data, err = resources.Encode(out)
+	}
+	if err != nil {
+		return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: policy.Clip(err.Error(), 8000)}}}
+	}
+	result := &mcp.CallToolResult{StructuredContent: json.RawMessage(data), Content: append([]mcp.Content{&mcp.TextContent{Text: string(data)}}, picture(out)...)}
+	if pending, ok := out.(tools.Pending); ok {
+		result.StructuredContent = pending
+	}
+	return result
 }
 
 // pictureBytes is the largest image that models take, once it is encoded.

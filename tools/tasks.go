@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -18,8 +19,8 @@ import (
 const (
 	// callTime leaves room under the 25 s within which every call answers.
 	callTime = 20 * time.Second
-	// taskKept is how long a finished task's result waits to be fetched.
-	taskKept = time.Hour
+	// TaskKept is how long a finished task's result waits to be fetched.
+	TaskKept = time.Hour
 )
 
 // Tasks holds the calls that outlasted their time. They live in the server's memory, and on a shared
@@ -30,7 +31,14 @@ type Tasks struct {
 	running  sync.Map // id to *task
 }
 
+// The errors of [Tasks.Await].
+var (
+	ErrNoTask    = errors.New("no task")
+	ErrCancelled = errors.New("the task was cancelled")
+)
+
 type task struct {
+	cancel context.CancelCauseFunc
 	done   chan struct{}
 	result any
 	err    error
@@ -43,12 +51,14 @@ type Pending struct {
 }
 
 func (ts *Tasks) start(ctx context.Context, e *engine.Engine, run func(context.Context) (any, error)) (any, error) {
-	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	t, id := &task{done: make(chan struct{})}, strings.ToLower(rand.Text()[:8])
+	background, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	t, id := &task{cancel: cancel, done: make(chan struct{})}, strconv.FormatInt(time.Now().Unix(), 36)+"-"+strings.ToLower(rand.Text()[:8])
 	go func() {
 		defer close(t.done)
-		defer cancel()
-		t.result, t.err = run(background)
+		defer cancel(nil)
+		if t.result, t.err = run(background); background.Err() != nil {
+			t.err = context.Cause(background)
+		}
 	}()
 	patience := ts.Patience
 	if patience == 0 {
@@ -58,12 +68,12 @@ func (ts *Tasks) start(ctx context.Context, e *engine.Engine, run func(context.C
 	case <-t.done:
 		return t.result, t.err
 	case <-ctx.Done():
-		cancel()
+		cancel(nil)
 		return nil, ctx.Err()
 	case <-time.After(patience):
 	}
 	ts.running.Store(id, t)
-	e.ShareSlowCall(background, id, t.done, taskKept, func() ([]byte, error) {
+	e.ShareSlowCall(background, id, t.done, TaskKept, func() ([]byte, error) {
 		if t.err != nil {
 			return nil, t.err
 		}
@@ -71,13 +81,27 @@ func (ts *Tasks) start(ctx context.Context, e *engine.Engine, run func(context.C
 	})
 	go func() {
 		<-t.done
-		time.AfterFunc(taskKept, func() { ts.running.Delete(id) })
+		time.AfterFunc(TaskKept, func() { ts.running.Delete(id) })
 	}()
 	return Pending{Task: id, Next: "The work goes on. Call wait with this task."}, nil
 }
 
-// await returns a task's result, or nil if it is still running at the timeout.
-func (ts *Tasks) await(ctx context.Context, e *engine.Engine, id string, timeout time.Duration) (any, error) {
+// TaskCreated is when a task began. Its id says so, for any replica to read.
+func TaskCreated(id string) time.Time {
+	began, _, _ := strings.Cut(id, "-")
+	seconds, _ := strconv.ParseInt(began, 36, 64) // An id of no task has no time.
+	return time.Unix(seconds, 0).UTC()
+}
+
+// Cancel stops a task that runs in this server.
+func (ts *Tasks) Cancel(id string) {
+	if found, ok := ts.running.Load(id); ok {
+		found.(*task).cancel(ErrCancelled)
+	}
+}
+
+// Await returns a task's result, or nil if it is still running at the timeout.
+func (ts *Tasks) Await(ctx context.Context, e *engine.Engine, id string, timeout time.Duration) (any, error) {
 	var found any
 	if ts != nil {
 		found, _ = ts.running.Load(id)
@@ -86,7 +110,7 @@ func (ts *Tasks) await(ctx context.Context, e *engine.Engine, id string, timeout
 	if !ok {
 		result, err := e.AwaitSlowCall(ctx, id, timeout)
 		if errors.Is(err, store.ErrNotFound) {
-			err = fmt.Errorf("no task %q in this server, which may have restarted: make the first call again", id)
+			err = fmt.Errorf("%w %q in this server, which may have restarted: make the first call again", ErrNoTask, id)
 		} else if result != nil {
 			return json.RawMessage(result), nil
 		}

@@ -24,12 +24,12 @@ func TestASlowCallBecomesATask(t *testing.T) {
 			t.Fatal(result, err)
 		}
 		for _, want := range []any{nil, "late", "late"} {
-			if got, err := tasks.await(t.Context(), new(engine.Engine), pending.Task, 30*time.Second); got != want || err != nil {
+			if got, err := tasks.Await(t.Context(), new(engine.Engine), pending.Task, 30*time.Second); got != want || err != nil {
 				t.Errorf("got %v, %v, want %v", got, err, want)
 			}
 		}
-		<-time.After(taskKept + time.Second)
-		if _, err := tasks.await(t.Context(), new(engine.Engine), pending.Task, 0); err == nil {
+		<-time.After(TaskKept + time.Second)
+		if _, err := tasks.Await(t.Context(), new(engine.Engine), pending.Task, 0); err == nil {
 			t.Error("the result is kept for ever")
 		}
 	})

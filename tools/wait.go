@@ -131,7 +131,7 @@ func waitOnce(ctx context.Context, c Call, ids []string, idle bool, timeout time
 }
 
 func waitForTask(ctx context.Context, c Call, id string, timeout time.Duration) (out WaitOut, err error) {
-	result, err := c.Tasks.await(ctx, c.Engine, id, timeout)
+	result, err := c.Tasks.Await(ctx, c.Engine, id, timeout)
 	if out.TimedOut = result == nil; err != nil || out.TimedOut {
 		return out, err
 	}

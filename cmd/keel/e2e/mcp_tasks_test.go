@@ -1,0 +1,45 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	kt "keel/cmd/keel/keeltest"
+)
+
+func TestASlowCallIsAnMCPTaskForAClientThatDeclaresThem(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, wrongFile)
+	w.Env = append(w.Env, "KEEL_CALL_TIME=1ms")
+	w.Sh(fmt.Sprintf(`printf 'test:\n\techo 1 >%s/slow.reached; read _ <%[1]s/slow.open\n' >Makefile; git add -A; git commit -qm Tests; echo one >answer`, w.Dir))
+	gate, p := w.Gate("slow"), kt.StartPipe(t, w.Command("serve"))
+	defer p.Close()
+	call := func(method, capabilities, params string) string {
+		return told(p.Call(method, `{"_meta": {"io.modelcontextprotocol/protocolVersion": "`+kt.Stateless+`", "io.modelcontextprotocol/clientCapabilities": `+capabilities+
+			`, "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "0"}}, `+params+`}`), nil)
+	}
+	const tasks = `{"extensions": {"io.modelcontextprotocol/tasks": {}}}`
+	begin := func() (task string) {
+		created := call("tools/call", tasks, `"name": "preflight", "arguments": {"fresh": true}`)
+		kt.Contains(t, created, `"resultType":"task"`, `"status":"working"`, `"ttlMs":36`)
+		gate.Reached()
+		return `"taskId": "` + fieldOf(created, "taskId") + `"`
+	}
+	end := func(task string) (state string) {
+		for state = call("tasks/get", tasks, task); fieldOf(state, "status") == "working"; {
+			call("tools/call", "{}", `"name": "wait", "arguments": {"task": "`+fieldOf(state, "taskId")+`"}`)
+			state = call("tasks/get", tasks, task)
+		}
+		return state
+	}
+
+	task := begin()
+	kt.Contains(t, call("tasks/get", "{}", task), "-32021")
+	kt.Contains(t, call("tasks/get", tasks, `"taskId": "none"`), "-32602")
+	gate.Open()
+	kt.Contains(t, end(task), `"resultType":"complete"`, `"status":"completed"`, `"structuredContent":{"status":`)
+
+	task = begin()
+	kt.Contains(t, call("tasks/cancel", tasks, task), `"resultType":"complete"}`)
+	kt.Contains(t, end(task), `"status":"cancelled"`)
+}
