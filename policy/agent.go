@@ -17,6 +17,11 @@ const (
 	Manual Provider = "manual"
 )
 
+// Providers lists them all.
+func Providers() []Provider {
+	return []Provider{Claude, Codex, Gemini, OpenCode, Copilot, API, Custom, Manual}
+}
+
 // Auth is the user's choice of who pays for an agent's turns.
 type Auth string
 
@@ -25,6 +30,9 @@ const (
 	AuthLogin  Auth = "login"
 	AuthAPIKey Auth = "api_key"
 )
+
+// Auths lists them all.
+func Auths() []Auth { return []Auth{AuthLogin, AuthAPIKey} }
 
 // Agent is a reusable identity.
 type Agent struct {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -100,6 +101,8 @@ func (a Agent) Validate() error {
 		return fmt.Errorf("endpoint, key, window and no_tools are only for the api provider, and the provider is %q: set provider to api, or clear them", a.Provider)
 	case strings.Trim(a.Key, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "" || strings.HasPrefix(a.Key, "KEEL_"):
 		return errors.New("key is the name of a variable or a secret, such as GROQ_API_KEY: never the key itself, nor one of keel's own variables")
+	case slices.ContainsFunc(a.Env, func(name string) bool { return strings.HasPrefix(name, "KEEL_") }):
+		return errors.New("env cannot name keel's own variables, which hold its secrets and the way to its store: give a secret to a script tool instead")
 	case strings.ContainsAny(a.Endpoint, "@?"):
 		return errors.New("the endpoint is stored, so its URL may hold no password and no query: name the key in key")
 	case a.Window != 0 && a.Window < MinWindow:
@@ -107,7 +110,15 @@ func (a Agent) Validate() error {
 	case slices.Contains(a.Fallbacks, a.Handle) || len(a.Fallbacks) > 5:
 		return errors.New("fallbacks names up to 5 other agents")
 	}
-	return validName(a.Handle)
+	return cmp.Or(validName(a.Handle), oneOf("provider", a.Provider, Providers()...), oneOf("auth", a.Auth, Auths()...))
+}
+
+// oneOf refuses a value that is neither empty nor among the options.
+func oneOf[T ~string](field string, value T, options ...T) error {
+	if value == "" || slices.Contains(options, value) {
+		return nil
+	}
+	return fmt.Errorf("%s must be one of %v, not %.80q", field, options, value)
 }
 
 // Project is one repository and how keel works in it.

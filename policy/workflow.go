@@ -25,6 +25,9 @@ const (
 	Talk  WorkKind = "chat"
 )
 
+// WorkKinds lists them all.
+func WorkKinds() []WorkKind { return []WorkKind{Code, Bug, Migration, Research, Audit, Talk, App} }
+
 // Gate is something that a case has to pass, beside its checks.
 type Gate string
 
@@ -122,7 +125,7 @@ func (w Workflow) Uses() []Ref { return refs(Guidances, w.Guidance) }
 
 // Validate implements [Item]. It refuses a gate that nothing could satisfy.
 func (w Workflow) Validate() error {
-	errs := []error{validName(w.Name), ValidChecks(w.Checks)}
+	errs := []error{validName(w.Name), ValidChecks(w.Checks), oneOf("kind", w.Kind, WorkKinds()...), oneOf("approver", w.Approver, Supervisor, Person)}
 	refuse := func(wrong bool, why string) {
 		if wrong {
 			errs = append(errs, errors.New(why))

@@ -43,11 +43,11 @@ type AgentIn struct {
 	Handle     string           `json:"handle"`
 	Role       *string          `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"Such as implementer. Workflows pick agents by role."`
 	Prompt     *string          `json:"prompt,omitempty" jsonschema:"maxLength=1000000"`
-	Provider   *policy.Provider `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=gemini,enum=opencode,enum=copilot,enum=api,enum=custom,enum=manual"`
+	Provider   *policy.Provider `json:"provider,omitempty"`
 	Model      *string          `json:"model,omitempty" jsonschema:"maxLength=200"`
 	Effort     *string          `json:"effort,omitempty" jsonschema:"maxLength=20"`
 	Command    *string          `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
-	Auth       *policy.Auth     `json:"auth,omitempty" jsonschema:"enum=login,enum=api_key" jsonschema_description:"Who pays. Default: the CLI's login, else an API key from keel's environment. Set it only if the user asks."`
+	Auth       *policy.Auth     `json:"auth,omitempty" jsonschema_description:"Who pays. Default: the CLI's login, else an API key from keel's environment. Set it only if the user asks."`
 	Env        *[]string        `json:"env,omitempty" jsonschema_description:"For the custom provider: names of variables of keel's environment that the command needs."`
 	Endpoint   *string          `json:"endpoint,omitempty" jsonschema_description:"For api: an OpenAI-compatible base URL, or openrouter, deepseek, groq, gemini, ollama, llamacpp, lmstudio."`
 	Key        *string          `json:"key,omitempty" jsonschema_description:"For api: the NAME of the variable or secret with its key."`
@@ -168,7 +168,7 @@ func putProject() Tool {
 type WorkflowIn struct {
 	Name        string          `json:"name"`
 	Description *string         `json:"description,omitempty" jsonschema:"maxLength=2000" jsonschema_description:"When to use it."`
-	Kind        policy.WorkKind `json:"kind,omitempty" jsonschema:"enum=code,enum=bug,enum=migration,enum=research,enum=review,enum=chat,enum=app" jsonschema_description:"Default code."`
+	Kind        policy.WorkKind `json:"kind,omitempty" jsonschema_description:"Default code."`
 	Role        *string         `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"The role of the member who owns the work."`
 	Reviewer    *string         `json:"reviewer,omitempty" jsonschema:"maxLength=100" jsonschema_description:"The role that gives second opinions. Default auditor."`
 	Gates       *[]policy.Gate  `json:"gates,omitempty" jsonschema:"enum=plan,enum=premortem,enum=review,enum=regression_test,enum=impact"`

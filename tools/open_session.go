@@ -15,7 +15,7 @@ type OpenIn struct {
 	Checks   []string        `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that must exit 0 on the result. Default: the project's, else the repository's own tests."`
 	Workflow string          `json:"workflow,omitempty" jsonschema_description:"quick (default: one agent, then the checks). feature, bug and migration plan first, wait for your approval, and add a reviewer. app makes a web app in an empty or new project folder, checked in a browser. Also review, research, chat, and those in keel://workflows."`
 	Agent    string          `json:"agent,omitempty" jsonschema_description:"A handle from keel://agents. Default: the project's member, else the built-in coder. keelai is a supervisor to talk to."`
-	Provider string          `json:"provider,omitempty" jsonschema:"enum=claude,enum=codex,enum=gemini,enum=opencode,enum=copilot,enum=api,enum=custom,enum=manual" jsonschema_description:"Default: the agent's, else the first CLI found. With manual, you do each turn and call submit_result."`
+	Provider string          `json:"provider,omitempty" jsonschema_description:"Default: the agent's, else the first CLI found. With manual, you do each turn and call submit_result."`
 	Model    string          `json:"model,omitempty"`
 	Effort   string          `json:"effort,omitempty"`
 	Command  string          `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`

@@ -7,6 +7,8 @@ import (
 	"reflect"
 
 	"github.com/invopop/jsonschema"
+
+	"keel/policy"
 )
 
 // The snapshots show a change of schema in review, and spare each start the reflection.
@@ -31,24 +33,50 @@ func (t Tool) InputSchema() *jsonschema.Schema { return inputSchema(t.in) }
 // OutputSchema describes the tool's result. It requires no field and allows more,
 // since a result leaves out what does not apply.
 func (t Tool) OutputSchema() *jsonschema.Schema {
-	schema := schemaOf(t.out, jsonschema.Reflector{AllowAdditionalProperties: true, RequiredFromJSONSchemaTags: true})
+	schema := schemaOf(t.out, jsonschema.Reflector{AllowAdditionalProperties: true, RequiredFromJSONSchemaTags: true, Mapper: rawAsObject})
 	if t.Effect&Slow != 0 {
 		schema.Properties.Set("task", &jsonschema.Schema{Type: "string", Description: "Set, alone, when the work goes on: pass it to wait."})
 	}
 	return schema
 }
 
-func inputSchema(t reflect.Type) *jsonschema.Schema { return schemaOf(t, jsonschema.Reflector{}) }
+func inputSchema(t reflect.Type) *jsonschema.Schema {
+	return schemaOf(t, jsonschema.Reflector{Mapper: func(t reflect.Type) *jsonschema.Schema {
+		switch t {
+		case reflect.TypeFor[policy.Provider]():
+			return choice(policy.Providers())
+		case reflect.TypeFor[policy.Auth]():
+			return choice(policy.Auths())
+		case reflect.TypeFor[policy.WorkKind]():
+			return choice(policy.WorkKinds())
+		}
+		return rawAsObject(t)
+	}})
+}
+
+func choice[T ~string](options []T) *jsonschema.Schema {
+	schema := &jsonschema.Schema{Type: "string"}
+	for _, option := range options {
+		schema.Enum = append(schema.Enum, string(option))
+	}
+	return schema
+}
+
+// JSONSchemaExtend lists the providers.
+func (OpenIn) JSONSchemaExtend(schema *jsonschema.Schema) {
+	schema.Properties.Value("provider").Enum = choice(policy.Providers()).Enum
+}
+
+func rawAsObject(t reflect.Type) *jsonschema.Schema {
+	if t == reflect.TypeFor[json.RawMessage]() {
+		return &jsonschema.Schema{Type: "object"}
+	}
+	return nil
+}
 
 // schemaOf makes a plain object schema with no references, which every client loads.
 func schemaOf(t reflect.Type, reflector jsonschema.Reflector) *jsonschema.Schema {
 	reflector.DoNotReference, reflector.Anonymous = true, true
-	reflector.Mapper = func(t reflect.Type) *jsonschema.Schema {
-		if t == reflect.TypeFor[json.RawMessage]() {
-			return &jsonschema.Schema{Type: "object"}
-		}
-		return nil
-	}
 	schema := reflector.ReflectFromType(t)
 	schema.Version = ""
 	return schema

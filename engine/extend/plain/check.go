@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"keel/engine/extend"
 	"keel/policy"
@@ -14,14 +13,7 @@ import (
 func Check(item policy.Item) error {
 	var err error
 	switch item := item.(type) {
-	case policy.Agent:
-		err = cmp.Or(
-			oneOf("provider", item.Provider, policy.Claude, policy.Codex, policy.Gemini, policy.OpenCode, policy.Copilot, policy.API, policy.Custom, policy.Manual),
-			oneOf("auth", item.Auth, policy.AuthLogin, policy.AuthAPIKey))
 	case policy.Workflow:
-		err = cmp.Or(
-			oneOf("kind", item.Kind, policy.Code, policy.Bug, policy.Migration, policy.Research, policy.Audit, policy.Talk, policy.App),
-			oneOf("approver", item.Approver, policy.Supervisor, policy.Person))
 		if item.Subagents > 6 || item.BudgetUSD != nil && *item.BudgetUSD == 0 {
 			err = errors.New("max_subagents is at most 6, and budget_usd more than 0")
 		}
@@ -36,11 +28,4 @@ func Check(item policy.Item) error {
 		return item.Validate()
 	}
 	return cmp.Or(err, item.Validate())
-}
-
-func oneOf[T ~string](field string, value T, options ...T) error {
-	if value == "" || slices.Contains(options, value) {
-		return nil
-	}
-	return fmt.Errorf("%s must be one of %v, not %.80q", field, options, value)
 }
