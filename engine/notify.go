@@ -137,9 +137,9 @@ func (e *Engine) notice(ctx context.Context, task store.Task) (n Notice, due boo
 // notifyCommand hands the notice over on stdin and in variables, so that none of it is ever part of the command.
 func (e *Engine) notifyCommand(ctx context.Context, n Notice) error {
 	body, _ := json.Marshal(n) // It is plain data.
-	var said bytes.Buffer
+	said := &process.Excerpt{Limit: messageBytes}
 	spec := process.Shell(e.Config.Notify.Command)
-	spec.Dir, spec.Timeout, spec.Stdin, spec.Stderr = e.Config.Home, e.Config.Notify.Timeout, bytes.NewReader(append(body, '\n')), firstBytes{&said}
+	spec.Dir, spec.Timeout, spec.Stdin, spec.Stderr = e.Config.Home, e.Config.Notify.Timeout, bytes.NewReader(append(body, '\n')), said
 	spec.Env = append(slices.Clip(e.env()), "KEEL_NOTICE_EVENT="+string(n.Event), "KEEL_NOTICE_SESSION="+n.Session,
 		"KEEL_NOTICE_STATE="+string(n.State), "KEEL_NOTICE_DECISION="+n.Decision, "KEEL_NOTICE_TEXT="+n.Text)
 	for _, name := range []string{"DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"} { // For a desktop's notifier.
@@ -151,18 +151,10 @@ func (e *Engine) notifyCommand(ctx context.Context, n Notice) error {
 	case exit.TimedOut || ctx.Err() != nil:
 		return fmt.Errorf("it took longer than notify.timeout, which is %s", spec.Timeout)
 	case err == nil && exit.Code != 0:
-		return fmt.Errorf("it exited with %d: %s", exit.Code, bytes.TrimSpace(said.Bytes()))
+		return fmt.Errorf("it exited with %d: %s", exit.Code, strings.TrimSpace(said.String()))
 	default:
 		return err
 	}
-}
-
-// firstBytes keeps as much of a stream as an error shows.
-type firstBytes struct{ kept *bytes.Buffer }
-
-func (f firstBytes) Write(data []byte) (int, error) {
-	f.kept.Write(data[:min(len(data), messageBytes-f.kept.Len())])
-	return len(data), nil
 }
 
 // postNotice follows no redirect, and its errors leave the address out.

@@ -128,11 +128,11 @@ func (s Site) run(ctx context.Context, x policy.Extension, input json.RawMessage
 	if err := os.WriteFile(file, []byte(code), 0o600); err != nil {
 		return output{}, err
 	}
-	stdout, stderr := &excerpt{limit: maxStdout}, &excerpt{limit: maxStderr}
+	stdout, stderr := &process.Excerpt{Limit: maxStdout}, &process.Excerpt{Limit: maxStderr}
 	l.Path, l.Args, l.Env = words[0], slices.Concat(words[1:], []string{file}), append(l.Env, variables(input)...)
 	l.Stdin, l.Stdout, l.Stderr = bytes.NewReader(input), stdout, stderr
 	exit, err := process.Run(ctx, l.Spec)
-	return output{exit, stdout.String(), stderr.String()}, err
+	return output{exit, shown(stdout), shown(stderr)}, err
 }
 
 // suffixFor serves the interpreters that go by a file's name.
@@ -150,26 +150,5 @@ func (o output) failure(x policy.Extension) string {
 	return ""
 }
 
-// An excerpt keeps the start and the end of any amount of output.
-type excerpt struct {
-	limit      int
-	head, tail []byte
-	cut        int
-}
-
-func (e *excerpt) Write(p []byte) (int, error) {
-	room := min(len(p), e.limit/2-len(e.head))
-	e.head, e.tail = append(e.head, p[:room]...), append(e.tail, p[room:]...)
-	if over := len(e.tail) - e.limit/2; over > 0 {
-		e.tail, e.cut = e.tail[:copy(e.tail, e.tail[over:])], e.cut+over
-	}
-	return len(p), nil
-}
-
-func (e *excerpt) String() string {
-	mark := ""
-	if e.cut > 0 {
-		mark = fmt.Sprintf("\n[… %d bytes cut …]\n", e.cut)
-	}
-	return strings.TrimSpace(policy.Visible(strings.ToValidUTF8(string(e.head)+mark+string(e.tail), "\uFFFD")))
-}
+// shown is a child's output as a model may read it.
+func shown(output *process.Excerpt) string { return strings.TrimSpace(policy.Visible(output.String())) }

@@ -37,7 +37,7 @@ func (s Site) overStdio(ctx context.Context, x policy.Extension) (_ mcp.Transpor
 		l.close()
 		return nil, nil, err
 	}
-	stderr := &excerpt{limit: maxStderr / 2}
+	stderr := &process.Excerpt{Limit: maxStderr / 2}
 	scrubbed := scrub.NewWriter(stderr)
 	// Results are scrubbed once they are decoded.
 	l.Path, l.Args, l.Timeout, l.Raw = x.Command, x.Args, serverLife, true
@@ -52,10 +52,10 @@ func (s Site) overStdio(ctx context.Context, x policy.Extension) (_ mcp.Transpor
 		if err == nil {
 			err = fmt.Errorf("%s exited with status %d", x.Command, exit.Code)
 		} else if ctx.Err() != nil {
-			lastWords <- stderr.String()
+			lastWords <- shown(stderr)
 			return
 		}
-		lastWords <- strings.TrimSpace(err.Error() + "\n" + stderr.String())
+		lastWords <- strings.TrimSpace(err.Error() + "\n" + shown(stderr))
 	}()
 	return &mcp.IOTransport{Reader: replies, Writer: requests, MaxLineLength: maxMessage}, sync.OnceValue(func() string {
 		stop()

@@ -158,7 +158,7 @@ type shellIn struct {
 
 func (t *Turn) shell(ctx context.Context, in shellIn) (string, error) {
 	const day = 24 * 60 * 60 // The turn's own limit comes first.
-	output := &ends{limit: longestResult}
+	output := &process.Excerpt{Limit: 2 * longestResult}
 	child := process.Shell(in.Command)
 	child.Stdout, child.Stderr, child.Timeout = output, output, time.Duration(cmp.Or(min(max(in.Seconds, 0), day), 600))*time.Second
 	exit, err := t.Host.Run(ctx, child)
@@ -170,27 +170,4 @@ func (t *Turn) shell(ctx context.Context, in shellIn) (string, error) {
 		err = fmt.Errorf("exit status %d", exit.Code)
 	}
 	return output.String(), err
-}
-
-// ends keeps the start and the end of a command's output.
-type ends struct {
-	limit      int
-	head, tail []byte
-	cut        bool
-}
-
-func (e *ends) Write(output []byte) (int, error) {
-	first := min(len(output), e.limit-len(e.head))
-	e.head, e.tail = append(e.head, output[:first]...), append(e.tail, output[first:]...)
-	if len(e.tail) > 2*e.limit {
-		e.tail, e.cut = append(e.tail[:0], e.tail[len(e.tail)-e.limit:]...), true
-	}
-	return len(output), nil
-}
-
-func (e *ends) String() string {
-	if e.cut {
-		return string(e.head) + "\n[…]\n" + string(e.tail)
-	}
-	return string(e.head) + string(e.tail)
 }
