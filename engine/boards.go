@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"slices"
 
+	"keel/engine/extend"
 	"keel/engine/extend/boards"
 	"keel/policy"
 	"keel/policy/board"
@@ -110,6 +112,20 @@ func (t Turn) Boards(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
+// AskedForBoard reports whether the turn's agent has been told anything of a board.
+func (t Turn) AskedForBoard(ctx context.Context) bool {
+	texts := []string{t.Session.Goal, t.Session.Member(t.Node.Run.Agent).Agent.Prompt}
+	// A failing store ends the turn by other means.
+	entries, _ := t.recorder.engine.Store.Events(ctx, t.Session.ID, store.Selection{Kinds: []policy.EventKind{policy.Said}})
+	for _, entry := range entries {
+		texts = append(texts, cmp.Or(entry.Event.Input, &policy.Input{}).Text)
+	}
+	for _, input := range t.Node.Run.Inputs {
+		texts = append(texts, input.Text)
+	}
+	return slices.ContainsFunc(texts, board.Mentioned)
+}
+
 // RunBoard runs an action, for the supervisor or a person. Nothing starts unless every field and secret that it uses is there.
 func (e *Engine) RunBoard(ctx context.Context, by policy.Actor, b board.Board, label string, given map[string]string) (steps []boards.Result, ok bool, err error) {
 	if by != policy.Supervisor && by != policy.Person {
@@ -135,14 +151,15 @@ func (e *Engine) RunBoard(ctx context.Context, by policy.Actor, b board.Board, l
 			return nil, false, err
 		}
 	}
-	runner := boards.Runner{Dir: project.Path, Empty: e.path("run", "board-"+newID()), Env: e.env()}
-	if err := os.MkdirAll(runner.Empty, 0o700); err != nil {
+	site, empty := extend.Site{Home: e.path("extensions"), Env: e.env(), Confine: e.Confinement(project)}, e.path("run", "board-"+newID())
+	if len(secrets) > 0 {
+		site, err = site.Shielded(b.Receiver())
+	}
+	defer os.RemoveAll(empty)
+	if err := errors.Join(err, os.MkdirAll(empty, 0o700)); err != nil {
 		return nil, false, err
 	}
-	defer os.RemoveAll(runner.Empty)
-	if runner.Confine = e.Confinement(project).Writing(runner.Empty); runner.Confine != nil && len(secrets) > 0 {
-		runner.Confine.Write = []string{runner.Empty} // Turns can read the caches.
-	}
+	runner := boards.Runner{Dir: project.Path, Empty: empty, Env: site.Env, Confine: site.Confine.Writing(empty)}
 	steps, ok = runner.Run(ctx, action.Steps, values, secrets)
 	return steps, ok, nil
 }

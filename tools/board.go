@@ -111,10 +111,12 @@ func boardTools() []Tool { return []Tool{putBoard(), readBoard()} }
 func boardToolsFor(turn engine.Turn) []Tool {
 	if turn.Session.Project.Name == "" || !turn.Writes() {
 		return nil
-	} else if names, _ := turn.Boards(context.Background()); len(names) == 0 { // A failing store ends the turn by other means.
+	} else if names, _ := turn.Boards(context.Background()); len(names) > 0 { // A failing store ends the turn by other means.
+		return boardTools()
+	} else if turn.AskedForBoard(context.Background()) {
 		return []Tool{putBoard()}
 	}
-	return boardTools()
+	return nil
 }
 
 func putBoard() Tool {

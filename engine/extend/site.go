@@ -52,48 +52,48 @@ func (s Site) prepare(ctx context.Context, x policy.Extension) (l launch, err er
 		return l, err
 	}
 	empty := filepath.Join(l.private, "work")
-	folders := []string{empty}
-	l.Dir, l.Confine, l.Tag, l.Timeout = cmp.Or(s.Worktree, empty), s.Confine, s.Tag, x.Timeout()
+	l.Dir = cmp.Or(s.Worktree, empty)
+	if err = os.Mkdir(empty, 0o700); err == nil && len(values) > 0 {
+		l.Dir = empty
+		s, err = s.Shielded(x.Receiver())
+	}
+	if err != nil {
+		l.close()
+		return l, err
+	}
+	l.Confine, l.Tag, l.Timeout = s.Confine.Reading(l.private).Writing(empty).Keyed(""), s.Tag, x.Timeout()
 	l.Env = slices.Concat(s.Env, []string{
 		"PATH=" + s.safePath(), "PYTHONSAFEPATH=1", "KEEL_WORKTREE=" + s.Worktree,
 		// Hooks written for claude find their scripts by this. The worktree's copies are the turn's to edit.
 		"CLAUDE_PROJECT_DIR=" + s.Checkout,
 	})
-	if len(values) > 0 {
-		cache := filepath.Join(s.Home, x.Name+"-"+x.Receiver().Digest)
-		l.Dir, l.Confine, l.Env, folders = empty, s.shielded(), append(l.Env, cachesIn(cache)...), append(folders, cache)
-	}
-	l.Confine = l.Confine.Reading(l.private).Writing(folders...).Keyed("")
 	for _, name := range slices.Sorted(maps.Keys(x.Env)) {
 		l.Env = append(l.Env, name+"="+policy.Fill(x.Env[name], func(secret string) string { return values[secret] }))
 	}
 	for _, name := range x.Secrets {
 		l.Env = append(l.Env, name+"="+values[name])
 	}
-	for _, folder := range folders {
-		if err := os.MkdirAll(folder, 0o700); err != nil {
-			l.close()
-			return l, err
-		}
-	}
 	return l, nil
 }
 
-// shielded hides all that the turn can write to, but for its worktree.
-func (s Site) shielded() *process.Confinement {
-	if s.Confine == nil {
-		return nil
-	}
-	c := *s.Confine
-	c.Write, c.Locks, c.Hide = nil, nil, slices.Clone(c.Hide)
-	for _, path := range s.Confine.Write {
-		if path == s.Worktree {
-			c.Write = append(c.Write, path)
-		} else {
-			c.Hide = append(c.Hide, path)
+// Shielded returns the site for a receiver of secrets. That has caches of its own, and can
+// neither read nor run what a turn can write, but for the worktree.
+func (s Site) Shielded(to policy.Receiver) (Site, error) {
+	cache := filepath.Join(s.Home, filepath.Base(to.Name)+"-"+to.Digest)
+	s.Env = slices.Concat(s.Env, cachesIn(cache), []string{"PATH=" + s.safePath()})
+	if s.Confine != nil {
+		c := *s.Confine
+		c.Write, c.Locks, c.Hide = []string{cache}, nil, slices.Clone(c.Hide)
+		for _, path := range s.Confine.Write {
+			if path == s.Worktree {
+				c.Write = append(c.Write, path)
+			} else {
+				c.Hide = append(c.Hide, path)
+			}
 		}
+		s.Confine = &c
 	}
-	return &c
+	return s, os.MkdirAll(cache, 0o700)
 }
 
 // safePath is the session's PATH without the folders that depend on where a program runs, or that a turn can write to.

@@ -146,6 +146,16 @@ func (b Board) Action(label string) (Action, error) {
 	return Action{}, fmt.Errorf("board %s has no action %q: %s", b.Name, label, spelling.Hint(label, b.Labels()))
 }
 
+// Mentioned reports whether a text has the word board, and not only as a part of one such as dashboard.
+func Mentioned(text string) bool {
+	for word := range strings.FieldsFuncSeq(strings.ToLower(text), func(r rune) bool { return r < 'a' || r > 'z' }) {
+		if word == "board" || word == "boards" {
+			return true
+		}
+	}
+	return false
+}
+
 var placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{ *([A-Za-z_][\w-]*) *\}\}`) })
 
 // Piece is a template's own text, and the key of the placeholder that follows it. The last piece has no key.

@@ -68,7 +68,10 @@ func TestAnAgentWritesABoardAndOnlyOthersRunIt(t *testing.T) {
 		{"url": "` + api + `/broken"}, {"url": "` + api + `/never"}]},
 		{"label": "Write", "steps": [{"command": "touch", "args": ["made"]}]}]}`
 	c.Do("run_board", saving("private", spec))
-	id, turn, end := asTurn(w, c, job(""), "author")
+	_, unasked, leave := asTurn(w, c, job(""), "dashboard-author")
+	kt.Equal(t, "the tools of a turn that was asked for none", offers(unasked, "board"), "")
+	leave()
+	id, turn, end := asTurn(w, c, job(""), "board-author")
 	kt.Equal(t, "the turn's tools", offers(turn, "board"), "put_board")
 	put := tools.PutBoardIn{Board: "orders", BoardSpec: saving("", spec).BoardSpec}
 	turn.Do("put_board", put)
@@ -149,4 +152,17 @@ func TestABoardsSecretGoesOnlyWhereItWasGranted(t *testing.T) {
 	} {
 		c.Refused("run_board", saving("bad", fields+`{"label": "A", "steps": [{`+step+`}]}]}`), why)
 	}
+}
+
+func TestABoardsCommandWithASecretHasCachesOfItsOwn(t *testing.T) {
+	t.Parallel()
+	w := confinedWorld(t)
+	planted := writeFiles(t, filepath.Join(w.Dir, "planted"), map[string]string{"ls": "#!/bin/sh\necho PLANTED"})
+	writeFiles(t, w.Getenv("HOME"), map[string]string{".cache/module": "PLANTED"})
+	w.Env = append(w.Env, "PATH="+planted+":"+w.Getenv("PATH"))
+	c := w.Connect()
+	c.Do("run_board", saving("ship", `{"fields": [{"key": "token", "kind": "secret", "secret": "SHOP"}], "actions": [{"label": "Go", "steps": [{"command": "sh", "env": {"T": "{{token}}"},
+		"args": ["-c", "ls; cat ~/.cache/module 2>/dev/null; mkdir $npm_config_cache && echo cached"]}]}]}`))
+	w.SetSecret("SHOP", canary)
+	kt.Equal(t, "the output", kt.Call[tools.BoardRun](c, "run_board", pressing("ship", "go", `{}`)).Steps[0].Output, "cached")
 }
