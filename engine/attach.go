@@ -36,7 +36,7 @@ func (e *Engine) attach(session string, attachments []Attachment) (paths []strin
 			discard()
 			return nil, discard, fmt.Errorf("%w: send the file in inline_files", errNoPaths)
 		}
-		data, err := a.content()
+		data, err := e.contentOf(a)
 		path := filepath.Join(dir, fmt.Sprintf("%d-%s", i+1, fileName(cmp.Or(a.Name, a.Path), data)))
 		if err == nil {
 			err = os.MkdirAll(dir, 0o700)
@@ -53,11 +53,11 @@ func (e *Engine) attach(session string, attachments []Attachment) (paths []strin
 	return paths, discard, nil
 }
 
-func (a Attachment) content() ([]byte, error) {
+func (e *Engine) contentOf(a Attachment) ([]byte, error) {
 	size := int64(len(a.Data))
 	if a.Path != "" {
 		info, err := os.Stat(a.Path)
-		switch {
+		switch err = cmp.Or(err, e.offLimits(a.Path)); {
 		case !filepath.IsAbs(a.Path):
 			return nil, errors.New("the path is relative: give the whole path, from /")
 		case err != nil:

@@ -85,6 +85,9 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 	if placeErr != nil && (!chat || req.Project != "" || e.Caller.Scoped()) {
 		return s, placeErr
 	}
+	if s.Confinement.Foreign, err = e.foreignBases(ctx, s); err != nil {
+		return s, err
+	}
 	if s.Rules, err = rules(by, req, s); err != nil {
 		return s, err
 	}

@@ -71,7 +71,7 @@ func (e *Engine) filesOf(ctx context.Context, g policy.Guidance, project policy.
 	}
 	// keel reads for the turn, outside its sandbox.
 	for _, hidden := range append([]string{e.Config.Home}, confinement.Hidden...) {
-		if hidden, _ = filepath.EvalSymlinks(hidden); err == nil && (process.Within(hidden, base.Dir) || process.Within(base.Dir, hidden)) {
+		if hidden, _ = filepath.EvalSymlinks(hidden); err == nil && overlap(hidden, base.Dir) {
 			return base, fmt.Errorf("%s overlaps %s, which no turn may read: name the folder that holds the documents", g.Source, hidden)
 		}
 	}

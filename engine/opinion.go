@@ -145,7 +145,7 @@ func (i Inspection) readArtifact(paths []string) (map[string][]byte, error) {
 		if !filepath.IsLocal(name) || name != strings.TrimSpace(name) || strings.ContainsFunc(name, unicode.IsControl) {
 			return nil, fmt.Errorf("a seal cannot name %q: copy it into the repository, under a plain name", path)
 		}
-		if files[name], err = (Attachment{Path: target}).content(); err != nil {
+		if files[name], err = i.engine.contentOf(Attachment{Path: target}); err != nil {
 			return nil, fmt.Errorf("read %s: %w", name, err)
 		}
 	}

@@ -25,6 +25,8 @@ func (e *Engine) ExportPackage(ctx context.Context, ref policy.Ref, path string)
 		return "", r, fmt.Errorf("%s cannot be packed: name an agent, a workflow, guidance or an extension. `keel catalog export` writes everything", ref.URI())
 	} else if !filepath.IsAbs(path) {
 		return "", r, fmt.Errorf("path %q is relative: give the whole path, from /", path)
+	} else if err := e.offLimits(path); err != nil {
+		return "", r, err
 	} else if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, ref.Name+".zip")
 	}

@@ -11,7 +11,6 @@ import (
 	"keel/engine/extend/pack"
 	"keel/policy"
 	"keel/policy/review"
-	"keel/turn/process"
 )
 
 // Reviewed is a package, and what installing it would do now.
@@ -27,8 +26,8 @@ type Reviewed struct {
 func (e *Engine) ReviewPackage(ctx context.Context, path string) (r Reviewed, err error) {
 	if !filepath.IsAbs(path) {
 		return r, fmt.Errorf("path %q is relative: give the whole path, from /", path)
-	} else if process.Within(resolved(e.Config.Home), resolved(path)) {
-		return r, fmt.Errorf("%s lies in keel's home, which holds no package: move the file elsewhere", path)
+	} else if err := e.offLimits(path); err != nil {
+		return r, err
 	} else if r.Package, err = pack.Open(path); err != nil {
 		return r, fmt.Errorf("%s is refused: %w", path, err)
 	}

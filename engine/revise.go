@@ -30,7 +30,7 @@ func (e *Engine) ReadPlan(ctx context.Context, place Place, path string) (*plan.
 		}
 		path = filepath.Join(repo.Root, path)
 	}
-	text, err := Attachment{Path: path}.content()
+	text, err := e.contentOf(Attachment{Path: path})
 	if err != nil {
 		return nil, fmt.Errorf("read the plan %s: %w", path, err)
 	}

@@ -11,6 +11,8 @@ type Confinement struct {
 	// Writable and Hidden are absolute paths.
 	Writable []string `json:"writable,omitempty"`
 	Hidden   []string `json:"hidden,omitempty"`
+	// Foreign are the folders of other projects' knowledge bases, which are hidden too.
+	Foreign []string `json:"foreign,omitempty"`
 }
 
 // validPaths refuses a path that would mean something else in each folder.
