@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -52,8 +53,12 @@ func (e *Engine) PutExtension(ctx context.Context, name string, patch func(*poli
 		return saved, err
 	}
 	if len(inline) > 0 {
-		saved.Note = "Credentials that were written into it were not kept, and are now the secrets " + policy.List(inline, 20) + "."
+		saved.Note = "Credentials that were written into it were not kept, and are now the secrets " + policy.List(inline, 20) + ". "
 	}
+	if script := extend.Exposed(x); script != "" {
+		saved.Note += fmt.Sprintf(`It runs %s from the worktree, where the agent can change it: for your checkout's copy, write "$CLAUDE_PROJECT_DIR"/%[1]s.`, policy.Headline(script, 200))
+	}
+	saved.Note = strings.TrimSpace(saved.Note)
 	if saved.Tools, err = e.probe(ctx, x); err != nil {
 		saved.Problem = policy.Clip(err.Error(), 2000)
 	}
@@ -83,6 +88,9 @@ func (e *Engine) probe(ctx context.Context, x policy.Extension) (tools []string,
 
 // ImportExtensions takes over the MCP servers and the Claude hooks of a file. It replaces nothing.
 func (e *Engine) ImportExtensions(ctx context.Context, path string) ([]SavedExtension, error) {
+	if err := e.offLimits(path); err != nil {
+		return nil, err
+	}
 	found, err := extend.ReadForeign(path, e.env())
 	saved := make([]SavedExtension, len(found))
 	var group errgroup.Group
@@ -99,7 +107,7 @@ func (e *Engine) ImportExtensions(ctx context.Context, path string) ([]SavedExte
 			if err != nil {
 				saved[i] = SavedExtension{Name: f.Name, Problem: "not imported: " + err.Error()}
 			} else if f.Kind == policy.Hook {
-				saved[i].Note += "It is disabled: review it, then set disabled to false and give it to an agent or a project."
+				saved[i].Note = strings.TrimSpace(saved[i].Note + " It is disabled: review it, then set disabled to false and give it to an agent or a project.")
 			}
 			return ctx.Err()
 		})

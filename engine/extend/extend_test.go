@@ -78,3 +78,14 @@ func TestDefuseKeepsNoTokenAndChangesNothingElse(t *testing.T) {
 		}
 	})
 }
+
+func TestAGuardThatRunsTheWorktreesScriptIsExposed(t *testing.T) {
+	for command, want := range map[string]string{
+		"./guard.sh": "./guard.sh", `cat | A=1 python3 -u "hooks/guard.py"`: "hooks/guard.py", "true && node guard.js": "guard.js",
+		`"$CLAUDE_PROJECT_DIR"/guard.sh`: "", "bash ~/guard.sh; /bin/true": "", "! grep -q x src/a.go": "", "sh -c true": "", "": "",
+	} {
+		if got := Exposed(policy.Extension{Kind: policy.Hook, Command: command}); got != want {
+			t.Errorf("%s: got %q, want %q", command, got, want)
+		}
+	}
+}

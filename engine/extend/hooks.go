@@ -120,3 +120,24 @@ func (k *Kit) runHook(ctx context.Context, hook policy.Extension, o Occasion) (s
 		return specific.AdditionalContext, ""
 	}
 }
+
+// Exposed returns a script that a guard's command names by a relative path, and so would take from the agent's worktree.
+func Exposed(x policy.Extension) string {
+	if x.Kind != policy.Hook || x.Advisory {
+		return ""
+	}
+	for command := range strings.FieldsFuncSeq(x.Command, func(r rune) bool { return strings.ContainsRune(";|&\n", r) }) {
+		words := slices.DeleteFunc(strings.Fields(command), func(word string) bool { return word[0] == '-' || strings.Contains(word, "=") })
+		if len(words) == 0 {
+			continue
+		}
+		program, isFile := words[0], strings.Contains(words[0], "/")
+		if len(words) > 1 && slices.Contains(strings.Fields("sh bash zsh source . python python3 node ruby perl"), program) {
+			program, isFile = words[1], strings.ContainsAny(words[1], "./")
+		}
+		if program = strings.Trim(program, `"'`); isFile && !strings.HasPrefix(program, "/") && !strings.HasPrefix(program, "~") && !strings.ContainsAny(program, "$(<>") {
+			return program
+		}
+	}
+	return ""
+}
