@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/riverqueue/river"
@@ -101,7 +102,7 @@ func (s *Store) Worker(id, queue string, concurrency int, work func(context.Cont
 
 func (s *Store) client(id, queue string, concurrency int, workers *river.Workers) (*river.Client[*sql.Tx], error) {
 	return river.NewClient(s.backend.river(s.bell), &river.Config{
-		ID: id, Workers: workers, Logger: slog.Default(), PeriodicJobs: s.alarms(), SkipUnknownJobCheck: true,
+		ID: id, Workers: workers, Logger: slog.New(riverLog{slog.Default().Handler()}), PeriodicJobs: s.alarms(), SkipUnknownJobCheck: true,
 		Queues:        map[string]river.QueueConfig{queue: {MaxWorkers: concurrency}},
 		FetchCooldown: river.FetchCooldownMin, FetchPollInterval: 250 * time.Millisecond,
 		// Every child process has its own time limit, and a lease covers the worker itself.
@@ -109,4 +110,14 @@ func (s *Store) client(id, queue string, concurrency int, workers *river.Workers
 		// The event log is the record; a finished job is only clutter.
 		CompletedJobRetentionPeriod: time.Minute, CancelledJobRetentionPeriod: time.Minute,
 	})
+}
+
+// riverLog drops River's warning of each cancelled job: keel cancels jobs in the ordinary course of work.
+type riverLog struct{ slog.Handler }
+
+func (l riverLog) Handle(ctx context.Context, record slog.Record) error {
+	if strings.HasSuffix(record.Message, "job cancelled remotely") {
+		return nil
+	}
+	return l.Handler.Handle(ctx, record)
 }

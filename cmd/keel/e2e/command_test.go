@@ -48,18 +48,22 @@ func TestAnswerResumesARun(t *testing.T) {
 
 func TestInterruptingARunCancelsIt(t *testing.T) {
 	t.Parallel()
-	w := kt.New(t, wrongFile)
-	gate := w.Gate("first")
-	var stdout bytes.Buffer
-	run := w.Command("run", "Do it", "--json", "--command", w.Agent(`hold first`))
-	if run.Stdout = &stdout; run.Start() != nil {
-		t.Fatal("keel did not start")
+	for _, ephemeral := range []string{"false", "true"} {
+		w := kt.New(t, wrongFile)
+		w.Env = append(w.Env, "KEEL_EPHEMERAL="+ephemeral)
+		gate := w.Gate("first")
+		var stdout, stderr bytes.Buffer
+		run := w.Command("run", "Do it", "--json", "--command", w.Agent(`hold first`))
+		if run.Stdout, run.Stderr = &stdout, &stderr; run.Start() != nil {
+			t.Fatal("keel did not start")
+		}
+		agent := gate.Reached()
+		_ = run.Process.Signal(os.Interrupt)
+		_ = run.Wait()
+		kt.Equal(t, "the state", kt.Decode[resources.Report](t, stdout.String()).State, policy.Cancelled)
+		kt.Equal(t, "the agent lives", alive(agent), false)
+		kt.Equal(t, "a warning in "+stderr.String(), bytes.Contains(stderr.Bytes(), []byte("WARN")), false)
 	}
-	agent := gate.Reached()
-	_ = run.Process.Signal(os.Interrupt)
-	_ = run.Wait()
-	kt.Equal(t, "the state", kt.Decode[resources.Report](t, stdout.String()).State, policy.Cancelled)
-	kt.Equal(t, "the agent lives", alive(agent), false)
 }
 
 func TestCallPrintsTheResultOrFails(t *testing.T) {
