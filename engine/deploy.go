@@ -20,6 +20,7 @@ import (
 	"keel/engine/app/vercel"
 	"keel/engine/workspace"
 	"keel/policy"
+	"keel/policy/record"
 	"keel/store"
 	"keel/turn/process"
 )
@@ -52,6 +53,13 @@ func (e *Engine) deploy(ctx context.Context, repo *workspace.Repo, d *Delivered)
 	export, err := app.Exported(ctx, repo, s.Head.ID, ".vercelignore")
 	if err != nil {
 		return "", err
+	}
+	// A site with no build serves every file, and the ledger holds what sessions were told.
+	for _, name := range export.Files.Paths() {
+		if record.IsLedger(name) {
+			delete(export.Files, name)
+			export.LeftOut = append(export.LeftOut, name)
+		}
 	}
 	identity := e.appOf(ctx, s.Project, s.Head.ID)
 	site := vercel.Site{Name: identity.Slug(), Files: export.Files}
@@ -88,11 +96,11 @@ func (e *Engine) deploy(ctx context.Context, repo *workspace.Repo, d *Delivered)
 	return result.URL, err
 }
 
-// countDeploy counts a deploy before anything is sent, unless it repeats the app's latest.
+// countDeploy counts a deploy before anything is sent, unless it repeats the app's latest. A cap of 0 stops that too.
 func (e *Engine) countDeploy(ctx context.Context, name, content string) (d store.Deploy, err error) {
 	limit := e.Config.Apps.Deploys
 	err = e.Store.Update(ctx, func(tx store.Tx) (err error) {
-		if d, err = tx.Deploy(ctx, name); d.Content == content || err != nil && !errors.Is(err, store.ErrNotFound) {
+		if d, err = tx.Deploy(ctx, name); d.Content == content && limit > 0 || err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
 		} else if err := tx.Use(ctx, "deploys", time.Now(), 1, int64(limit)); err != nil {
 			return err

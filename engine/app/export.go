@@ -4,18 +4,23 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
+	"github.com/subosito/gotenv"
+
 	"keel/config/scrub"
 	"keel/engine/extend/bundle"
 	"keel/engine/workspace"
 	"keel/policy"
+	"keel/turn/process"
 )
 
 const (
@@ -30,7 +35,7 @@ type Export struct {
 	LeftOut []string
 }
 
-// Exported reads a commit. It refuses one in which any file holds a secret that keel knows.
+// Exported reads a commit. It refuses one in which any file holds a secret that keel knows, or one of the checkout's environment files.
 // ignoreFile, if the commit has it, lists more to leave out, as .gitignore does.
 func Exported(ctx context.Context, repo *workspace.Repo, commit, ignoreFile string) (x Export, err error) {
 	listing, err := repo.Git(ctx, "ls-tree", "-r", "-l", "-z", commit)
@@ -65,13 +70,20 @@ func Exported(ctx context.Context, repo *workspace.Repo, commit, ignoreFile stri
 	}
 	x.Files = bundle.Files{}
 	var leaks []string
+	local := localSecrets(ctx, repo, commit)
 	for _, e := range entries {
 		data := blobs[e.id]
 		if holdsCredential(e.name, data) {
 			x.LeftOut = append(x.LeftOut, e.name)
 			continue
 		}
-		for _, secret := range slices.Concat(scrub.Found(data), scrub.Found([]byte(e.name))) {
+		found := slices.Concat(scrub.Found(data), scrub.Found([]byte(e.name)))
+		for value, name := range local {
+			if bytes.Contains(data, []byte(value)) {
+				found = append(found, name)
+			}
+		}
+		for _, secret := range slices.Compact(slices.Sorted(slices.Values(found))) {
 			leaks = append(leaks, secret+" in "+e.name)
 		}
 		x.Files[e.name] = bundle.File{Data: data, Executable: e.mode == "100755"}
@@ -80,6 +92,30 @@ func Exported(ctx context.Context, repo *workspace.Repo, commit, ignoreFile stri
 		return Export{}, fmt.Errorf("%w: %s. Nothing was delivered: use send_message to have the agent take it out", workspace.ErrHoldsSecret, policy.List(leaks, 10))
 	}
 	return x, nil
+}
+
+// localSecrets names, by their values, the credentials in the environment files that were kept out of a commit.
+// An agent can read those, and copy one into the code. What a committed one has too, such as an example's placeholder, is no secret.
+func localSecrets(ctx context.Context, repo *workspace.Repo, commit string) map[string]string {
+	secrets, committed := map[string]string{}, ""
+	for _, file := range envFiles(repo.Root, Request{}) {
+		held, _ := repo.Git(ctx, "cat-file", "blob", commit+":"+file)
+		data, _ := os.ReadFile(filepath.Join(repo.Root, file))
+		text, _ := bundle.Text(data)
+		committed += string(held)
+		// Line by line, or one that is not understood would hide the rest.
+		for line := range strings.Lines(text) {
+			for name, value := range gotenv.Parse(strings.NewReader(line)) {
+				for _, credential := range process.Credentials(name, value) {
+					if !publicName().MatchString(name) {
+						secrets[credential] = name + " of " + file
+					}
+				}
+			}
+		}
+	}
+	maps.DeleteFunc(secrets, func(value, _ string) bool { return strings.Contains(committed, value) })
+	return secrets
 }
 
 // isPrivate knows the names of environment files and of logins, and those that would not unpack safely.
@@ -91,6 +127,8 @@ func isPrivate(name string) bool {
 }
 
 var (
+	// publicName matches the variables that bundlers build into the page.
+	publicName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(VITE|REACT_APP|([A-Z]+_)?PUBLIC)_`) })
 	privateKey = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)+[A-Za-z0-9+/]{40}`)
 	})

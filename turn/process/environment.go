@@ -85,14 +85,18 @@ func IsSecret(name, value string) bool {
 	return secretName.MatchString(name) || secretValue.MatchString(value)
 }
 
-// Hide has the credentials among those variables kept out of all output. Of a URL, only the password is one.
+// Credentials lists those in a variable. Of a URL, only the password is one.
+func Credentials(name, value string) (found []string) {
+	if secretName.MatchString(name) && scrub.Distinct(value) && !filepath.IsAbs(value) {
+		found = append(found, value)
+	}
+	return append(found, scrub.Credentials(value)...)
+}
+
+// Hide has the credentials among those variables kept out of all output.
 func Hide(environ, names []string) {
 	for _, name := range names {
-		value := Getenv(environ, name)
-		if secretName.MatchString(name) && scrub.Distinct(value) && !filepath.IsAbs(value) {
-			scrub.Hide(name, value)
-		}
-		for _, credential := range scrub.Credentials(value) {
+		for _, credential := range Credentials(name, Getenv(environ, name)) {
 			scrub.Hide(name, credential)
 		}
 	}

@@ -57,6 +57,12 @@ func TestAZipHoldsNoSecretAndNoEnvironmentFile(t *testing.T) {
 	kt.Equal(t, "what was left out", fmt.Sprint(slices.Sorted(slices.Values(out.LeftOut))), "[.env .npmrc api/.env.production api/key.pem prod.ENV settings]")
 	kt.Equal(t, "what is in it", fmt.Sprint(names), "[.vercelignore answer empty notes/mine]")
 
+	// An agent can read the checkout's own settings.
+	w.Sh(`echo .env.local >.git/info/exclude; echo 'MAIL_KEY=your-key-0f9e8d7c' >.env.example; git add .; git commit -qm example
+		printf '\357\273\277what is this\r\nexport PAY_KEY="live-4a5b6c7d8e" # mine\r\nMAIL_KEY=your-key-0f9e8d7c\r\nVITE_MAP_KEY=open-1a2b3c4d5e\r\n' >.env.local`)
+	c.Do("deliver", as("zip", finished(w, c, "echo your-key-0f9e8d7c open-1a2b3c4d5e >pay.js")))
+	c.Refused("deliver", as("zip", finished(w, c, "echo live-4a5b6c7d8e >pay.js")), "PAY_KEY of .env.local in pay.js")
+
 	// No commit of the session adds this one.
 	w.Sh("echo token=" + verceltest.Token + " >old.js; git add .; git commit -qm old")
 	id := finished(w, c, "true")
@@ -65,7 +71,7 @@ func TestAZipHoldsNoSecretAndNoEnvironmentFile(t *testing.T) {
 }
 
 func TestDeploy(t *testing.T) {
-	w, host := hosted(t, site, "KEEL_APPS_VERCEL_TEAM=team_1", "KEEL_APPS_DEPLOYS_PER_MONTH=2")
+	w, host := hosted(t, site+"; mkdir .keel; : >.keel/decisions.jsonl", "KEEL_APPS_VERCEL_TEAM=team_1", "KEEL_APPS_DEPLOYS_PER_MONTH=2")
 	c := w.Connect()
 	id := finished(w, c, "true")
 	host.Fail("POST /v2/files", http.StatusTooManyRequests)
@@ -80,6 +86,9 @@ func TestDeploy(t *testing.T) {
 	made := host.Deployments()[0]
 	kt.Equal(t, "what was sent", fmt.Sprint(slices.Sorted(maps.Keys(made.Files)), made.Files["answer"], made.Team), "[.vercelignore answer empty]right\nteam_1")
 	kt.Contains(t, c.Thread(id), "as deploy: https://")
+	off := *w
+	off.Env = append(slices.Clone(w.Env), "KEEL_APPS_DEPLOYS_PER_MONTH=0")
+	off.Connect().Refused("deliver", as("deploy", id), "apps.deploys_per_month is 0")
 
 	broken := finished(w, c, "echo BROKEN >main.js")
 	out := kt.Call[tools.DeliverOut](c, "deliver", as("deploy", broken))
