@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"strings"
 
@@ -18,7 +19,7 @@ func (l *Ledger) Commit(ctx context.Context, parent policy.Commit, records []rec
 	if err != nil {
 		return parent, err
 	}
-	file := target(tree, func() bool { return l.ignored(ctx) })
+	file := l.target(ctx, tree)
 	held, err := fs.ReadFile(tree, file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return parent, err
@@ -31,6 +32,10 @@ func (l *Ledger) Commit(ctx context.Context, parent policy.Commit, records []rec
 	}
 	if lines.Len() == 0 {
 		return parent, nil
+	}
+	// A merge replaces an ignored file without a word, and with it the user's own records.
+	if err != nil && l.ignores(ctx, file) {
+		return parent, fmt.Errorf("git ignores %s, so nothing is committed to it: take it out of .gitignore, or set record_sessions to false", file)
 	}
 	additions := map[string]string{file: lines.String()}
 	if attributes, rule := mergeRule(tree, file); rule != "" {

@@ -195,3 +195,11 @@ func TestTheIndexIsTheFiles(t *testing.T) {
 		}
 	})
 }
+
+func TestNoCommitAddsALedgerThatGitIgnores(t *testing.T) {
+	l := open(t, "echo '.keel*' >.gitignore")
+	head := must(l.Repo.Resolve(t.Context(), "HEAD"))
+	got, err := l.Commit(t.Context(), head, []record.Record{{ID: ledger.NewID(), Choice: "Log in UTC"}}, "Record it")
+	kt.Equal(t, "the commit", got, head)
+	kt.Contains(t, fmt.Sprint(err), "git ignores .keel-decisions.jsonl", "record_sessions")
+}

@@ -131,7 +131,7 @@ func (l *Ledger) locked(ctx context.Context, write func(*batch) error) error {
 	defer root.Close()
 	l.Close()
 	defer l.Close()
-	b := &batch{l, target(root.FS(), func() bool { return l.ignored(ctx) }), map[string]string{}}
+	b := &batch{l, l.target(ctx, root.FS()), map[string]string{}}
 	if err := write(b); err != nil {
 		return err
 	}
@@ -150,17 +150,17 @@ func (l *Ledger) locked(ctx context.Context, write func(*batch) error) error {
 }
 
 // target is the file for new records. TensorGreed/keel has its users ignore .keel/, where a new ledger would never be committed.
-func target(tree fs.FS, ignored func() bool) string {
+func (l *Ledger) target(ctx context.Context, tree fs.FS) string {
 	for _, file := range files {
 		if _, err := fs.Stat(tree, file); err == nil {
 			return file
 		}
 	}
-	return map[bool]string{false: record.File, true: record.Root}[ignored()]
+	return map[bool]string{false: record.File, true: record.Root}[l.ignores(ctx, record.File)]
 }
 
-func (l *Ledger) ignored(ctx context.Context) bool {
-	_, err := l.Repo.Git(ctx, "check-ignore", "--quiet", record.File)
+func (l *Ledger) ignores(ctx context.Context, file string) bool {
+	_, err := l.Repo.Git(ctx, "check-ignore", "--quiet", file)
 	return err == nil
 }
 

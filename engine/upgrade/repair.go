@@ -74,9 +74,13 @@ func (u *Upgrader) Repair(ctx context.Context, target Target, a Attempt, l Limit
 		r.Break, r.Remaining = t.next()
 		u.explain(ctx, r.Break, t)
 	case t.Status == Green && strings.TrimSpace(a.Patch) != "":
-		r.Patch, err = u.keepWithLesson(ctx, t, a.Patch)
+		if patch, err := u.keepWithLesson(ctx, t, a.Patch); err == nil {
+			r.Patch = patch
+		} else { // The repair stands without the ledger.
+			r.Notice = strings.TrimSpace(r.Notice + " The repair could not be recorded: " + err.Error())
+		}
 	}
-	return r, err
+	return r, ctx.Err()
 }
 
 func (u *Upgrader) keepWithLesson(ctx context.Context, t *trial, patch string) (string, error) {
