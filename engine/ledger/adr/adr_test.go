@@ -34,6 +34,7 @@ func TestStatuses(t *testing.T) {
 		"": "active", "* Status: Accepted": "active", "**Status:** deprecated": "superseded", "| Status | Rejected |": "rejected",
 		"## Status\nAccepted\n\nSuperseded by [5](5.md)": "superseded", "## Status\n~~Accepted~~ superseded by ADR-5": "superseded",
 		"Status: Proposed": "not decided", "Status: parked": "is none of", "## Status: Rejected": "rejected", "Status: not accepted": "is none of",
+		"## Status\nProposed\n\nSupersedes [3](3.md)": "not decided", "## Status\nAmends [3](3.md)": "active",
 	} {
 		r, err := parse([]byte("# Title\n" + status + "\n## Decision\nSo."))
 		if got := fmt.Sprint(r.Status, err); !strings.Contains(got, want) {

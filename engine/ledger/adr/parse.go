@@ -131,10 +131,12 @@ func statusOf(text string) (record.Status, error) {
 		return record.Superseded, nil
 	case has("rejected declined withdrawn"):
 		return record.Rejected, nil
-	case len(words) == 0 || has("accepted approved adopted implemented decided active amended amends supersedes supercedes final done"):
+	case len(words) == 0 || has("accepted approved adopted implemented decided active final done"):
 		return record.Active, nil
 	case has("proposed draft pending open"):
 		return "", errUndecided
+	case has("amended amends supersedes supercedes"): // A proposal may link to others too.
+		return record.Active, nil
 	}
 	return "", fmt.Errorf("its status %q is none of accepted, proposed, rejected, deprecated and superseded", policy.Headline(text, 60))
 }
