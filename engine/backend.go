@@ -55,7 +55,7 @@ func (e *Engine) appDatabase(ctx context.Context) (server database.Server, api d
 }
 
 // draftBackend gives a preview tables of its own.
-func (e *Engine) draftBackend(ctx context.Context, root, schemaFile string) (public []string, err error) {
+func (e *Engine) draftBackend(ctx context.Context, root, preview, schemaFile string) (public []string, err error) {
 	defer func() {
 		if errors.Is(err, database.ErrUnavailable) {
 			err = fmt.Errorf("%w: %w", app.ErrUnavailable, err)
@@ -76,7 +76,7 @@ func (e *Engine) draftBackend(ctx context.Context, root, schemaFile string) (pub
 	if err != nil {
 		return nil, err
 	}
-	schema, err := server.Draft(ctx, e.appOf(ctx, project, "HEAD"), script)
+	schema, err := server.Draft(ctx, e.appOf(ctx, project, "HEAD"), preview, script)
 	if err != nil {
 		return nil, err
 	}

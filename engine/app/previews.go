@@ -35,8 +35,8 @@ type Previews struct {
 	Max  int
 	// Meter, if set, is charged for each minute before it starts. An error refuses or stops the preview.
 	Meter func(context.Context, time.Duration) error
-	// Backend, if set, applies a project's [SchemaFile] and returns the public variables by which the app reaches it.
-	Backend func(ctx context.Context, project, schema string) (env []string, err error)
+	// Backend, if set, gives one preview empty tables for a project's [SchemaFile], and returns the public variables by which the app reaches them.
+	Backend func(ctx context.Context, project, preview, schema string) (env []string, err error)
 
 	mu     sync.Mutex
 	stages []*stage
@@ -189,20 +189,20 @@ func (p *Previews) tend(s *stage) {
 }
 
 // tab gives the stage a fresh tab: its last one, once that has rested, or a new one.
-func (p *Previews) tab(s *stage, program string, env, hosts []string) (err error) {
+func (p *Previews) tab(s *stage, program string, source Source, hosts []string) (err error) {
 	if s.tab != nil && (!<-s.rested || !s.tab.Alive() || !slices.Equal(s.hosts, hosts)) {
 		s.tab.Close()
 		s.tab = nil
 	}
 	if s.tab == nil {
-		s.tab, err = p.open(s.ctx, program, s.front.origin, env, hosts)
+		s.tab, err = p.open(s.ctx, program, s.front.origin, source, hosts)
 		s.hosts = hosts
 	}
 	return err
 }
 
 // open makes a tab in the shared browser, which it starts if need be.
-func (p *Previews) open(ctx context.Context, program, origin string, env, hosts []string) (_ *browser.Tab, err error) {
+func (p *Previews) open(ctx context.Context, program, origin string, source Source, hosts []string) (_ *browser.Tab, err error) {
 	p.browserMu.Lock()
 	defer p.browserMu.Unlock()
 	if ctx.Err() != nil {
@@ -213,7 +213,7 @@ func (p *Previews) open(ctx context.Context, program, origin string, env, hosts 
 		if p.profile, err = newFolder(p.Dir); err != nil {
 			return nil, err
 		}
-		if p.browser, err = browser.Start(program, p.profile.path, env); err != nil {
+		if p.browser, err = browser.Start(program, p.profile.path, source.Env, source.Confine); err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 		}
 	}

@@ -113,7 +113,7 @@ func (p *Previews) load(ctx context.Context, s *stage, program string, source So
 	}
 	// The tab is made while the app is built, since each takes about as long.
 	opened := make(chan error)
-	go func() { opened <- p.tab(s, program, source.Env, hosts) }()
+	go func() { opened <- p.tab(s, program, source, hosts) }()
 	err = s.serve(ctx, source, how, public)
 	if err := <-opened; err != nil {
 		return seen, err
@@ -158,7 +158,7 @@ func (p *Previews) backend(ctx context.Context, s *stage, source Source, how rec
 	if absent != nil || p.Backend == nil {
 		return nil, p.Hosts, nil
 	}
-	if public, err = p.Backend(ctx, source.Project, string(schema)); errors.Is(err, ErrUnavailable) {
+	if public, err = p.Backend(ctx, source.Project, s.path, string(schema)); errors.Is(err, ErrUnavailable) {
 		return nil, nil, err
 	} else if err != nil {
 		return nil, nil, fault{{Kind: browser.Build, File: file, Message: policy.Clip(policy.Visible(err.Error()), 4000)}}

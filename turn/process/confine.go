@@ -29,6 +29,8 @@ type Confinement struct {
 	TempIn string
 	// TempKey gives runs that follow each other the same folder, and so their tools' caches. They must not overlap.
 	TempKey string
+	// NoUDP6 also refuses it UDP sockets of IPv6, on Linux.
+	NoUDP6 bool
 }
 
 // Writing returns a copy that may write to paths too. That of nil is nil.
@@ -143,7 +145,7 @@ func (c *Confinement) resolved() Confinement {
 	}
 	return Confinement{
 		Write: resolve(c.Write, planted), Read: resolve(c.Read, planted), Locks: resolve(c.Locks, planted),
-		Hide: resolve(c.Hide, func(string) bool { return false }),
+		Hide: resolve(c.Hide, func(string) bool { return false }), NoUDP6: c.NoUDP6,
 	}
 }
 

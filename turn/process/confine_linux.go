@@ -74,7 +74,11 @@ func startConfined(cmd *exec.Cmd, c Confinement) error {
 	}
 	defer unix.Close(rules.fd)
 	return onSpareThread(func() error {
-		if err := rules.restrictThread(); err != nil {
+		err := rules.restrictThread()
+		if err == nil && c.NoUDP6 {
+			err = refuseUDP6()
+		}
+		if err != nil {
 			return fmt.Errorf("confine it: %s", err.Error())
 		}
 		return cmd.Start()
@@ -198,6 +202,32 @@ func (r *ruleset) restrictThread() error {
 		return err
 	}
 	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(r.fd), 0, 0); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// refuseUDP6 has the thread's socket calls answer as on a machine without IPv6.
+func refuseUDP6() error {
+	const (
+		load, mask   = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_ALU | unix.BPF_AND | unix.BPF_K
+		equals, give = unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, unix.BPF_RET | unix.BPF_K
+		// These are offsets into seccomp_data.
+		call, family, kind = 0, 16, 24
+	)
+	filter := []unix.SockFilter{
+		{Code: load, K: call},
+		{Code: equals, K: unix.SYS_SOCKET, Jf: 6},
+		{Code: load, K: family},
+		{Code: equals, K: unix.AF_INET6, Jf: 4},
+		{Code: load, K: kind},
+		{Code: mask, K: ^uint32(unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK)},
+		{Code: equals, K: unix.SOCK_DGRAM, Jf: 1},
+		{Code: give, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EAFNOSUPPORT)},
+		{Code: give, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program))); errno != 0 {
 		return errno
 	}
 	return nil

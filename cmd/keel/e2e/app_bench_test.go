@@ -35,7 +35,7 @@ func newAppBench(b *testing.B) *appBench {
 	a.keel = a.Connect()
 	program, err := browser.Find("", a.Env)
 	if err == nil {
-		a.browser, err = browser.Start(program, b.TempDir(), a.Env)
+		a.browser, err = browser.Start(program, b.TempDir(), a.Env, nil)
 	}
 	if err != nil {
 		b.Fatal(err)

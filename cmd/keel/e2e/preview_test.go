@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -115,6 +116,22 @@ func TestPreviewOfStaticFiles(t *testing.T) {
 	_ = c.Close()
 	status, _ = fetchPage(url, "")
 	kt.Equal(t, "the answer once keel has ended", status, 0)
+}
+
+func TestABrowserWithNoSandboxOfItsOwnIsConfined(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, "echo hi >index.html").Web()
+	stand := w.Write("chromium", `#!/bin/sh
+		case "$*" in *--no-sandbox*) ;; *) echo its own sandbox; exit; esac
+		(: >`+w.Repo+`/escaped) 2>/dev/null || echo no write
+		node -e 'require("dgram").createSocket("udp6").on("error", e => console.log(e.code)).bind(0, "::1", process.exit)' | cat`)
+	w.Sh("chmod +x " + stand)
+	w.Env = append(w.Env, "KEEL_PREVIEW_CHROMIUM="+stand)
+	if said := w.Keel("preview").Stderr; os.Geteuid() != 0 {
+		kt.Contains(t, said, "its own sandbox")
+	} else if runtime.GOOS == "linux" && process.Available().Missing == "" {
+		kt.Contains(t, said, "no write", "EAFNOSUPPORT")
+	}
 }
 
 func TestAPlanNodeIsVerifiedByAUsersPath(t *testing.T) {

@@ -61,7 +61,7 @@ type Browser struct {
 }
 
 // Start runs the program, with home as the only folder that it keeps anything in.
-func Start(program, home string, env []string) (*Browser, error) {
+func Start(program, home string, env []string, limits *process.Confinement) (*Browser, error) {
 	commands, toBrowser, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -75,6 +75,14 @@ func Start(program, home string, env []string) (*Browser, error) {
 	spec.Args = slices.Concat(spec.Args, []string{program}, flags(home))
 	spec.Env = []string{"HOME=" + home, "PATH=" + process.Getenv(env, "PATH"), "TMPDIR=" + os.TempDir()}
 	spec.Stdin, spec.Stdout, spec.Stderr, spec.Timeout = commands, answers, &output, lifeLimit
+	// Chromium's own sandbox does not start as root, and may not inside keel's. So it gets one or the other.
+	if os.Geteuid() == 0 {
+		spec.Args = append(spec.Args, "--no-sandbox")
+		if limits != nil {
+			// No flag keeps it from asking the kernel for a route to a public IPv6 address, with a UDP socket.
+			spec.Confine = &process.Confinement{Write: []string{home}, Hide: limits.Hide, TempIn: limits.TempIn, NoUDP6: true}
+		}
+	}
 
 	life, stop := context.WithCancel(context.Background())
 	b := &Browser{stop: stop, ended: make(chan struct{})}
@@ -108,11 +116,7 @@ func flags(home string) []string {
 	// The second line is the window's own furniture, for which each visit would start more renderers.
 	all = append(all, "--disable-features=Translate,MediaRouter,OptimizationHints,BackForwardCache,PaintHolding,WebRtcHideLocalIpsWithMdns,"+
 		"WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess")
-	all = append(all, "--proxy-server="+nowhere, "--host-resolver-rules=MAP "+nowhere+" ~NOTFOUND", "--user-data-dir="+home)
-	if os.Geteuid() == 0 {
-		all = append(all, "--no-sandbox") // Chromium does not start as root otherwise.
-	}
-	return all
+	return append(all, "--proxy-server="+nowhere, "--host-resolver-rules=MAP "+nowhere+" ~NOTFOUND", "--user-data-dir="+home)
 }
 
 // Alive reports whether the browser still runs.

@@ -2,7 +2,6 @@ package database
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -177,12 +176,11 @@ func (a applier) vetFunctions(ctx context.Context, _ Script) error {
 // close opens the tables to the API, which row-level security now guards.
 func (a applier) close(ctx context.Context, script Script) error {
 	a.Script = script.digest()
-	comment, err := json.Marshal(a.note)
-	if err != nil {
+	if err := a.keepNote(ctx, a.schema, a.note); err != nil {
 		return err
 	}
 	schema := quote(a.schema)
-	err = a.exec(ctx, "DROP FUNCTION "+a.gate()+"; COMMENT ON SCHEMA "+schema+" IS "+quoteText(string(comment))+
+	err := a.exec(ctx, "DROP FUNCTION "+a.gate()+
 		"; GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA "+schema+" TO anon, authenticated; GRANT USAGE ON ALL SEQUENCES IN SCHEMA "+schema+" TO anon, authenticated")
 	if err != nil {
 		return err

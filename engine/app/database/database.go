@@ -57,14 +57,16 @@ func (s Server) Publish(ctx context.Context, app App, script Script) (Schema, er
 	return script.in(name), s.update(ctx, func(ctx context.Context, c change) error { return c.apply(ctx, name, script) })
 }
 
-// Draft returns a schema of the script's own, for previews, so that unproven work never touches the published
-// data or its policies. It refuses a script that could not be published.
-func (s Server) Draft(ctx context.Context, app App, script Script) (Schema, error) {
+// Draft returns a schema for one preview, so that unproven work never touches the published data or its policies.
+// Its tables are empty, so that no earlier visit's row can make a step pass. It refuses a script that could not be published.
+func (s Server) Draft(ctx context.Context, app App, preview string, script Script) (Schema, error) {
 	published := schemaOf(app)
-	name := published + "_draft_" + script.digest()[:8]
+	name := published + "_draft_" + digest(preview, script.digest())[:8]
 	return script.in(name), s.update(ctx, func(ctx context.Context, c change) error {
-		if drafted, err := c.noteOf(ctx, name); err != nil || drafted != nil {
+		if drafted, err := c.noteOf(ctx, name); err != nil {
 			return err
+		} else if drafted != nil {
+			return c.renew(ctx, name, drafted)
 		}
 		if err := c.rehearse(ctx, published, script); err != nil {
 			return err

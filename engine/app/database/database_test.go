@@ -142,7 +142,7 @@ func TestAPublishedSchemaOnlyGrows(t *testing.T) {
 	r.gives(1, a, "insert into todos (title) values ('kept'); insert into old values (1)", "")
 
 	grown := `CREATE TABLE "todos" (ID bigint generated always as identity primary key, done bool not null default false, title TEXT not null, check (title <> ''));`
-	draft, err := r.server.Draft(t.Context(), app, parse(t, grown))
+	draft, err := r.server.Draft(t.Context(), app, "one", parse(t, grown))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -156,17 +156,36 @@ func TestAPublishedSchemaOnlyGrows(t *testing.T) {
 		t.Error("the table that was left out has", rows)
 	}
 	for sql, reason := range map[string]string{todos: "exists with `done bool", strings.Replace(grown, "done", "must int not null, done", 1): "contains null values"} {
-		if _, err := r.server.Draft(t.Context(), app, parse(t, sql)); err == nil || !strings.Contains(err.Error(), reason) {
+		if _, err := r.server.Draft(t.Context(), app, "one", parse(t, sql)); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("got %v, want %q", err, reason)
 		}
 	}
+}
+
+func TestADraftHoldsNoRowOfAnotherVisit(t *testing.T) {
+	r := newRig(t)
+	script := parse(t, `create table notes (id serial primary key); create table likes (note int references notes); create policy anyone on notes for select using (true)`)
+	visit := func(preview string) string {
+		draft, err := r.server.Draft(t.Context(), App{Name: "a"}, preview, script)
+		if err != nil {
+			t.Fatal(err)
+		}
+		r.gives(1, draft.Name, "insert into notes default values; insert into likes values (1)", "")
+		return draft.Name
+	}
+	visit("one")
+	one := visit("one")
+	r.gives(2, one, "select id from notes", "1")
+	r.gives(1, one, "insert into notes default values", "")
+	r.gives(2, visit("two"), "select id from notes", "1")
+	r.gives(2, one, "select id from notes", "1,2")
 }
 
 func TestOldDraftsGo(t *testing.T) {
 	r := newRig(t)
 	var drafts []string
 	for i := range keptDrafts + 2 {
-		draft, err := r.server.Draft(t.Context(), App{Name: "a"}, parse(t, fmt.Sprintf("create table t%d (x int)", i)))
+		draft, err := r.server.Draft(t.Context(), App{Name: "a"}, "one", parse(t, fmt.Sprintf("create table t%d (x int)", i)))
 		if drafts = append(drafts, draft.Name); err != nil {
 			t.Fatal(err)
 		}

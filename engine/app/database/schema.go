@@ -45,6 +45,25 @@ func (c change) noteOf(ctx context.Context, schema string) (*note, error) {
 	return &n, nil
 }
 
+func (c change) keepNote(ctx context.Context, schema string, n *note) error {
+	comment, err := json.Marshal(n)
+	if err != nil {
+		return err
+	}
+	return c.exec(ctx, "COMMENT ON SCHEMA "+quote(schema)+" IS "+quoteText(string(comment)))
+}
+
+// renew empties a draft, and makes it the last to be dropped.
+func (c change) renew(ctx context.Context, draft string, n *note) error {
+	for table := range n.Tables {
+		if err := c.exec(ctx, "TRUNCATE "+quote(draft, table)+" RESTART IDENTITY CASCADE"); err != nil {
+			return err
+		}
+	}
+	n.Made = time.Now()
+	return c.keepNote(ctx, draft, n)
+}
+
 // roleOf names the schema's owner. All the databases of a server share their roles.
 func (c change) roleOf(schema string) string {
 	return schema + "_" + digest(c.Conn().Config().Database)[:6]
