@@ -39,6 +39,9 @@ func (c *change) step(ctx context.Context, event policy.Event) error {
 	s.Case, c.log = next, append(c.log, effects.Log...)
 	s.Sealed = s.Sealed || c.scoped
 	s.Archived = s.Archived && s.State().Ended()
+	if s.Sealed { // An agent in the catalog could staff any project.
+		effects.Register = nil
+	}
 	for _, agent := range effects.Register {
 		if err := c.Lock(ctx, "catalog"); err != nil {
 			return err
@@ -147,7 +150,11 @@ func (e *Engine) steer(ctx context.Context, call store.Call, id string, event po
 		if err := e.adopt(ctx, c); err != nil {
 			return err
 		}
-		if err := c.step(ctx, event); err != nil || !event.Interrupt {
+		ended := c.session.End != ""
+		if err := c.step(ctx, event); err != nil {
+			return err
+		}
+		if err := e.takeOverCost(ctx, c, ended); err != nil || !event.Interrupt {
 			return err
 		}
 		for _, seat := range c.session.Roster {
@@ -167,7 +174,7 @@ func (e *Engine) callOf(key string, request any) store.Call {
 		return store.Call{}
 	}
 	if e.Caller.Name != "" {
-		key = e.Caller.Name + " " + key
+		key += " of caller " + digest([]string{e.Caller.Key()})
 	}
 	data, _ := json.Marshal(request) // Requests are plain data.
 	return store.Call{IdempotencyKey: key, Fingerprint: fmt.Sprintf("%x", sha256.Sum256(data))}

@@ -87,12 +87,18 @@ func (e *Engine) Restore(ctx context.Context, path string, replace bool) (b Back
 				b.Interrupted = append(b.Interrupted, h.ID)
 			}
 		}
-		return err
+		return errors.Join(err, skipMissed(ctx, tx))
 	}})
 	if errors.Is(err, store.ErrNotEmpty) {
 		return b, fmt.Errorf("%w. Restore into a new home or database, or pass --replace, which backs this one up first", err)
 	} else if err != nil {
 		return b, err
+	}
+	if b.Rows("tokens") > 0 {
+		b.Notices = append(b.Notices, "Any token that was revoked after the backup is valid again: see `keel token list`.")
+	}
+	if b.Rows("schedules") > 0 {
+		b.Notices = append(b.Notices, "Its schedules go on from their next time: stop any server that still runs them on another store.")
 	}
 	if err := e.Vault.Conceal(ctx); err != nil {
 		b.Notices = append(b.Notices, "A backup holds no key: bring the former home's secrets/key, or set KEEL_SECRETS_KEY, or set the secrets again. "+err.Error())

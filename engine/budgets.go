@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,14 +16,9 @@ import (
 
 // SetBudget changes the limits of a project's or a token's budget that are not nil. Only a person raises one.
 func (e *Engine) SetBudget(ctx context.Context, by policy.Actor, payer string, daily, monthly *float64) error {
-	kind, name, _ := strings.Cut(payer, "/")
-	if kind == "project" {
-		project, err := Get[policy.Project](ctx, e.Store.Reader, name)
-		if payer = "project/" + project.Name; err != nil {
-			return err
-		}
-	} else if err := e.knownToken(ctx, name); kind != "token" || err != nil {
-		return cmp.Or(err, fmt.Errorf("%q has no budget: name project/NAME or token/NAME", payer))
+	payer, err := e.payer(ctx, payer)
+	if err != nil {
+		return err
 	}
 	return e.administer(ctx, by, "budget", payer, func(tx store.Tx) error {
 		budgets, err := tx.Budgets(ctx, time.Now(), payer)
@@ -40,17 +36,31 @@ func (e *Engine) SetBudget(ctx context.Context, by policy.Actor, payer string, d
 	})
 }
 
-func (e *Engine) knownToken(ctx context.Context, name string) error {
+// payer spells the name of someone who may have a budget. One that is set may outlive its project or token.
+func (e *Engine) payer(ctx context.Context, given string) (string, error) {
+	if set, err := e.Store.Budgets(ctx, time.Now(), given); err != nil || len(set) > 0 {
+		return given, err
+	}
+	kind, name, _ := strings.Cut(given, "/")
+	if kind == "project" {
+		project, err := Get[policy.Project](ctx, e.Store.Reader, name)
+		return "project/" + project.Name, err
+	}
 	tokens, err := e.Store.Tokens(ctx, "")
-	for _, token := range tokens {
-		if token.Name == name {
-			return nil
-		}
+	known := slices.ContainsFunc(tokens, func(token store.Token) bool { return token.Name == name })
+	if err != nil || kind == "token" && (known || name == policy.Owner || strings.HasPrefix(name, "oauth:")) {
+		return given, err
 	}
-	if err != nil || name == policy.Owner || strings.HasPrefix(name, "oauth:") {
-		return err
+	return "", fmt.Errorf("%q is no project or token: name project/NAME, token/NAME or token/oauth:SUBJECT", given)
+}
+
+// takeOverCost has a token pay for the ended session that it reopens, or another's session would be a way round its budget.
+func (e *Engine) takeOverCost(ctx context.Context, c *change, hadEnded bool) error {
+	if s := &c.session; hadEnded && s.End == "" && e.Caller.Name != "" && s.Token != e.Caller.Name {
+		s.Token = e.Caller.Name
+		return c.Rebrief(ctx, *s)
 	}
-	return fmt.Errorf("there is no token %q: name project/NAME, token/NAME or token/oauth:SUBJECT", name)
+	return nil
 }
 
 // errSpent means that a budget allows no more turns.

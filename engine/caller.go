@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 )
 
 // For returns the engine as a caller has it. A scoped one finds in the store only its projects and what they
-// use, and the other projects' checkouts are hidden from whatever it runs.
+// use, and the other projects' checkouts and knowledge bases are hidden from whatever it runs.
 func (e *Engine) For(ctx context.Context, caller policy.Caller, also ...policy.Ref) (*Engine, error) {
 	if caller.Name == "" && !caller.Scoped() {
 		return e, nil
@@ -31,16 +32,16 @@ func (e *Engine) For(ctx context.Context, caller policy.Caller, also ...policy.R
 		return nil, err
 	}
 	scope := store.Scope{Projects: caller.Projects, Items: visible(catalog, caller.Projects, also)}
-	own.Store, own.named, own.hidden = e.Store.Within(scope), "", foreignCheckouts(catalog, caller.Projects)
+	own.Store, own.named, own.hidden = e.Store.Within(scope), "", foreignFolders(catalog, scope.Items)
 	return &own, nil
 }
 
 // visible finds what a project's sessions can come to use: its own items, and those that are for everyone.
 func visible(catalog shelved, projects []string, also []policy.Ref) map[policy.Ref]bool {
-	seen := map[policy.Ref]bool{}
+	seen, others := map[policy.Ref]bool{}, othersBases(catalog, projects)
 	var see func(policy.Ref)
 	see = func(ref policy.Ref) {
-		if item, stored := catalog[ref]; stored && !seen[ref] {
+		if item, stored := catalog[ref]; stored && !seen[ref] && !others[ref] {
 			seen[ref] = true
 			for _, used := range item.Uses() {
 				see(used)
@@ -63,19 +64,45 @@ func visible(catalog shelved, projects []string, also []policy.Ref) map[policy.R
 	return seen
 }
 
-// foreignCheckouts lists the other projects' paths, but for any that holds one of the caller's own.
-func foreignCheckouts(catalog shelved, projects []string) (paths []string) {
-	var own []string
-	for ref, item := range catalog {
-		if project, ok := item.(policy.Project); ok && slices.Contains(projects, ref.Name) {
-			own = append(own, project.Path)
-		} else if ok {
-			paths = append(paths, project.Path)
+// othersBases finds the knowledge bases that only other projects declare, which are theirs whatever else names them.
+func othersBases(catalog shelved, projects []string) map[policy.Ref]bool {
+	others := map[policy.Ref]bool{}
+	for _, item := range catalog {
+		project, _ := item.(policy.Project)
+		for _, ref := range project.Uses() {
+			if g, _ := catalog[ref].(policy.Guidance); g.Kind == policy.Knowledge {
+				soFar, met := others[ref]
+				others[ref] = (soFar || !met) && !slices.Contains(projects, project.Name)
+			}
 		}
 	}
+	return others
+}
+
+// foreignFolders lists the checkouts and knowledge bases that are not seen, but for any that holds one that is.
+func foreignFolders(catalog shelved, seen map[policy.Ref]bool) (paths []string) {
+	var own []string
+	for ref, item := range catalog {
+		project, _ := item.(policy.Project)
+		guidance, _ := item.(policy.Guidance)
+		if path := cmp.Or(project.Path, guidance.Source); filepath.IsAbs(path) && seen[ref] {
+			own = append(own, resolved(path))
+		} else if filepath.IsAbs(path) {
+			paths = append(paths, resolved(path))
+		}
+	}
+	slices.Sort(paths) // A warm preview is found by its confinement.
 	return slices.DeleteFunc(paths, func(path string) bool {
 		return slices.ContainsFunc(own, func(inside string) bool { return process.Within(path, inside) })
 	})
+}
+
+// Confinable refuses a scoped caller where there is no sandbox. Its choice to go without would hold for every project.
+func (e *Engine) Confinable() error {
+	if !e.Caller.Scoped() || e.unacceptedGap() == "" {
+		return nil
+	}
+	return errors.New("this server has no sandbox, so a token for some projects can only read: ask its owner to run `keel doctor`")
 }
 
 // errNoPaths refuses a path of the server's to a scoped caller.

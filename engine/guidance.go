@@ -31,7 +31,7 @@ func (e *Engine) Library(ctx context.Context, s policy.Session, agent policy.Age
 	items, err := e.Store.Outlines(ctx)
 	var projects []policy.Project
 	if err == nil && slices.ContainsFunc(items, func(o store.Outline) bool { return o.Kind == policy.Knowledge }) {
-		projects, err = store.Items[policy.Project](ctx, e.Store.Reader)
+		projects, err = store.Items[policy.Project](ctx, e.whole.Store.Reader) // What another project declares is its alone, seen or not.
 	}
 	return Library{e, s, slices.DeleteFunc(items, func(o store.Outline) bool { return !o.Reaches(s, agent, projects) })}, err
 }

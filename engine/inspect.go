@@ -82,7 +82,7 @@ func (i Inspection) Change(ctx context.Context, diff, base string) (*code.Change
 
 // Health reports on the graph, under the import rules of the checkout's own policy.
 func (i Inspection) Health(ctx context.Context, options code.ReportOptions) (code.Report, error) {
-	rules, err := check.ReadPolicy(os.DirFS(i.Repo.Root))
+	rules, err := check.ReadPolicy(workspace.Inside(i.Repo.Root))
 	if err != nil {
 		return code.Report{}, err
 	}

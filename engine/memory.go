@@ -95,5 +95,5 @@ func (i Inspection) Reviewers(ctx context.Context, l *ledger.Ledger, diff, base,
 	}
 	commits, logErr := l.Commits(ctx)
 	pulls, err := threads.Work(ctx, l)
-	return history.Reviewers(os.DirFS(i.Repo.Root), slices.Concat(commits, pulls), files, time.Now(), selves...), cmp.Or(logErr, err)
+	return history.Reviewers(workspace.Inside(i.Repo.Root), slices.Concat(commits, pulls), files, time.Now(), selves...), cmp.Or(logErr, err)
 }

@@ -49,6 +49,14 @@ type Request struct {
 	opinion *opinion
 }
 
+// withUpgrade fills in what an upgrade may leave out.
+func (req Request) withUpgrade() Request {
+	if req.Upgrade != "" {
+		req.Goal, req.Workflow = cmp.Or(req.Goal, upgradeGoal(req.Upgrade)), cmp.Or(req.Workflow, policy.UpgradeWorkflow)
+	}
+	return req
+}
+
 // Open starts a session. It finds all that it can find wrong before anything is spent.
 func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Request) (policy.Session, error) {
 	call := e.callOf(key, req)
@@ -64,9 +72,7 @@ func (e *Engine) Open(ctx context.Context, by policy.Actor, key string, req Requ
 	if err != nil {
 		return policy.Session{}, err
 	}
-	if req.Upgrade != "" {
-		req.Goal, req.Workflow = cmp.Or(req.Goal, upgradeGoal(req.Upgrade)), cmp.Or(req.Workflow, policy.UpgradeWorkflow)
-	}
+	req = req.withUpgrade()
 	s, err := e.draft(ctx, by, newID(), req)
 	if err != nil {
 		return s, err

@@ -46,7 +46,7 @@ func (e *Engine) storeLogins() []string {
 
 // foreignBases lists the folders of other projects' knowledge bases, but for those that overlap something that work may need.
 func (e *Engine) foreignBases(ctx context.Context, s policy.Session) (folders []string, err error) {
-	projects, err := store.Items[policy.Project](ctx, e.Store.Reader)
+	projects, err := store.Items[policy.Project](ctx, e.whole.Store.Reader)
 	var declared []string
 	needed := append(filepath.SplitList(process.Getenv(s.Env, "PATH")), s.Project.Path)
 	for _, p := range projects {
@@ -55,7 +55,7 @@ func (e *Engine) foreignBases(ctx context.Context, s policy.Session) (folders []
 	if err != nil || s.Confinement.Off || len(declared) == 0 {
 		return nil, err
 	}
-	all, err := store.Items[policy.Guidance](ctx, e.Store.Reader, declared...)
+	all, err := store.Items[policy.Guidance](ctx, e.whole.Store.Reader, declared...)
 	for _, g := range all {
 		if slices.Contains(s.Project.Guidance, g.Name) {
 			needed = append(needed, g.Source)

@@ -101,12 +101,21 @@ func projectAt(ctx context.Context, r store.Reader, root string) (project policy
 	if i := slices.IndexFunc(projects, func(p policy.Project) bool { return p.Path == root }); i >= 0 {
 		return projects[i], true, nil
 	}
+	var taken []string
+	for _, p := range projects {
+		taken = append(taken, p.Name)
+	}
+	// A token for a project that was deleted must not come by a namesake.
+	tokens, tokensErr := r.Tokens(ctx, "")
+	for _, token := range tokens {
+		taken = append(taken, token.Projects...)
+	}
 	stem := cmp.Or(policy.Slug(filepath.Base(root), policy.MaxName-8), "project")
 	project = policy.Project{Name: stem, Path: root}
-	for n := 2; slices.ContainsFunc(projects, func(p policy.Project) bool { return p.Name == project.Name }); n++ {
+	for n := 2; slices.Contains(taken, project.Name); n++ {
 		project.Name = fmt.Sprintf("%s-%d", stem, n)
 	}
-	return project, false, err
+	return project, false, cmp.Or(err, tokensErr)
 }
 
 // PutProject creates or patches a project, which is named by name, by its path, or by both.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/robfig/cron/v3"
 
+	"keel/config/scrub"
 	"keel/policy"
 	"keel/store"
 )
@@ -37,13 +38,18 @@ func (e *Engine) PutSchedule(ctx context.Context, by policy.Actor, name, spec st
 		return next, err
 	}
 	// What would be refused at three in the morning is refused now. A roadmap's goal and plan are only made then.
-	trial := req
-	trial.Goal = cmp.Or(req.Goal, map[bool]string{true: "The roadmap"}[req.Roadmap])
+	scrub.Value(&req)
+	trial := req.withUpgrade()
+	if req.Roadmap {
+		trial.Goal, trial.SkipGate = cmp.Or(req.Goal, "The roadmap"), ""
+	}
 	s, err := e.draft(ctx, policy.Supervisor, newID(), trial)
 	if err != nil {
 		return next, err
 	}
-	req.Project = s.Project.Name
+	if req.Project = s.Project.Name; req.Project == "" { // It would get whichever project the server starts in.
+		return next, errors.New("a schedule needs a project: pass --project, or run this in its repository")
+	}
 	data, err := json.Marshal(req)
 	if err != nil {
 		return next, err
@@ -61,6 +67,19 @@ func (e *Engine) RemoveSchedule(ctx context.Context, by policy.Actor, name strin
 		}
 		return nil
 	})
+}
+
+// skipMissed moves each schedule past the times that have come since a backup, at which it may have run.
+func skipMissed(ctx context.Context, tx store.Tx) error {
+	schedules, err := tx.Schedules(ctx)
+	for _, schedule := range schedules {
+		due := schedule.Due
+		if next, unreadable := nextRun(schedule.Cron, time.Now()); unreadable == nil && due <= time.Now().UnixMicro() {
+			schedule.Due = next.UnixMicro()
+			err = errors.Join(err, tx.AdvanceSchedule(ctx, schedule, due))
+		}
+	}
+	return err
 }
 
 // KeepSchedules opens scheduled sessions until the returned function is called.

@@ -19,7 +19,7 @@ func (e *Engine) ShareSlowCall(ctx context.Context, id string, done <-chan struc
 	if !e.hasReplicas() {
 		return
 	}
-	ctx, call := context.WithoutCancel(ctx), store.SlowCall{ID: id, Caller: e.Caller.Name}
+	ctx, call := context.WithoutCancel(ctx), store.SlowCall{ID: id, Caller: e.Caller.Key()}
 	keep := func() {
 		if err := e.Store.Step(ctx, func(tx store.Tx) error { return tx.KeepSlowCall(ctx, call, kept) }); err != nil {
 			slog.Warn("other replicas cannot answer for a slow call", "error", err)
@@ -44,7 +44,7 @@ func (e *Engine) ShareSlowCall(ctx context.Context, id string, done <-chan struc
 func (e *Engine) AwaitSlowCall(ctx context.Context, id string, timeout time.Duration) ([]byte, error) {
 	for deadline := time.After(timeout); e.hasReplicas(); {
 		changed := e.Store.Changed()
-		call, err := e.Store.SlowCall(ctx, id, e.Caller.Name)
+		call, err := e.Store.SlowCall(ctx, id, e.Caller.Key())
 		switch {
 		case err != nil || call.Result != nil:
 			return call.Result, err

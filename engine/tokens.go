@@ -25,6 +25,8 @@ func hashOf(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte
 func (e *Engine) CreateToken(ctx context.Context, by policy.Actor, caller policy.Caller, life time.Duration) (secret string, err error) {
 	if err := caller.Validate(); err != nil {
 		return "", err
+	} else if life < 0 {
+		return "", errors.New("the token would have expired already: give a time such as 720h")
 	} else if caller.Role == policy.RolePerson && by != policy.Person {
 		return "", errors.New("only a person makes a token that counts as one: run this on a terminal")
 	}

@@ -37,6 +37,9 @@ type Caller struct {
 // Scoped reports whether the caller sees only its own projects.
 func (c Caller) Scoped() bool { return c.Role != "" && !slices.Contains(c.Projects, AllProjects) }
 
+// Key tells callers apart. A name does not: an OAuth subject may hold several tokens, and a revoked token's name is free again.
+func (c Caller) Key() string { return fmt.Sprintf("%q", c) }
+
 // Actor is who the caller's calls count as.
 func (c Caller) Actor() Actor {
 	if c.Role == RolePerson {

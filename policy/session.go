@@ -36,7 +36,7 @@ type Brief struct {
 	Withheld    []string    `json:"withheld,omitempty"`
 	Confinement Confinement `json:"confinement,omitzero"`
 
-	// Token names the caller of a shared server that opened it.
+	// Token names the caller of a shared server that opened it, or last reopened it.
 	Token string `json:"token,omitempty"`
 	// Fleet is set where its jobs go to enrolled workers.
 	Fleet    *Fleet   `json:"fleet,omitempty"`

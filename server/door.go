@@ -113,7 +113,7 @@ func (d *door) identify(ctx context.Context, token string) (policy.Caller, error
 }
 
 func (d *door) roomOf(ctx context.Context, caller policy.Caller) (*room, error) {
-	key := fmt.Sprintf("%q", caller)
+	key := caller.Key()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if known := d.rooms[key]; known != nil {

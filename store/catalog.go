@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/uptrace/bun"
@@ -46,6 +47,9 @@ func (r Reader) Names(ctx context.Context, shelf policy.Shelf) (names []string, 
 
 // Put stores an item, replacing any of the same name.
 func (t Tx) Put(ctx context.Context, item policy.Item) error {
+	if t.scope != nil { // The name may be that of an item which it cannot see.
+		return errors.New("a token that is for some projects only cannot change the catalog")
+	}
 	data, err := json.Marshal(item)
 	if err != nil {
 		return err

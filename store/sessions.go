@@ -120,7 +120,7 @@ func (t Tx) Create(ctx context.Context, s policy.Session) error {
 	return err
 }
 
-// Rebrief replaces the brief of a session that has not run a turn.
+// Rebrief replaces the brief of a session in which no turn runs.
 func (t Tx) Rebrief(ctx context.Context, s policy.Session) error {
 	brief, err := json.Marshal(s.Brief)
 	if err != nil {

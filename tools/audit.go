@@ -32,7 +32,10 @@ func audited(ctx context.Context, c Call, name string, about subject, run func()
 	if err != nil {
 		return nil, err
 	}
-	out, err := run()
+	var out any
+	if err = c.Engine.Confinable(); err == nil {
+		out, err = run()
+	}
 	if report, ok := out.(resources.Report); ok && err == nil {
 		about.Project, about.Session = report.Project, report.Session
 	}

@@ -148,11 +148,12 @@ func ForTurn(turn engine.Turn) []Tool {
 	offer(len(turn.Session.Companions(node)) > 0, consult())
 	offer(node.Kind == policy.Triage, proposePlan())
 	offer(node.Kind == policy.Triage || node.Planned(), proposeAgent())
-	offer(node.Kind != policy.Consultation, requestSecret())
+	// The names of secrets and of boards are the whole server's.
+	offer(node.Kind != policy.Consultation && !turn.Session.Sealed, requestSecret())
 	offer(node.Kind == policy.Impact, giveImpact())
 	offer(node.Writes() && turn.Session.Browsed(node), previewTurn())
 	offer(node.Kind != policy.Consultation, projectToolsFor(turn)...)
-	offer(true, boardToolsFor(turn)...)
+	offer(!turn.Session.Sealed, boardToolsFor(turn)...)
 	offer(true, memoryToolsFor(turn)...)
 	return offered
 }

@@ -3,7 +3,6 @@ package upgrade
 import (
 	"cmp"
 	"context"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -79,7 +78,7 @@ func names(r record.Record, b policy.Bump) bool {
 
 // recall reads the checkout's ledger, so that a record counts before it is committed. Those that name the package come first.
 func (u *Upgrader) recall(b policy.Bump, importers []string) (pins, repairs []Note, _ error) {
-	records, bad, err := ledger.Read(os.DirFS(u.runner.Repo.Root))
+	records, bad, err := ledger.Read(workspace.Inside(u.runner.Repo.Root))
 	slices.Reverse(records)
 	slices.SortStableFunc(records, func(a, b record.Record) int {
 		return map[bool]int{true: 1}[b.Type == record.Constraint] - map[bool]int{true: 1}[a.Type == record.Constraint]

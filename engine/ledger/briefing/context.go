@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +20,7 @@ import (
 	"keel/engine/ledger"
 	"keel/engine/ledger/history"
 	"keel/engine/ledger/rank"
+	"keel/engine/workspace"
 	"keel/policy"
 	"keel/policy/record"
 )
@@ -127,7 +127,7 @@ func Gather(ctx context.Context, l *ledger.Ledger, index *code.Index, req Reques
 		return slices.ContainsFunc(c.Decisions, func(d record.Record) bool { return d.ID == r.ID })
 	})
 	c.reach(graph, files)
-	tree := os.DirFS(l.Repo.Root)
+	tree := workspace.Inside(l.Repo.Root)
 	c.Owners = history.Reviewers(tree, commits, files, time.Now())
 	c.Owners = c.Owners[:min(len(c.Owners), 5)]
 	warnings, err := l.Warnings(ctx)
@@ -172,7 +172,7 @@ func risks(l *ledger.Ledger, graph *code.Graph, commits []history.Commit, files 
 			risks = append(risks, "The constraint "+r.ID+" covers these files.")
 		}
 	}
-	rules, err := check.ReadPolicy(os.DirFS(l.Repo.Root))
+	rules, err := check.ReadPolicy(workspace.Inside(l.Repo.Root))
 	if err != nil {
 		risks = append(risks, err.Error())
 	}
