@@ -114,7 +114,9 @@ func (e *Engine) command(ctx context.Context, call store.Call, edit func(*change
 	if err := e.whole.startInline(ctx); err != nil {
 		return policy.Session{}, err
 	}
-	e.succeedOlder(ctx)
+	if !e.glanced() {
+		e.succeedOlder(ctx)
+	}
 	c, err := e.commit(ctx, func(c *change) (err error) {
 		var seen bool
 		if c.session, seen, err = repeated(ctx, c.Reader, call); seen || err != nil {
@@ -134,7 +136,7 @@ func (e *Engine) command(ctx context.Context, call store.Call, edit func(*change
 
 // steer is a command on an existing session.
 func (e *Engine) steer(ctx context.Context, call store.Call, id string, event policy.Event) (policy.Session, error) {
-	e.Revive(ctx)
+	e.Glance(ctx)
 	if event.Kind == policy.Said || event.Kind == policy.Revised || event.Kind == policy.Retried {
 		if err := e.catchUp(ctx, id); err != nil {
 			return policy.Session{}, err

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"keel/config"
 	"keel/engine/app"
@@ -18,6 +20,7 @@ import (
 	"keel/engine/workspace"
 	"keel/policy"
 	"keel/store"
+	"keel/turn"
 	"keel/turn/process"
 )
 
@@ -39,6 +42,8 @@ type Engine struct {
 	Store *store.Store
 	// Vault is set with Store.
 	Vault *extend.Vault
+	// RunAgent runs the agent of a turn. It is [turn.Run], unless the program that holds the engine has agents of its own.
+	RunAgent func(context.Context, turn.Spec, func(turn.Activity)) policy.TurnResult
 
 	// Caller is who [Engine.For] made it for, and hidden are the checkouts that are not theirs.
 	Caller policy.Caller
@@ -68,7 +73,8 @@ type shared struct {
 	repos    workspace.Finder
 	hiding   sync.Once
 	// releasing keeps two jobs from removing one worktree at once.
-	releasing sync.Mutex
+	releasing  sync.Mutex
+	lastGlance atomic.Pointer[time.Time]
 
 	mu sync.Mutex
 	// inline is the worker of an ephemeral process, once it has work.
@@ -91,7 +97,7 @@ type shared struct {
 func New(cfg config.Config, endpoint Endpoint, observe Observer) *Engine {
 	e := &Engine{
 		Config: cfg, endpoint: endpoint, observe: observe, shared: &shared{spawned: map[string]spawning{}, vacancies: map[string]vacancy{}},
-		environ: os.Environ, named: NamedRepository(),
+		RunAgent: turn.Run, environ: os.Environ, named: NamedRepository(),
 		env: sync.OnceValue(func() []string { return process.Environment(context.Background(), os.Environ()) }),
 	}
 	e.indexes, e.previews = e.newIndexes(false), e.newPreviews()

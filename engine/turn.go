@@ -118,7 +118,7 @@ func (e *Engine) runAgent(ctx context.Context, s policy.Session, node *policy.No
 		closeEndpoint()
 		return &policy.TurnResult{Ending: policy.NotLoggedIn, Detail: err.Error()}, nil, nil
 	}
-	result := turn.Run(ctx, spec, recorder.observe)
+	result := e.RunAgent(ctx, spec, recorder.observe)
 	closeEndpoint()
 	return &result, recorder.close(), nil
 }

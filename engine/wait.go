@@ -13,11 +13,12 @@ import (
 // With idle, a decision does not count while other nodes of its session still run.
 // It passes each event that happens meanwhile to progress, which may be nil.
 func (e *Engine) Wait(ctx context.Context, ids []string, idle bool, timeout time.Duration, progress func(session string, entry store.Entry)) ([]store.Heading, error) {
-	e.Revive(ctx)
+	e.Glance(ctx)
 	deadline := time.After(timeout)
 	seen := map[string]int64{}
+	changed, stop := e.Store.Follow(ids...)
+	defer stop()
 	for {
-		changed := e.Store.Changed()
 		headings, err := e.Store.Headings(ctx, store.Filter{IDs: ids})
 		if err != nil {
 			return nil, err
@@ -47,20 +48,42 @@ func (e *Engine) Wait(ctx context.Context, ids []string, idle bool, timeout time
 	}
 }
 
+// glanceEvery is how long one call's look for dead workers serves the calls after it.
+const glanceEvery = 100 * time.Millisecond
+
+// Glance is [Engine.Revive] for a call, of which there may be thousands in a second.
+func (e *Engine) Glance(ctx context.Context) {
+	if !e.glanced() {
+		e.lastGlance.Store(new(time.Now()))
+		e.Revive(ctx)
+	}
+}
+
+func (e *Engine) glanced() bool {
+	last := e.lastGlance.Load()
+	return last != nil && time.Since(*last) < glanceEvery
+}
+
 func (e *Engine) live(ctx context.Context) ([]store.Heading, error) {
 	return e.Store.Headings(ctx, store.Filter{States: []policy.State{policy.Running, policy.Waiting}})
 }
 
 // AwaitSettled returns when a decision no longer waits, or ctx ends.
 func (e *Engine) AwaitSettled(ctx context.Context, decision string) {
+	changed, stop := e.Store.Follow(policy.SessionOf(decision))
+	defer stop()
 	for {
-		changed := e.Store.Changed()
 		s, err := e.Session(ctx, policy.SessionOf(decision))
 		if err == nil && !slices.ContainsFunc(s.Pending(), func(d policy.Decision) bool { return d.ID == decision }) {
 			return
 		}
+		var retry <-chan time.Time
+		if err != nil {
+			retry = time.After(watchEvery)
+		}
 		select {
 		case <-changed:
+		case <-retry:
 		case <-ctx.Done():
 			return
 		}

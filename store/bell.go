@@ -18,7 +18,9 @@ type wire interface {
 type bell struct {
 	wire   wire
 	listen func()
-	close  context.CancelFunc
+	// ctx ends at close.
+	ctx   context.Context
+	close context.CancelFunc
 
 	mu   sync.Mutex
 	rung chan struct{}
@@ -26,7 +28,7 @@ type bell struct {
 
 func newBell(w wire) *bell {
 	ctx, cancel := context.WithCancel(context.Background())
-	b := &bell{wire: w, close: cancel, rung: make(chan struct{})}
+	b := &bell{wire: w, ctx: ctx, close: cancel, rung: make(chan struct{})}
 	b.listen = sync.OnceFunc(func() {
 		w.listen(ctx, b.wake)
 		// A writer may die between its commit and its ring.

@@ -56,10 +56,8 @@ type liveTurn struct {
 
 // LiveTurns counts the turns that run in a project, and on a provider.
 func (r Reader) LiveTurns(ctx context.Context, project string, provider policy.Provider) (inProject, onProvider int, err error) {
-	for _, limit := range []string{"project " + project, "provider " + string(provider)} {
-		if err := r.hold(ctx, limit); err != nil {
-			return 0, 0, err
-		}
+	if err := r.hold(ctx, "project "+project, "provider "+string(provider)); err != nil {
+		return 0, 0, err
 	}
 	err = r.db.NewSelect().Model((*liveTurn)(nil)).
 		ColumnExpr("COUNT(CASE WHEN project = ? THEN 1 END), COUNT(CASE WHEN provider = ? THEN 1 END)", project, provider).Scan(ctx, &inProject, &onProvider)

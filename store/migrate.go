@@ -52,7 +52,7 @@ func (s *Store) checkFormat(ctx context.Context, db bun.IDB) error {
 }
 
 func formatOf(ctx context.Context, db bun.IDB) (format int, err error) {
-	err = db.QueryRowContext(ctx, "SELECT COALESCE(MAX(version), 0) FROM versions").Scan(&format)
+	err = prepared(db).QueryRowContext(ctx, "SELECT COALESCE(MAX(version), $1) FROM versions", 0).Scan(&format)
 	return format, err
 }
 

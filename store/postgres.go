@@ -10,11 +10,13 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/riverdriver/riverdatabasesql"
 	"github.com/uptrace/bun"
@@ -23,13 +25,15 @@ import (
 
 // Advisory locks of two integers are apart from those of one, which stand for names.
 const (
-	writeLock     = "1801807212, 1" // "keel"
-	migrationLock = "1801807212, 2"
+	keelLocks                = 1801807212 // "keel"
+	writeLock, migrationLock = 1, 2
 
 	// poolSize bounds each of a process's two pools, unless the URL has pool_max_conns.
 	poolSize = 10
 	// bellChannel is what commits are announced on.
 	bellChannel = "keel"
+	// announceGap gathers a busy process's commits, since each NOTIFY wakes every connection that listens to anything.
+	announceGap = 10 * time.Millisecond
 )
 
 // postgres runs an Update alone and Steps side by side, by one lock that is exclusive or shared.
@@ -53,8 +57,8 @@ func openPostgres(databaseURL string) (*postgres, error) {
 		size = max(int(config.MaxConns), 2)
 	}
 	c := config.ConnConfig
-	// bun writes values into the text of a query, so a prepared statement would never be used again.
-	c.DefaultQueryExecMode, c.StatementCacheCapacity, c.DescriptionCacheCapacity = pgx.QueryExecModeExec, 0, 0
+	// Only what comes with arguments is prepared: see [honestConn].
+	c.DefaultQueryExecMode, c.StatementCacheCapacity, c.DescriptionCacheCapacity = pgx.QueryExecModeExec, 64, 0
 	if c.ConnectTimeout == 0 {
 		c.ConnectTimeout = 10 * time.Second
 	}
@@ -68,15 +72,15 @@ func openPostgres(databaseURL string) (*postgres, error) {
 	if p.listeners, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {
 		return nil, err
 	}
-	connector := newReconnector(c)
-	connect := func() *bun.DB {
-		db := sql.OpenDB(connector)
+	var reached atomic.Bool
+	connect := func(options ...stdlib.OptionOpenDB) *bun.DB {
+		db := sql.OpenDB(reconnector{stdlib.GetConnector(*c, options...), &reached})
 		db.SetMaxOpenConns(size)
 		db.SetMaxIdleConns(size)
 		db.SetConnMaxIdleTime(time.Minute)
 		return bun.NewDB(db, pgdialect.New())
 	}
-	p.writer, p.reader = connect(), connect()
+	p.writer, p.reader = connect(stdlib.OptionAfterConnect(setUpWriter)), connect()
 	p.direct = p.reader
 	go p.announce()
 	return p, nil
@@ -97,22 +101,30 @@ func (p *postgres) river(*bell) riverdriver.Driver[*sql.Tx] {
 	return riverdatabasesql.NewWithPgxListener(p.direct.DB, p.listeners)
 }
 
-// enter also has the server end the transaction of a process that stalls in it, and would hold up all others.
+// setUpWriter has the server end the transaction of a process that stalls in it, and would hold up all others.
 // Each statement must see what was committed while it waited for a lock, whatever the server's default isolation.
+func setUpWriter(ctx context.Context, conn *pgx.Conn) error {
+	_, err := conn.Exec(ctx, "SET default_transaction_isolation = 'read committed'; SET idle_in_transaction_session_timeout = '30s'; SET lock_timeout = '60s'")
+	return err
+}
+
 func (*postgres) enter(ctx context.Context, tx bun.IDB, alone bool) error {
 	lock := "pg_advisory_xact_lock_shared"
 	if alone {
 		lock = "pg_advisory_xact_lock"
 	}
-	_, err := tx.ExecContext(ctx, `SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-		SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL lock_timeout = '60s'; SELECT `+lock+"("+writeLock+")")
+	_, err := prepared(tx).ExecContext(ctx, "SELECT "+lock+"($1, $2)", keelLocks, writeLock)
 	return err
 }
 
-func (*postgres) lock(ctx context.Context, tx bun.IDB, name string) error {
-	hash := fnv.New64a()
-	hash.Write([]byte(name))
-	_, err := tx.ExecContext(ctx, "SELECT pg_advisory_xact_lock(?::bigint)", int64(hash.Sum64()>>1))
+func (*postgres) lock(ctx context.Context, tx bun.IDB, names ...string) error {
+	keys := make([]int64, len(names))
+	for i, name := range names {
+		hash := fnv.New64a()
+		hash.Write([]byte(name))
+		keys[i] = int64(hash.Sum64() >> 1)
+	}
+	_, err := prepared(tx).ExecContext(ctx, "SELECT pg_advisory_xact_lock(unnest($1::bigint[]))", keys)
 	return err
 }
 
@@ -128,7 +140,7 @@ func (p *postgres) lockMigrations(ctx context.Context) (func() error, error) {
 		return nil, unreachable(err)
 	}
 	unlock := func() error { return conn.Close(context.WithoutCancel(ctx)) }
-	if _, err := conn.Exec(ctx, "SELECT pg_advisory_lock("+migrationLock+")"); err != nil {
+	if _, err := conn.Exec(ctx, fmt.Sprintf("SELECT pg_advisory_lock(%d, %d)", keelLocks, migrationLock)); err != nil {
 		return nil, errors.Join(err, unlock())
 	}
 	return unlock, nil
@@ -174,6 +186,10 @@ func (p *postgres) announce() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		_, _ = p.direct.ExecContext(ctx, "NOTIFY "+bellChannel) // Listeners also look each second.
 		cancel()
+		select {
+		case <-time.After(announceGap):
+		case <-p.stop:
+		}
 	}
 }
 

@@ -20,14 +20,10 @@ const (
 // reconnector carries queries over a restart of PostgreSQL. A server that was never reached fails at once.
 type reconnector struct {
 	driver.Connector
-	reached atomic.Bool
+	reached *atomic.Bool
 }
 
-func newReconnector(config *pgx.ConnConfig) *reconnector {
-	return &reconnector{Connector: stdlib.GetConnector(*config)}
-}
-
-func (r *reconnector) Connect(ctx context.Context) (driver.Conn, error) {
+func (r reconnector) Connect(ctx context.Context) (driver.Conn, error) {
 	for began := time.Now(); ; {
 		conn, err := r.Connector.Connect(ctx)
 		if err == nil {
@@ -42,6 +38,7 @@ func (r *reconnector) Connect(ctx context.Context) (driver.Conn, error) {
 
 // honestConn says when it has been lost. Outside a transaction database/sql then repeats
 // the statement on another, so whatever is written there must bear repeating.
+// It prepares the statements that come with arguments. One of bun's has none, and would never be used again.
 type honestConn struct{ *stdlib.Conn }
 
 func (c honestConn) lost(ctx context.Context, err error) error {
@@ -57,11 +54,18 @@ func (c honestConn) BeginTx(ctx context.Context, options driver.TxOptions) (driv
 }
 
 func (c honestConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	result, err := c.Conn.ExecContext(ctx, query, args)
+	result, err := c.Conn.ExecContext(ctx, query, preparing(args))
 	return result, c.lost(ctx, err)
 }
 
 func (c honestConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	rows, err := c.Conn.QueryContext(ctx, query, args)
+	rows, err := c.Conn.QueryContext(ctx, query, preparing(args))
 	return rows, c.lost(ctx, err)
+}
+
+func preparing(args []driver.NamedValue) []driver.NamedValue {
+	if len(args) == 0 {
+		return nil
+	}
+	return append([]driver.NamedValue{{Value: pgx.QueryExecModeCacheStatement}}, args...)
 }

@@ -29,6 +29,11 @@ func (s *Scope) sessions(q *bun.SelectQuery) *bun.SelectQuery {
 	return q.Where("project IN (?) AND agent <> ?", bun.List(s.Projects), policy.Keelai)
 }
 
+// shows is [Scope.sessions] for one that has been read.
+func (s *Scope) shows(h Heading) bool {
+	return s == nil || slices.Contains(s.Projects, h.Project) && h.Agent != policy.Keelai
+}
+
 func (s *Scope) requirements(q *bun.SelectQuery) *bun.SelectQuery {
 	if s == nil {
 		return q

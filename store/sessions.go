@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/uptrace/bun"
 
@@ -45,9 +47,15 @@ func rowOf(s policy.Session) (sessionRow, error) {
 
 // Session reads one session.
 func (r Reader) Session(ctx context.Context, id string) (policy.Session, error) {
+	if !utf8.ValidString(id) || strings.ContainsRune(id, 0) { // PostgreSQL would refuse the question.
+		return policy.Session{}, ErrNotFound
+	}
 	var row sessionRow
-	if err := r.db.NewSelect().Model(&row).Where("id = ?", id).Apply(r.scope.sessions).Scan(ctx); err != nil {
+	if err := prepared(r.db).QueryRowContext(ctx, "SELECT project, agent, seq, queue, archived, brief, body FROM sessions WHERE id = $1", id).
+		Scan(&row.Project, &row.Agent, &row.Seq, &row.Queue, &row.Archived, &row.Brief, &row.Body); err != nil {
 		return policy.Session{}, notFound(err)
+	} else if !r.scope.shows(row.Heading) {
+		return policy.Session{}, ErrNotFound
 	}
 	s := policy.Session{Seq: row.Seq, Queue: row.Queue, Archived: row.Archived}
 	err := errors.Join(json.Unmarshal(row.Brief, &s.Brief), json.Unmarshal(row.Body, &s.Case))
@@ -70,13 +78,17 @@ func (f Filter) apply(q *bun.SelectQuery) *bun.SelectQuery {
 	} else {
 		q.Where("archived = ?", false)
 	}
+	return f.narrow(q).Model((*sessionRow)(nil))
+}
+
+func (f Filter) narrow(q *bun.SelectQuery) *bun.SelectQuery {
 	if len(f.States) > 0 {
 		q.Where("state IN (?)", bun.List(f.States))
 	}
 	if f.Project != "" {
 		q.Where("project = ?", f.Project)
 	}
-	return q.Model((*sessionRow)(nil))
+	return q
 }
 
 // Headings lists sessions, newest first.
@@ -95,18 +107,6 @@ func (r Reader) Idle(ctx context.Context, since time.Time) (ids []string, err er
 	return ids, err
 }
 
-// Count is the number of sessions in one state.
-type Count struct {
-	State    policy.State `json:"state"`
-	Sessions int          `json:"sessions"`
-}
-
-// Counts counts sessions by state.
-func (r Reader) Counts(ctx context.Context, f Filter) (counts []Count, err error) {
-	err = r.db.NewSelect().Apply(f.apply, r.scope.sessions).ColumnExpr("state, COUNT(*) AS sessions").Group("state").Order("state").Scan(ctx, &counts)
-	return counts, err
-}
-
 // Create adds a session.
 func (t Tx) Create(ctx context.Context, s policy.Session) error {
 	row, err := rowOf(s)
@@ -116,8 +116,10 @@ func (t Tx) Create(ctx context.Context, s policy.Session) error {
 	if row.Brief, err = json.Marshal(s.Brief); err != nil {
 		return err
 	}
-	_, err = t.db.NewInsert().Model(&row).Exec(ctx)
-	return err
+	if _, err = t.db.NewInsert().Model(&row).Exec(ctx); err != nil || !row.State.Ended() {
+		return err
+	}
+	return t.tally(ctx, s.ID, 1)
 }
 
 // Rebrief replaces the brief of a session in which no turn runs.
@@ -126,8 +128,7 @@ func (t Tx) Rebrief(ctx context.Context, s policy.Session) error {
 	if err != nil {
 		return err
 	}
-	_, err = t.db.NewUpdate().Model(&sessionRow{Heading: Heading{ID: s.ID, Agent: s.Agent.Handle}, Brief: brief}).Column("brief", "agent").WherePK().Exec(ctx)
-	return err
+	return t.refile(ctx, sessionRow{Heading: Heading{ID: s.ID, Agent: s.Agent.Handle}, Brief: brief}, "brief", "agent")
 }
 
 // Save stores the session's case and appends the events that led to it.
@@ -139,8 +140,15 @@ func (t Tx) Save(ctx context.Context, s *policy.Session, events []policy.Event) 
 	if err != nil {
 		return err
 	}
-	_, err = t.db.NewUpdate().Model(&row).Column("state", "busy", "archived", "queue", "seq", "updated", "body").WherePK().Exec(ctx)
-	return err
+	// Most steps leave the state as it is, and so the tallies and the indexes too.
+	// IS TRUE keeps a plan that was made for an empty table from taking the index of states.
+	saved, err := affected(prepared(t.db).ExecContext(ctx,
+		"UPDATE sessions SET busy = $1, queue = $2, seq = $3, updated = $4, body = $5 WHERE id = $6 AND (state = $7 AND archived = $8) IS TRUE",
+		row.Busy, row.Queue, row.Seq, row.Updated, row.Body, row.ID, string(row.State), row.Archived))
+	if saved || err != nil {
+		return err
+	}
+	return t.refile(ctx, row, "busy", "queue", "seq", "updated", "body", "state", "archived")
 }
 
 // Call remembers what an idempotency key was used for.

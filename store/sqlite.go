@@ -29,7 +29,7 @@ type sqlite struct {
 
 func openSQLite(dir string) sqlite {
 	connect := func(options string, connections int) *bun.DB {
-		dsn := url.URL{Scheme: "file", Path: filepath.Join(dir, sqliteFile), RawQuery: "_busy_timeout=20000&_synchronous=NORMAL&" + options}
+		dsn := url.URL{Scheme: "file", Path: filepath.Join(dir, sqliteFile), RawQuery: "_busy_timeout=20000&_synchronous=NORMAL&_stmt_cache_size=32&" + options}
 		db, _ := sql.Open("sqlite3", dsn.String()) // Fails only for an unknown driver.
 		db.SetMaxOpenConns(connections)
 		db.SetMaxIdleConns(connections)
@@ -41,9 +41,9 @@ func openSQLite(dir string) sqlite {
 
 func (s sqlite) Close() error { return errors.Join(s.reader.Close(), s.writer.Close()) }
 
-func (sqlite) enter(context.Context, bun.IDB, bool) error  { return nil }
-func (sqlite) lock(context.Context, bun.IDB, string) error { return nil }
-func (sqlite) undone(error) bool                           { return false }
+func (sqlite) enter(context.Context, bun.IDB, bool) error     { return nil }
+func (sqlite) lock(context.Context, bun.IDB, ...string) error { return nil }
+func (sqlite) undone(error) bool                              { return false }
 
 func (s sqlite) lockMigrations(ctx context.Context) (func() error, error) {
 	lock := flock.New(filepath.Join(s.dir, "migrate.lock"))

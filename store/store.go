@@ -33,6 +33,7 @@ type Store struct {
 	migrations []string
 	jobs       *river.Client[*sql.Tx]
 	bell       *bell
+	followers  *followers
 }
 
 type pools struct {
@@ -49,8 +50,8 @@ type backend interface {
 	river(*bell) riverdriver.Driver[*sql.Tx]
 	// enter admits a transaction: alone, or beside others that are not.
 	enter(ctx context.Context, tx bun.IDB, alone bool) error
-	// lock holds a name until the transaction ends.
-	lock(ctx context.Context, tx bun.IDB, name string) error
+	// lock takes names in their order, and holds them until the transaction ends.
+	lock(ctx context.Context, tx bun.IDB, names ...string) error
 	// undone reports whether a transaction failed through no fault of its own, and may well succeed again.
 	undone(error) bool
 	// lockMigrations keeps other processes from migrating until unlock is called, or this one dies.
@@ -122,6 +123,7 @@ func open(ctx context.Context, dir, databaseURL string, migrations []string) (_ 
 		s.backend, s.pools, s.Name = db, db.pools, db.name()
 	}
 	s.db, s.bell = s.reader, newBell(s.backend)
+	s.followers = &followers{db: s.reader, bell: s.bell, of: map[string]*followed{}}
 
 	if err = s.migrate(ctx); err == nil {
 		s.jobs, err = river.NewClient(s.backend.river(s.bell), &river.Config{Logger: slog.Default(), FetchCooldown: river.FetchCooldownMin})
@@ -180,15 +182,15 @@ func (s *Store) transact(ctx context.Context, alone bool, write func(Tx) error) 
 // Reading an idempotency key, claims or live turns in a Step locks those by itself.
 func (t Tx) Lock(ctx context.Context, name string) error { return t.hold(ctx, name) }
 
-func (r Reader) hold(ctx context.Context, name string) error {
+func (r Reader) hold(ctx context.Context, names ...string) error {
 	if !r.stepping {
 		return nil
 	}
-	return r.backend.lock(ctx, r.db, name)
+	return r.backend.lock(ctx, r.db, names...)
 }
 
 // Changed returns a channel that closes at the next write by any process.
-// Take it before reading, so that no change can fall between the two.
+// Take it before reading, so that no change can fall between the two. To wait for sessions, see [Store.Follow].
 func (s *Store) Changed() <-chan struct{} { return s.bell.next() }
 
 // affected reports whether a statement changed any row.
@@ -198,6 +200,15 @@ func affected(result sql.Result, err error) (bool, error) {
 	}
 	rows, err := result.RowsAffected()
 	return rows > 0, err
+}
+
+// prepared is db without bun, which writes values into the text of a query. It is for the few statements
+// of every step: given with $1 and so on, a connection parses and plans each only once.
+func prepared(db bun.IDB) bun.IConn {
+	if tx, ok := db.(bun.Tx); ok {
+		return tx.Tx
+	}
+	return db.(*bun.DB).DB
 }
 
 func notFound(err error) error {

@@ -128,6 +128,9 @@ func (t Tx) Forget(ctx context.Context, session string) error {
 	if err := t.db.NewRaw(t.backend.phrases().sessionColumns).Scan(ctx, &columns); err != nil {
 		return err
 	}
+	if err := t.tally(ctx, session, -1); err != nil {
+		return err
+	}
 	for _, c := range slices.Backward(append([]column{{"sessions", "id"}, {"claims", "session"}}, columns...)) {
 		if _, err := t.db.ExecContext(ctx, "DELETE FROM ? WHERE ? = ?", bun.Name(c.Table), bun.Name(c.Column), session); err != nil {
 			return err

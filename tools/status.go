@@ -30,7 +30,7 @@ func status() Tool {
 	return define("status", 0,
 		"See where one session stands, or list the sessions and the decisions that wait. To follow a running session, use wait instead.",
 		func(ctx context.Context, c Call, in StatusIn) (out StatusOut, err error) {
-			c.Engine.Revive(ctx)
+			c.Engine.Glance(ctx)
 			if out.UnreadFailures, err = c.Engine.Store.UnreadFailures(ctx); err != nil {
 				return out, err
 			}
