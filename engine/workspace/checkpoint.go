@@ -52,11 +52,7 @@ func (w *Worktree) commit(ctx context.Context, known *record, message string) (c
 	if err != nil {
 		return commit, err
 	}
-	refs := append([]string{branchPrefix + known.Branch, "HEAD"}, adopted...)
-	if exists(filepath.Join(gitDir, "MERGE_HEAD")) {
-		refs = append(refs, "MERGE_HEAD")
-	}
-	heads, err := g.lookUp(ctx, refs...)
+	heads, err := w.heads(ctx, g, gitDir, known, adopted)
 	if err != nil {
 		return commit, err
 	}
@@ -75,6 +71,19 @@ func (w *Worktree) commit(ctx context.Context, known *record, message string) (c
 		}
 	}
 	return commit, g.returnToBranch(ctx, gitDir, known.Branch)
+}
+
+// heads returns the branch's tip, and then every other commit that the agent may have left off at.
+func (w *Worktree) heads(ctx context.Context, g git, gitDir string, known *record, adopted []string) ([]policy.Commit, error) {
+	if exists(filepath.Join(gitDir, "MERGE_HEAD")) {
+		adopted = append(adopted, "MERGE_HEAD")
+	}
+	branch := branchPrefix + known.Branch
+	// Most turns move no ref, and two files say so sooner than git.
+	if len(adopted) == 0 && w.Branch() == known.Branch && w.repo.looseTip(branch) == known.Last.ID {
+		return []policy.Commit{known.Last}, nil
+	}
+	return g.lookUp(ctx, append([]string{branch, "HEAD"}, adopted...)...)
 }
 
 // parents returns the fewest commits from which the last checkpoint and all heads can be reached.

@@ -10,9 +10,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
+	"golang.org/x/sync/semaphore"
 
 	"keel/policy"
 )
@@ -157,8 +159,17 @@ func (w *Worktree) fill(ctx context.Context, add []string) error {
 	return w.repo.fillSubmodules(ctx, g, w.repo.Root)
 }
 
+// registryLines holds a semaphore for each repository.
+var registryLines sync.Map
+
 // withRegistry guards git's list of worktrees, which git itself fails to read while an entry is being written.
 func (r *Repo) withRegistry(ctx context.Context, use func() error) error {
+	// Only the first in this process's line polls the file's lock: hundreds would leave git no processor.
+	line, _ := registryLines.LoadOrStore(r.CommonDir, semaphore.NewWeighted(1))
+	if err := line.(*semaphore.Weighted).Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer line.(*semaphore.Weighted).Release(1)
 	lock, err := r.lock(ctx, "registry")
 	if err != nil {
 		return err

@@ -98,6 +98,7 @@ func Run(ctx context.Context, spec Spec) (Exit, error) {
 	// cmd.Wait would also wait for the pipes, which descendants may hold open.
 	exited := make(chan Exit, 1)
 	go func() {
+		awaitExit(pid)
 		state, _ := cmd.Process.Wait()
 		exited <- Exit{Code: exitCode(state), Duration: time.Since(began)}
 	}()

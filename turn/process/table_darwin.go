@@ -31,6 +31,9 @@ func processes(foreign func(session int) bool) ([]proc, error) {
 	return list, nil
 }
 
+// awaitExit leaves the waiting to a thread.
+func awaitExit(int) {}
+
 func startOf(pid int) uint64 {
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
 	if err != nil {

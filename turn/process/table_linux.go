@@ -42,6 +42,23 @@ func processes(foreign func(session int) bool) ([]proc, error) {
 	return list, nil
 }
 
+// awaitExit returns when a child has ended, and holds no thread meanwhile, as waiting for it would.
+// On a kernel before 5.10 it returns at once.
+func awaitExit(pid int) {
+	fd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
+	if err != nil {
+		return
+	}
+	file := os.NewFile(uintptr(fd), "pidfd")
+	defer file.Close()
+	if conn, err := file.SyscallConn(); err == nil {
+		_ = conn.Read(func(fd uintptr) bool {
+			ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			return ready > 0 || err != nil
+		})
+	}
+}
+
 func startOf(pid int) uint64 {
 	p, _ := stat(pid)
 	return p.start
