@@ -4,13 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	kt "keel/cmd/keel/keeltest"
 	"keel/engine/workspace/gittest"
@@ -51,8 +50,24 @@ func logGit(w *kt.World) gitLog {
 	return gitLog(path)
 }
 
-// within returns the time that git ran between two moments. It misses the start of each process, up to git's main.
-func (path gitLog) within(b *testing.B) func(from, to time.Time) (time.Duration, int) {
+// unlogged is the time of a git process that git's own clock misses: from the fork to its main, and its exit.
+func (path gitLog) unlogged(b *testing.B, w *kt.World) time.Duration {
+	var missed samples
+	for range 50 {
+		git := exec.Command("git", "version")
+		git.Env = w.Env
+		began := time.Now()
+		must(b, git.Run())
+		ended := time.Now()
+		logged, _ := path.within(b, 0)(began, ended)
+		missed.add(ended.Sub(began) - logged)
+		must(b, os.Remove(string(path)))
+	}
+	return time.Duration(missed.at(0.5) * float64(time.Millisecond))
+}
+
+// within returns the time in which any git ran between two moments.
+func (path gitLog) within(b *testing.B, unlogged time.Duration) func(from, to time.Time) (time.Duration, int) {
 	type event struct {
 		Event, SID string
 		Time       time.Time
@@ -70,7 +85,7 @@ func (path gitLog) within(b *testing.B) func(from, to time.Time) (time.Duration,
 	return func(from, to time.Time) (total time.Duration, processes int) {
 		for _, e := range exits {
 			if e.Time.After(from) && e.Time.Before(to) {
-				total, from, processes = total+min(time.Duration(e.Seconds*float64(time.Second)), e.Time.Sub(from)), e.Time, processes+1
+				total, from, processes = total+min(time.Duration(e.Seconds*float64(time.Second))+unlogged, e.Time.Sub(from)), e.Time, processes+1
 			}
 		}
 		return total, processes
@@ -101,6 +116,7 @@ func runTurns(c *kt.Client, turns int) string {
 func BenchmarkTurn(b *testing.B) {
 	eachSize(b, func(b *testing.B, w *kt.World, s size) {
 		git, c := logGit(w), w.Connect()
+		unlogged := git.unlogged(b, w)
 		fill(c, 1)
 		worker := w.Workers()[0]
 		var own, inGit, cpu samples
@@ -108,7 +124,7 @@ func BenchmarkTurn(b *testing.B) {
 			before := cpuTime(worker)
 			id := runTurns(c, s.turns)
 			cpu.add((cpuTime(worker) - before) / time.Duration(s.turns))
-			within := git.within(b)
+			within := git.within(b, unlogged)
 			for turn := 1; turn < s.turns; turn++ {
 				last, next := c.Turn(id, turn).Result, c.Turn(id, turn+1).Result
 				exit := last.Spawned.Add(last.Duration)
@@ -120,6 +136,7 @@ func BenchmarkTurn(b *testing.B) {
 		}
 		own.report(b)
 		b.ReportMetric(inGit.at(0.5), "git-ms")
+		b.ReportMetric(unlogged.Seconds()*1000, "git-start-ms")
 		b.ReportMetric(cpu.at(0.5), "worker-cpu-ms")
 	})
 }
@@ -198,11 +215,10 @@ func BenchmarkTool(b *testing.B) {
 		long, talk := runTurns(c, s.turns), c.Open(chat())
 		c.Await(talk, policy.Done)
 		over := func(c *kt.Client) func(tool, arguments string) string {
-			return func(tool, arguments string) string { // Without the harness's own checks, which take longer.
-				result, err := c.CallTool(b.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)})
+			return func(tool, arguments string) string {
+				answer, err := plainly(c, tool, arguments)
 				must(b, err)
-				kt.Equal(b, tool+" failed", result.IsError, false)
-				return result.Content[0].(*mcp.TextContent).Text
+				return answer
 			}
 		}
 		ways := map[string]func(tool, arguments string) string{
