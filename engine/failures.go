@@ -27,7 +27,7 @@ const (
 	stackBytes   = 8000
 )
 
-// Recover, when deferred, makes a panic an error and an entry of the failure log.
+// Recover makes a panic an error and an entry of the failure log. It must be deferred.
 func Recover(origin string, err *error) {
 	if cause := recover(); cause != nil {
 		slog.Error(fmt.Sprint("panic: ", cause), "origin", origin, "stack", string(debug.Stack()))

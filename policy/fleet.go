@@ -123,11 +123,11 @@ func Place(workers []Worker, jobs map[string]int, needs []string, before string)
 	least := 1.0
 	for _, w := range workers {
 		load := float64(jobs[w.Name]) / float64(w.Capacity)
-		if w.Draining || load >= 1 || !w.Fits(needs) {
-			continue
-		} else if w.Name == before {
+		switch {
+		case w.Draining || load >= 1 || !w.Fits(needs):
+		case w.Name == before:
 			return before
-		} else if load < least {
+		case load < least:
 			name, least = w.Name, load
 		}
 	}

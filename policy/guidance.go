@@ -42,11 +42,12 @@ func (Guidance) Uses() []Ref { return nil }
 // Validate implements [Item].
 func (g Guidance) Validate() error {
 	if g.Kind != Knowledge {
-		if strings.TrimSpace(g.Text) == "" {
+		switch {
+		case strings.TrimSpace(g.Text) == "":
 			return errors.New("guidance needs text")
-		} else if g.Source != "" || g.Branch != "" {
+		case g.Source != "" || g.Branch != "":
 			return fmt.Errorf("only a knowledge base has a source, and this is a %s: set kind to knowledge, or source to \"\"", g.Kind)
-		} else if g.Kind == Rule && g.Bundle != "" {
+		case g.Kind == Rule && g.Bundle != "":
 			return errors.New("this skill has files, which a rule cannot: put the rule under another name")
 		}
 		return validName(g.Name)

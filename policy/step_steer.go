@@ -90,11 +90,12 @@ func (s *step) broadcast(input Input) {
 // retry runs one node's work again, whatever became of it.
 func (s *step) retry() error {
 	n, err := s.addressee()
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if n.Run != nil || n.Duty == Join && s.End == "" {
+	case n.Run != nil || n.Duty == Join && s.End == "":
 		return fmt.Errorf("node %s is running: call send_message with interrupt to redirect it", n.ID)
-	} else if n.Turns == 0 && n.Landings == 0 && n.Duty == Work && len(s.children(n, Implementation)) == 0 {
+	case n.Turns == 0 && n.Landings == 0 && n.Duty == Work && len(s.children(n, Implementation)) == 0:
 		return errors.New("node " + n.ID + " has not run yet")
 	}
 	s.reopen()

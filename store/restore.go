@@ -136,12 +136,12 @@ func (r Reader) replaceable(ctx context.Context, replace bool) error {
 // refill makes the tables anew in the backup's format, loads them, and migrates them to this one.
 func (t Tx) refill(ctx context.Context, backup fs.FS, m Manifest) error {
 	tables, err := t.tables(ctx)
-	statements := "DELETE FROM river_job; DELETE FROM versions"
+	statements := []byte("DELETE FROM river_job; DELETE FROM versions")
 	for _, table := range slices.Backward(tables) {
-		statements += t.store.writer.QueryGen().FormatQuery("; DROP TABLE ?", bun.Name(table))
+		statements = t.store.writer.QueryGen().AppendQuery(statements, "; DROP TABLE ?", bun.Name(table))
 	}
 	if err = errors.Join(err, t.takeTime(ctx)); err == nil {
-		_, err = t.tx.Tx.ExecContext(ctx, statements)
+		_, err = t.tx.Tx.ExecContext(ctx, string(statements))
 	}
 	if err == nil {
 		err = t.advance(ctx, 0, m.Format)

@@ -86,7 +86,7 @@ func parseKey(text string) *key {
 	} else {
 		return nil
 	}
-	k.id = fmt.Sprintf("%.16x", sha256.Sum256([]byte(fmt.Sprint(k.Recipient))))
+	k.id = fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, k.Recipient)))
 	scrub.Hide("SECRETS_KEY", text)
 	return k
 }

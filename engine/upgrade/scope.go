@@ -204,9 +204,10 @@ func (t *trial) judge(v check.Verdict) {
 		}
 	}
 	for _, r := range v.Reasons {
-		if r.Rule == "base-failures" {
+		switch r.Rule {
+		case "base-failures":
 			excused++
-		} else if r.Rule == "runner-unsupported" || r.Rule == "forbidTruncatedSim" {
+		case "runner-unsupported", "forbidTruncatedSim":
 			doubts = append(doubts, r.Detail)
 		}
 		if r.Outcome != gate.Pass {

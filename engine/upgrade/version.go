@@ -61,7 +61,7 @@ func allows(ranges, version string) bool {
 		for _, term := range rangeTerm().FindAllStringSubmatch(alternative, -1) {
 			operator := term[1]
 			if span {
-				operator = map[string]string{"": ">=", "- ": "<="}[operator]
+				operator = map[string]string{"": ">=", "-": "<="}[strings.TrimSpace(operator)]
 			}
 			fits = fits && meets(version, operator, term[2])
 		}

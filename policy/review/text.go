@@ -126,7 +126,8 @@ func (r *Review) findHosts(where, text string) {
 		r.hosts = map[string]bool{"": true, "localhost": true, "127.0.0.1": true}
 	}
 	var hosts []string
-	for found := true; len(r.hosts) < maxHosts; {
+	for len(r.hosts) < maxHosts {
+		var found bool
 		if _, text, found = strings.Cut(text, "://"); !found {
 			break
 		}

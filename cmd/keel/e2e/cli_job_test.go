@@ -227,6 +227,9 @@ func TestRealCLIsAsClientsLoadEveryToolAndDriveAJob(t *testing.T) {
 				t.Errorf("%s did not load; the model got %q", tool.Name, requests[0].Tools)
 			}
 		}
+		for i, request := range requests {
+			t.Logf("result %d: %.300s", i, request.Result)
+		}
 		delivered := requests[len(requests)-1].Result
 		kt.Contains(t, delivered, `"delivered":true`, `"state":"done"`)
 		kt.Equal(t, "the branch", w.Sh("git show "+fieldOf(delivered, "branch")+":answer"), "right")

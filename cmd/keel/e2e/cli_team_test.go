@@ -133,8 +133,9 @@ func TestAPlannerOnARealCLICannotApproveItsPlan(t *testing.T) {
 		r := c.Await(id, policy.Waiting)
 		kt.Equal(t, "what waits", r.Decision+" "+string(r.Kind), approval.Decision+" plan")
 		kt.Equal(t, "branches", w.Sh("git branch"), "* main")
+		alsoForTurns := []string{"update_requirement", "request_secret"}
 		for _, tool := range tools.All() {
-			if tool.Effect&tools.Writes != 0 && slices.Contains(model.Requests()[0].Tools, "mcp__keel__"+tool.Name) && tool.Name != "update_requirement" {
+			if tool.Effect&tools.Writes != 0 && slices.Contains(model.Requests()[0].Tools, "mcp__keel__"+tool.Name) && !slices.Contains(alsoForTurns, tool.Name) {
 				t.Errorf("the planner is offered %s", tool.Name)
 			}
 		}

@@ -26,22 +26,18 @@ func fleet(t *testing.T, env ...string) (w *kt.World, c *kt.Client, remote strin
 	return w, c, remote
 }
 
-// where is a shell command that notes the machine that runs it.
-func where(name string) string { return `echo "$TZ" >"$W/` + name + `.on"; ` }
-
 func machineOf(w *kt.World, name string, machines ...*kt.Machine) *kt.Machine {
 	on := w.Sh("cat " + filepath.Join(w.Dir, name+".on"))
 	return machines[slices.IndexFunc(machines, func(m *kt.Machine) bool { return m.Name == on })]
 }
 
-// until asks again until the session's report has the text.
-func until(c *kt.Client, session, text string) string {
-	for {
-		if report := c.Do("status", tools.StatusIn{Session: session}); strings.Contains(report, text) {
-			return report
-		}
-	}
+// until calls a tool again until its answer has the text.
+func until(c *kt.Client, tool string, in any, text string) {
+	c.T.Helper()
+	kt.Eventually(c.T, tool+" answers "+text, func() bool { return strings.Contains(c.Do(tool, in), text) })
 }
+
+var readWorkers = tools.ReadIn{URI: "keel://workers"}
 
 func TestThreeWorkersFinishAPlanThoughOneIsKilled(t *testing.T) {
 	w, c, remote := fleet(t, "KEEL_WORKER_CONCURRENCY=1", "KEEL_WORKER_LEASE=4s")
@@ -60,12 +56,12 @@ func TestThreeWorkersFinishAPlanThoughOneIsKilled(t *testing.T) {
 	gates[2].Open()
 
 	r := c.Await(id, policy.Done)
-	kt.Equal(t, "files", w.Sh("git ls-tree --name-only "+r.Branch+" | xargs"), "a answer b c d")
+	kt.Equal(t, "files", w.Sh("git ls-tree --name-only "+r.Branch+" | xargs"), ".keel a answer b c d")
 	kt.Equal(t, "the dead machine made a", w.Sh("git show "+r.Branch+":a") == victim.Name, false)
 	kt.Equal(t, "the remote's refs", w.Sh("git -C "+remote+" for-each-ref --format='%(refname)' | grep -c '^refs/keel/"+id+"/'; git -C "+remote+" branch"), "2")
 
 	victim.Start()
-	until(c, id, "git fetch origin refs/keel/")
+	until(c, "status", tools.StatusIn{Session: id}, "git fetch origin refs/keel/")
 	w.Sh(`git fetch -q origin 'refs/keel/` + id + `/saved-*:refs/saved/*'`)
 	kt.Equal(t, "the interrupted turn's edit", w.Sh("git show $(git for-each-ref --format='%(refname)' refs/saved):early-a"), "early")
 }
@@ -104,11 +100,10 @@ func TestAWorkerThatLostItsLeaseWritesNoResult(t *testing.T) {
 	w.Machine("quick")
 	done := c.Await(id, policy.Done)
 	must(t, slow.Process.Signal(syscall.SIGCONT))
-	until(c, id, "The worker slow had edits")
+	until(c, "status", tools.StatusIn{Session: id}, "The worker slow had edits")
 	kt.Equal(t, "the commit", c.Status(id).Commit, done.Commit)
 	kt.Equal(t, "the work", w.Sh("git show "+done.Branch+":on "+done.Branch+":answer | xargs"), "quick right")
-	for !strings.Contains(c.Read("keel://workers"), `"name":"slow"`) {
-	}
+	until(c, "read", readWorkers, `"name":"slow"`)
 }
 
 func TestAWorkerDrainsOnSIGTERM(t *testing.T) {
@@ -117,8 +112,7 @@ func TestAWorkerDrainsOnSIGTERM(t *testing.T) {
 	id := c.Open(job(w.Agent(`hold first; ` + putRight)))
 	gate.Reached()
 	must(t, old.Process.Signal(syscall.SIGTERM))
-	for !strings.Contains(c.Read("keel://workers"), `"draining":true`) {
-	}
+	until(c, "read", readWorkers, `"draining":true`)
 	gate.Open()
 	must(t, old.Wait())
 	kt.Contains(t, c.Status(id).Doing, "waiting for a worker")

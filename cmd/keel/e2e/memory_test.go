@@ -126,8 +126,8 @@ func TestEmbeddingsRankAQuestionAndTheirFailureIsTold(t *testing.T) {
 }
 
 func modelURL(m *modeltest.Model) string {
-	endpoint := m.Agent().Endpoint
-	return endpoint[strings.Index(endpoint, "http"):]
+	_, rest, _ := strings.Cut(m.Agent().Endpoint, "http")
+	return "http" + rest
 }
 
 func TestTwentyProcessesRecordAtOnce(t *testing.T) {

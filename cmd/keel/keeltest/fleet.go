@@ -47,7 +47,7 @@ func (w *World) Machine(name string, env ...string) *Machine {
 func (m *Machine) Start() {
 	m.w.T.Helper()
 	m.Cmd = m.w.Command("worker", "--name", m.Name)
-	m.Cmd.Dir, m.Cmd.Env = "/", slices.Concat(m.w.Env, []string{"KEEL_HOME=" + m.Home, "TZ=" + m.Name}, m.Env)
+	m.Dir, m.Cmd.Env = "/", slices.Concat(m.w.Env, []string{"KEEL_HOME=" + m.Home, "TZ=" + m.Name}, m.Env)
 	said, saying, err := os.Pipe()
 	if err == nil {
 		m.Stderr = saying

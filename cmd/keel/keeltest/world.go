@@ -231,3 +231,15 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 		t.Errorf("%s is %v, want %v", what, got, want)
 	}
 }
+
+// Eventually asks until the condition holds, for what gives no event to wait for.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for tick, limit := time.Tick(50*time.Millisecond), time.After(4*time.Minute); !holds(); {
+		select {
+		case <-tick:
+		case <-limit:
+			t.Fatal("it never came about that ", what)
+		}
+	}
+}

@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -19,12 +20,12 @@ func TestReviewers(t *testing.T) {
 		by("old", "old@example.com", 180, "a.go"), by("old", "OLD@example.com", 180, "a.go"), by("elsewhere", "e@example.com", 0, "c.go"),
 	}
 	tree := fstest.MapFS{".github/CODEOWNERS": {Data: []byte("\ufeff* @all\r\n/src/ @shop/core # and @nobody\r\n")}}
-	got := ""
+	var got strings.Builder
 	for _, r := range Reviewers(tree, work, []string{"src/b.go"}, now, "SELF@example.com") {
-		got += fmt.Sprintln(r.Name, r.Share, r.CodeOwner)
+		fmt.Fprintln(&got, r.Name, r.Share, r.CodeOwner)
 	}
-	if want := "@shop/core 0 true\nAbbot 0.5 false\nold 0.25 false\n"; got != want {
-		t.Errorf("got\n%swant\n%s", got, want)
+	if want := "@shop/core 0 true\nAbbot 0.5 false\nold 0.25 false\n"; got.String() != want {
+		t.Errorf("got\n%swant\n%s", &got, want)
 	}
 }
 
