@@ -58,6 +58,10 @@ func handler(tool tools.Tool, callOf callMaker) mcp.ToolHandler {
 	return func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		var out any
 		call, err := callOf(ctx, request)
+		// Once it is a task, a call can no longer be sent back to the client for its roots.
+		if err == nil && tool.Effect&tools.Slow != 0 && request.ProtocolVersion() >= statelessVersion && tool.UsesRoots(request.Params.Arguments) {
+			_, err = call.Client.Roots(ctx)
+		}
 		if err == nil {
 			out, err = tool.Run(ctx, call, request.Params.Arguments)
 		}

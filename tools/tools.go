@@ -228,6 +228,13 @@ type InProject struct {
 	Project string `json:"project,omitempty" jsonschema_description:"A project's name or a repository's absolute path. Default: the client's root or working directory."`
 }
 
+// UsesRoots reports whether a call leaves the choice of its repository to the client's roots.
+func (t Tool) UsesRoots(arguments json.RawMessage) bool {
+	_, inProject := t.in.FieldByName("InProject")
+	about := subjectOf(arguments)
+	return inProject && about.Project == "" && about.Session == ""
+}
+
 func (p InProject) place(ctx context.Context, c Call) (place engine.Place, err error) {
 	if place.Project = p.Project; p.Project == "" {
 		place.Roots, err = c.Client.Roots(ctx)
