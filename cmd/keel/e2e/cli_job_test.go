@@ -6,6 +6,7 @@ import (
 	"image"
 	"image/png"
 	"math"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -207,18 +208,19 @@ func TestRealCLIsStopAtTheBudgetWithinATurn(t *testing.T) {
 
 func TestRealCLIsAsClientsLoadEveryToolAndDriveAJob(t *testing.T) {
 	eachCLI(t, func(t *testing.T, w *kt.World, model *modeltest.Model, provider policy.Provider) {
-		onSession := func(tool string) modeltest.Step {
-			return modeltest.Decide(func(r modeltest.Request) modeltest.Step {
-				return modeltest.Call(tool, tools.OfSession{Session: fieldOf(r.Result, "session")})
-			})
-		}
+		deliver := modeltest.Decide(func(r modeltest.Request) modeltest.Step {
+			return modeltest.Call("deliver", tools.OfSession{Session: fieldOf(r.Result, "session")})
+		})
+		wait := modeltest.Decide(func(r modeltest.Request) modeltest.Step {
+			return modeltest.Call("wait", tools.WaitIn{Session: fieldOf(r.Result, "session"), Timeout: new(55.0)})
+		})
 		answer := modeltest.Decide(func(r modeltest.Request) modeltest.Step {
 			return modeltest.Call("answer_decision", tools.AnswerIn{Decision: fieldOf(r.Result, "decision"), Answer: "right"})
 		})
 		// With nobody at the client to fill in a form, the question has to reach the model.
 		in := job(w.Agent(`outcome needs_user "Which word?"`, putRight))
 		in.Goal = "Put the answer right"
-		model.Then(modeltest.Call("open_session", in), onSession("wait"), answer, onSession("wait"), onSession("deliver"), modeltest.Say("It is done."))
+		model.Then(modeltest.Call("open_session", in), wait, answer, wait, deliver, modeltest.Say("It is done."))
 		kt.Contains(t, superviseWith(w, model, provider), "It is done.")
 
 		requests := model.Requests()
@@ -226,9 +228,6 @@ func TestRealCLIsAsClientsLoadEveryToolAndDriveAJob(t *testing.T) {
 			if !slices.Contains(requests[0].Tools, "mcp__keel__"+tool.Name) {
 				t.Errorf("%s did not load; the model got %q", tool.Name, requests[0].Tools)
 			}
-		}
-		for i, request := range requests {
-			t.Logf("result %d: %.300s", i, request.Result)
 		}
 		delivered := requests[len(requests)-1].Result
 		kt.Contains(t, delivered, `"delivered":true`, `"state":"done"`)
@@ -255,6 +254,8 @@ func superviseWith(w *kt.World, model *modeltest.Model, provider policy.Provider
 			args = append(args, "-c", setting)
 		}
 		args = append(args, "Use keel")
+		// codex passes none of keel's variables on to it.
+		w.Configure(fmt.Sprintf("{database_url: %q, confinement: {writable: [%q]}, secrets: {keyring: false}}", w.Getenv("KEEL_DATABASE_URL"), w.Dir))
 	}
 	w.Env = append(w.Env, "ENABLE_TOOL_SEARCH=false") // claude would otherwise hold the schemas back until the model asks.
 	kt.JSON[json.RawMessage](w, 0, "init", "--client", client)

@@ -11,7 +11,6 @@ import (
 
 	kt "keel/cmd/keel/keeltest"
 	"keel/policy"
-	"keel/resources"
 	"keel/tools"
 )
 
@@ -176,7 +175,6 @@ func TestAnotherServersLocalWorkIsLeftToIt(t *testing.T) {
 	w.StopWorkers()
 	second := other.Connect()
 	second.Answer(r, "Go on")
-	kt.Equal(t, "the first turn's edit", w.Sh("git show "+kt.Call[resources.Report](second, "wait", tools.WaitIn{Session: r.Session}).Branch+":kept"), "kept")
-	second.Await(r.Session, policy.Done)
+	kt.Equal(t, "the first turn's edit", w.Sh("git show "+second.Await(r.Session, policy.Done).Branch+":kept"), "kept")
 	w.Sh("test ! -e " + other.Home + "/worker.log")
 }

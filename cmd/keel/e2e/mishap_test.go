@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -15,6 +16,9 @@ import (
 func TestClosingTheTerminalCancelsNothing(t *testing.T) {
 	w, c := start(t, wrongFile)
 	gate := w.Gate("first")
+	if signal.Ignored(syscall.SIGHUP) { // Under nohup, keel would inherit that.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	run := w.Command("run", "Fix it", "--check", job("").Checks[0], "--command", w.Agent(`hold first; `+putRight))
 	must(t, run.Start())
 	gate.Reached()

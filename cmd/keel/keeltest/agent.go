@@ -17,7 +17,7 @@ import (
 //	first NAME          succeeds only the first time
 //	hold NAME           stops at a gate until the test opens it
 const agentPrelude = `W='%s'; S='%s'
-n=1; while ! mkdir "$S/$n" 2>/dev/null; do n=$((n + 1)); done
+n=1; while ! mkdir "$S/$n" 2>/dev/null; do [ -d "$S/$n" ] || { echo "the agent cannot write in $S" >&2; exit 1; }; n=$((n + 1)); done
 PROMPT="$S/$n/prompt"; cat >"$PROMPT"
 outcome() { printf '%%s\nstatus: %%s\nsummary: %%s\nquestion: %%s\n%%s\n' '~~~keel-outcome' "$1" "$2" "$2" '~~~' | tr '~' '\140'; }
 finish() { outcome done "${1:-Done}"; }
