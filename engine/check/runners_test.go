@@ -148,6 +148,8 @@ func TestJava(t *testing.T) {
 				t.Skip("Debian's junit4 is not installed")
 			}
 			p := project(t)
+			// A JVM that lives for seconds gains nothing from its optimising compiler.
+			p.Repo.Env = append(p.Repo.Env, "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
 			const source = "src/main/java/shop/Rate.java"
 			got := p.preflight("edit s/20/25/ "+source, check.Query{})
 			if got.Tests != (policy.Tally{Passed: 1, Failed: 1}) || got.Failures[0].Test != "shop.RateTest::value" || len(got.Failures[0].Via) != 2 {
