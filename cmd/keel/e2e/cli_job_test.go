@@ -3,10 +3,10 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"image"
 	"image/png"
 	"math"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
