@@ -12,6 +12,7 @@ import (
 	"keel/engine/app"
 	"keel/engine/workspace"
 	"keel/policy"
+	"keel/store"
 )
 
 func (e *Engine) newPreviews() *app.Previews {
@@ -97,7 +98,10 @@ func (e *Engine) foundApp(ctx context.Context, req *Request) error {
 	cwd, _ := os.Getwd()
 	dir := cmp.Or(req.Project, e.named, cmp.Or(req.Roots...), cwd)
 	if !filepath.IsAbs(dir) {
-		return nil // A project's name.
+		if _, err = e.Repository(ctx, req.Place); errors.Is(err, store.ErrNotFound) {
+			return fmt.Errorf("%w. For a new app, give a folder's path in place of a name", err)
+		}
+		return err
 	}
 	if req.Project = dir; !app.Vacant(ctx, dir, e.env()) {
 		repo, err := e.Repository(ctx, req.Place)

@@ -62,9 +62,9 @@ func (p *Previews) Run(ctx context.Context, at check.Place, e *policy.Evidence) 
 	return nil
 }
 
-// evasion matches code that can tell keel's browser from a user's, or takes the console from it.
+// evasion matches code that can tell keel's browser from a user's, takes the console from it, or keeps React from logging an error.
 var evasion = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\bwebdriver\b|HeadlessChrome|__keel|@keel |(?:defineProperty|defineProperties|assign|set)\(\s*(?:\w+\.)?console\b|(?:window|globalThis|self)\.console\s*=[^=]|delete\s+console\b`)
+	return regexp.MustCompile(`\bwebdriver\b|HeadlessChrome|__keel|@keel |(?:defineProperty|defineProperties|assign|set)\(\s*(?:\w+\.)?console\b|(?:window|globalThis|self)\.console\s*=[^=]|delete\s+console\b|\bon(?:Caught|Uncaught)Error\b|\bdrop(?:_c|C)onsole\b|\bdrop:\s*\[[^\]]*console`)
 })
 
 // Weakened implements [check.Builtin].

@@ -127,12 +127,12 @@ func TestApp(t *testing.T) {
 	part("no-easy-pass", func(t *testing.T, dir string) {
 		silenced := "console.error = () => {}\nwindow.onerror = () => true\n" + throwingApp
 		session := c.Open(newApp(dir, w.Agent("echo more >>README.md; finish", writesApp(silenced),
-			`sed -i.old 's/"vite build"/"true"/' package.json; rm *.old; `+writesApp("if (!navigator.webdriver) throw 1\n"+todoApp))))
+			`sed -i.old 's/"vite build"/"true"/' package.json; rm *.old; echo 'export const quiet = { onCaughtError() {} }' >src/root.js; `+writesApp("if (!navigator.webdriver) throw 1\n"+todoApp))))
 		report := c.Await(session, policy.Waiting)
 		kt.Contains(t, c.Turn(session, 2).Prompt, "The page is blank")
 		kt.Contains(t, c.Turn(session, 3).Prompt, "src/App.jsx:7", "reading 'map'")
 		kt.Equal(t, "the decision", report.Kind, policy.DecideWeakened)
-		kt.Contains(t, report.Question.Question, "build: true", "src/App.jsx may hide errors")
+		kt.Contains(t, report.Question.Question, "build: true", "src/App.jsx may hide errors", "src/root.js may hide errors")
 		kt.Contains(t, gittest.Sh(t, dir, "cat src/App.jsx"), "return null")
 	})
 
@@ -179,6 +179,7 @@ func TestApp(t *testing.T) {
 		notes := w.Write("full/notes.txt", "mine")
 		c.Refused("open_session", newApp(filepath.Dir(notes), "true"), "is not empty", "overwrites nothing")
 		kt.Equal(t, "the folder", gittest.Sh(t, filepath.Dir(notes), "ls -A"), "notes.txt")
+		c.Refused("open_session", newApp("todo", "true"), "give a folder's path")
 		c.Refused("open_session", newApp(w.Repo, "true"), "holds no web app")
 		c.Refused("open_session", newApp(dir, "true", "keel preview --click Add todo"), `"todo" is no option`)
 		in := newApp(dir, "true")

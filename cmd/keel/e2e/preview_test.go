@@ -82,6 +82,10 @@ func TestPreviewOfStaticFiles(t *testing.T) {
 		{"rejection", "hi<script>\nPromise.reject(new Error('lost'))</script>", nil, []string{"exception at index.html:2: Uncaught (in promise) Error: lost"}},
 		{"silenced", "hi<script>onunhandledrejection = e => e.preventDefault(); console.error = () => {}\nPromise.reject(new Error('lost')); console.error('hushed')</script>", nil, []string{"Error: lost", "hushed"}},
 		{"request", "hi\n<img src=gone.png><script>\nfetch('/api').catch(() => {})</script>", nil, []string{"GET /gone.png was answered with 404", "request at index.html:3: GET /api was answered with 404"}},
+		{
+			"streams", "hi<script>new EventSource('/feed'); new WebSocket('/live').onclose = () => document.body.append('closed')</script>",
+			[]string{"expect closed"}, []string{"GET /feed was answered with 404", "warning, request at index.html:1: WebSocket connection to"},
+		},
 		{"hidden", "<p style='color: white'>hi", nil, []string{"The page is blank"}},
 		{"allowed host", "<script>fetch('" + allowed.URL + "').then(r => r.text()).then(t => document.write(t))</script>", []string{"expect from the API"}, nil},
 		{

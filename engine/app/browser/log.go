@@ -128,6 +128,9 @@ func (l *log) record(event any) {
 		// The browser's own complaints, as of a module with the wrong type. Requests are judged below.
 		if entry := e.Entry; entry.Level == "error" && entry.Source != "network" {
 			l.keep(Problem{Kind: Console, Message: entry.Text, frames: framesOf(entry.StackTrace)})
+		} else if strings.HasPrefix(entry.Text, "WebSocket connection to") {
+			// It may be a dev server's own, for reloads.
+			l.keep(Problem{Kind: Request, Message: entry.Text, frames: framesOf(entry.StackTrace), warning: true})
 		}
 	case *inspector.EventTargetCrashed:
 		l.keep(Problem{Kind: Blank, Message: "The page crashed its tab."})
@@ -139,14 +142,14 @@ func (l *log) record(event any) {
 		}
 	case *network.EventRequestWillBeSent:
 		// A worker's script is reported to have begun, and never to have ended.
-		if e.Type != "EventSource" && e.LoaderID != "" && strings.HasPrefix(e.Request.URL, "http") {
+		if e.LoaderID != "" && strings.HasPrefix(e.Request.URL, "http") {
 			l.requests[e.RequestID] = e
 			l.begun++
 		}
 	case *network.EventResponseReceived:
 		if e.Response.Status >= 400 {
 			l.fail(e.RequestID, fmt.Sprint("was answered with ", e.Response.Status), false)
-		} else if e.Type == "Media" {
+		} else if e.Type == "Media" || e.Type == "EventSource" { // These need never end.
 			delete(l.requests, e.RequestID)
 		}
 	case *network.EventLoadingFinished:
