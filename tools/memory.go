@@ -182,6 +182,7 @@ type RecordIn struct {
 type RecordOut struct {
 	Record record.Record `json:"record"`
 	File   string        `json:"file" jsonschema_description:"The ledger, to commit with the change."`
+	Notes  []string      `json:"notes,omitempty"`
 }
 
 func recordDecision() Tool {
@@ -200,7 +201,7 @@ func recordDecision() Tool {
 			default:
 				r, err = l.Reject(ctx, in.Reject)
 			}
-			return RecordOut{r, r.In}, err
+			return RecordOut{r, r.In, l.Absent(r)}, err
 		}))
 }
 

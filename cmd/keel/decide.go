@@ -61,6 +61,7 @@ func (m memory) add(ctx context.Context, r record.Record) error {
 	if err != nil {
 		return err
 	}
+	warn(m.Absent(r))
 	return m.show(r, func() {
 		if say(os.Stdout, "Created %s in %s", r.ID, r.In); r.Supersedes != "" {
 			say(os.Stdout, "It supersedes %s", r.Supersedes)

@@ -156,6 +156,7 @@ func TestAQueryCanOnlyReadTheLedger(t *testing.T) {
 	}
 	table := must(l.Query(ctx, "SELECT d.choice, file_path, 1e999 FROM decisions_fts JOIN decisions d USING (id) JOIN decision_files ON decision_id = id WHERE decisions_fts MATCH 'cents';"))
 	kt.Equal(t, "the rows", fmt.Sprint(table.Rows), "[[Keep cents a +Inf]]")
+	kt.Equal(t, "columns of one name", fmt.Sprint(must(l.Query(ctx, "SELECT 1 AS id, 2 AS id")).Objects()), "[map[id:1 id:2:2]]")
 }
 
 func TestADamagedIndexIsRebuilt(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -21,13 +22,19 @@ type Table struct {
 	Rows    [][]any  `json:"rows"`
 }
 
-// Objects gives each row by its columns' names.
+// Objects gives each row by its columns' names. A name that is taken gets its column's number, as in id:2.
 func (t Table) Objects() []map[string]any {
+	names := slices.Clone(t.Columns)
+	for i, name := range t.Columns {
+		if slices.Contains(names[:i], name) {
+			names[i] = fmt.Sprint(name, ":", i+1)
+		}
+	}
 	objects := make([]map[string]any, len(t.Rows))
 	for i, row := range t.Rows {
 		objects[i] = map[string]any{}
 		for column, value := range row {
-			objects[i][t.Columns[column]] = value
+			objects[i][names[column]] = value
 		}
 	}
 	return objects

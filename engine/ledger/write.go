@@ -115,6 +115,16 @@ func (l *Ledger) Vet(r *record.Record) (err error) {
 	return nil
 }
 
+// Absent tells of the paths in a record that the checkout lacks, since a misspelt one covers nothing.
+func (l *Ledger) Absent(r record.Record) (notes []string) {
+	for _, name := range r.Files {
+		if r.Status == record.Active && !strings.Contains(name, "*") && !l.Has(name) {
+			notes = append(notes, fmt.Sprintf("There is no %.200q. If that is a slip, supersede %s with the right path.", name, r.ID))
+		}
+	}
+	return notes[:min(len(notes), 5)]
+}
+
 // locked lets one writer at a time see the ledger and add to it. Each file gets one write.
 func (l *Ledger) locked(ctx context.Context, write func(*batch) error) error {
 	waiting, cancel := context.WithTimeout(ctx, 20*time.Second)

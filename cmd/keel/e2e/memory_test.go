@@ -83,6 +83,13 @@ func TestTheLedgersCommands(t *testing.T) {
 	kt.Equal(t, "the hook under a bad setting", promptHook(w, `{"prompt": "whole cents"}`), "")
 }
 
+func TestARecordOnAMissingPathSaysSo(t *testing.T) {
+	w, c := start(t, till)
+	kt.Contains(t, w.Keel("decide", "-t", "constraint", "--problem", "p", "--choice", "c", "--files", "src/mony.js").Stderr, `There is no "src/mony.js"`)
+	notes := kt.Call[tools.RecordOut](c, "record_decision", `{"choice": "c", "files": ["src", "src/*.js", "scr"]}`).Notes
+	kt.Equal(t, fmt.Sprint(notes), len(notes), 1)
+}
+
 func TestTheMemoryTools(t *testing.T) {
 	w, c := start(t, till)
 	made := kt.Call[tools.RecordOut](c, "record_decision", `{"type": "constraint", "choice": "Halves go to the even cent", "files": ["src/money.js"]}`).Record
