@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"keel/config/progress"
 	"keel/policy"
 	"keel/store"
 )
@@ -36,6 +37,7 @@ func (e *Engine) readyForUpkeep(ctx context.Context) error {
 
 // Backup writes the store and the sessions' files to a new file at path, or in it if it is a folder.
 func (e *Engine) Backup(ctx context.Context, path string) (b Backup, err error) {
+	defer progress.Begin(ctx, "Backing up").End()
 	if !e.HasStore() {
 		return b, fmt.Errorf("%s has no store to back up: set KEEL_HOME to the home that you mean, or KEEL_DATABASE_URL", e.Config.Home)
 	}
@@ -71,6 +73,7 @@ func (e *Engine) Backup(ctx context.Context, path string) (b Backup, err error) 
 // Restore gives the store and the sessions' files the contents of a backup. It starts no turn:
 // what was running then may have finished since, or be running still in another home.
 func (e *Engine) Restore(ctx context.Context, path string, replace bool) (b Backup, err error) {
+	defer progress.Begin(ctx, "Restoring "+path).End()
 	if err := e.readyForUpkeep(ctx); err != nil {
 		return b, err
 	}

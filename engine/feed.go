@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"keel/config/progress"
 	"keel/config/scrub"
 	"keel/engine/ledger"
 	"keel/engine/ledger/adr"
@@ -36,6 +37,7 @@ type Ingested struct {
 
 // Ingest reads JUnit reports if any are named, and otherwise the ADRs and GitHub's threads.
 func (i Inspection) Ingest(ctx context.Context, l *ledger.Ledger, from Sources) (done Ingested, err error) {
+	defer progress.Begin(ctx, "Reading the sources").End()
 	e := i.engine
 	if len(from.Paths) > 0 {
 		reports, err := i.Runs().Ingest(ctx, from.Reports)

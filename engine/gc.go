@@ -14,6 +14,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"keel/config"
+	"keel/config/progress"
 	"keel/engine/workspace"
 	"keel/policy"
 	"keel/store"
@@ -54,6 +55,7 @@ type collector struct {
 
 // Collect removes what has outlived its retention. It never touches a repository, a branch or a worktree.
 func (e *Engine) Collect(ctx context.Context, keep config.Retention, dryRun bool) (Collection, error) {
+	defer progress.Begin(ctx, "Looking for what can go").End()
 	c := &collector{Engine: e, Collection: Collection{DryRun: dryRun, Removed: []Garbage{}, Kept: []Garbage{}}}
 	sessions, caches := time.Now().AddDate(0, 0, -keep.SessionDays), time.Now().AddDate(0, 0, -keep.CacheDays)
 	idle := true

@@ -16,9 +16,14 @@ import (
 	"keel/store"
 )
 
-// Version is keel's version, as the Go toolchain stamped it.
+// release is set by the linker, in .release/build.
+var release string
+
+// Version is the release's version, or else the one that the Go toolchain stamped.
 func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+	if release != "" {
+		return release
+	} else if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
 	return "(devel)"

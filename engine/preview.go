@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"keel/config/progress"
 	"keel/engine/app"
 	"keel/engine/workspace"
 	"keel/policy"
@@ -22,6 +23,7 @@ func (e *Engine) newPreviews() *app.Previews {
 
 // Preview shows a checkout as it stands, or a plain folder. It registers no project.
 func (e *Engine) Preview(ctx context.Context, place Place, request app.Request) (app.Result, error) {
+	defer progress.Begin(ctx, "Building the app and loading it").End()
 	var project policy.Project
 	repo, err := e.Repository(ctx, place)
 	if info, _ := os.Stat(place.Project); errors.Is(err, workspace.ErrNotRepository) && info != nil && info.IsDir() {

@@ -74,7 +74,7 @@ func (e *Engine) newRecorder(session string, run int, stop context.CancelFunc) *
 }
 
 func (r *recorder) observe(a turn.Activity) {
-	activity := policy.Activity{Conversation: a.Conversation, Text: policy.Clip(a.Text, activityBytes), Tool: a.Tool, CallID: a.CallID, Failed: a.Failed}
+	activity := policy.Activity{Conversation: a.Conversation, Text: policy.Clip(policy.Prose(a.Text), activityBytes), Tool: a.Tool, CallID: a.CallID, Failed: a.Failed}
 	r.mu.Lock()
 	switch a.Kind {
 	case turn.ToolStarted:

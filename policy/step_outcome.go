@@ -42,7 +42,7 @@ func (s *step) conclude(n *Node, run Run, r *TurnResult) {
 
 // pause holds a node whose turn needs someone else first, and reports whether it did.
 func (s *step) pause(n *Node, r *TurnResult, o *Outcome) bool {
-	question := cmp.Or(o.Question, o.Summary, r.Answer)
+	question := cmp.Or(o.Question, o.Summary, r.prose(), "The agent stopped to ask, and gave no question. What should it do?")
 	switch denials := s.undecided(r.Denials); {
 	case o.Status == OutcomeNeedsUser && o.Hire != nil && s.vet(n, Work, o) == nil:
 		hire := Agent{Handle: o.Hire.Handle, Role: Headline(o.Hire.Role, 100), Prompt: Clip(Visible(o.Hire.Prompt), 3000)}
@@ -62,10 +62,29 @@ func (s *step) pause(n *Node, r *TurnResult, o *Outcome) bool {
 	return true
 }
 
-// prose is the answer up to its outcome block.
+// Prose is an agent's text without its outcome blocks, whether or not they are closed or can be read.
+func Prose(text string) string {
+	var kept strings.Builder
+	fence := ""
+	for line := range strings.Lines(text) {
+		trimmed := strings.TrimSpace(strings.TrimPrefix(line, "\uFEFF"))
+		label := strings.TrimLeft(trimmed, "`~")
+		switch marks := trimmed[:len(trimmed)-len(label)]; {
+		case len(marks) >= 3 && strings.EqualFold(strings.TrimSpace(label), "keel-outcome"):
+			fence = marks
+		case fence == "":
+			kept.WriteString(line)
+		case label == "" && strings.HasPrefix(marks, fence):
+			fence = ""
+		}
+	}
+	return strings.TrimSpace(kept.String())
+}
+
+// prose is the answer without the outcome that was read from it.
 func (r *TurnResult) prose() string {
-	if before, _, found := strings.Cut(r.Answer, "keel-outcome\n"); found && r.Outcome != nil {
-		return strings.TrimSpace(strings.TrimRight(before, "`~"))
+	if r.Outcome != nil {
+		return Prose(r.Answer)
 	}
 	return r.Answer
 }

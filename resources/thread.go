@@ -95,7 +95,7 @@ func tellTurn(turn int, r policy.TurnResult) string {
 	case r.Outcome != nil && r.Outcome.Status != "":
 		return fmt.Sprintf("Turn %d declared %s: %s", turn, cmp.Or(r.Outcome.Verdict, string(r.Outcome.Status)), cmp.Or(r.Outcome.Question, r.Outcome.Summary))
 	}
-	return fmt.Sprintf("Turn %d ended: %s", turn, r.Answer)
+	return fmt.Sprintf("Turn %d ended: %s", turn, policy.Prose(r.Answer))
 }
 
 // LineFor shows an entry of the log, with no text if there is nothing to tell.

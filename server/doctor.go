@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 
+	"keel/config/progress"
 	"keel/engine"
 	"keel/server/clients"
 )
@@ -18,6 +19,7 @@ type Diagnosis struct {
 
 // Doctor examines all that the engine needs, and keel's registration with the clients on this machine.
 func (s *Server) Doctor(ctx context.Context) Diagnosis {
+	defer progress.Begin(ctx, "Examining this machine").End()
 	findings := append(s.Engine.Examine(ctx), registrations()...)
 	return Diagnosis{!slices.ContainsFunc(findings, func(f engine.Finding) bool { return f.Health == engine.Red }), findings}
 }

@@ -55,7 +55,7 @@ func (s *Server) Close() error {
 	return err
 }
 
-// Version is keel's version, as the Go toolchain stamped it.
+// Version is keel's version.
 func Version() string { return engine.Version() }
 
 // view gives the engine as one caller has it just now, since what a project uses may change.

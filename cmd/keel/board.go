@@ -19,6 +19,7 @@ import (
 func boardCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "board [NAME]", Short: "List the boards, or show one", Args: cobra.MaximumNArgs(1),
+		Example: "  keel board\n  keel board orders",
 		RunE: action(func(ctx context.Context, a app, args []string) error {
 			if err := a.Engine.Ready(ctx); err != nil {
 				return err

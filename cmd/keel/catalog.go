@@ -19,10 +19,13 @@ var errPreview = errors.New("only a preview")
 
 func catalogCommand() *cobra.Command {
 	var dryRun, overwrite, prune bool
-	cmd := &cobra.Command{Use: "catalog", Short: "Keep agents, guidance, workflows, extensions and boards as files, for git"}
+	cmd := &cobra.Command{
+		Use: "catalog", Short: "Keep agents, guidance, workflows, extensions and boards as files, for git",
+		Example: "  keel catalog export .keel/catalog\n  keel catalog apply .keel/catalog --dry-run",
+	}
 	add := func(use, short string, do func(context.Context, app, engine.Sync) (engine.Synced, error)) {
 		cmd.AddCommand(&cobra.Command{
-			Use: use, Short: short, Args: cobra.ExactArgs(1),
+			Use: use, Short: short, Example: "  keel catalog " + strings.Replace(use, "DIR", ".keel/catalog", 1), Args: cobra.ExactArgs(1),
 			RunE: action(func(ctx context.Context, a app, args []string) error {
 				dir, err := filepath.Abs(args[0])
 				if err != nil {

@@ -12,21 +12,22 @@ import (
 
 	"golang.org/x/term"
 
+	"keel/cmd/keel/terminal"
 	"keel/policy"
 	"keel/resources"
 )
 
 // console is the command line as a tool's client. Its zero value shows and asks nothing.
 type console struct {
-	// live says that someone watches stderr, and person that they can also type.
-	live, person bool
-	asks         bool
+	// screen is stderr. person says that someone watches it, and can also type.
+	screen       *terminal.Screen
+	person, asks bool
 	started      time.Time
 }
 
 func newConsole(json bool) *console {
-	c := &console{live: isTerminal(os.Stderr), started: time.Now()}
-	c.person = c.live && isTerminal(os.Stdin)
+	c := &console{screen: terminal.New(os.Stderr), started: time.Now()}
+	c.person = c.screen.Live && isTerminal(os.Stdin)
 	c.asks = c.person && !json
 	return c
 }
@@ -43,17 +44,23 @@ func (c *console) actor() policy.Actor {
 func (*console) Roots(context.Context) ([]string, error) { return nil, nil }
 
 func (c *console) Progress(_ context.Context, _ string, line resources.ThreadLine) {
-	if c.live && line.Kind != policy.Ended && line.Kind != policy.Asked {
-		indent := map[bool]string{true: "  "}[line.Kind == policy.Acted]
-		fmt.Fprintf(os.Stderr, "%6s  %s%s\n", time.Since(c.started).Round(time.Second), indent, policy.Headline(line.Text, 160))
+	if c.screen == nil || line.Kind == policy.Ended || line.Kind == policy.Asked {
+		return
 	}
+	elapsed := time.Since(c.started).Round(time.Second).String()
+	note := terminal.Line{Indent: max(6-len(elapsed), 0), Text: elapsed + "  " + line.Text}
+	if line.Kind == policy.Acted {
+		note.Mark, note.Text = terminal.Aside, elapsed+"    "+line.Text
+	}
+	c.screen.Note(note)
 }
 
 func (c *console) Ask(ctx context.Context, d policy.Decision) (*policy.Answer, error) {
 	if !c.asks || d.Kind == policy.DecideManual {
 		return nil, nil
 	}
-	fmt.Fprintf(os.Stderr, "\n%s\n", d.Question)
+	defer c.screen.Pause()()
+	say(os.Stderr, "\n%s", d.Question)
 	for {
 		fmt.Fprintf(os.Stderr, "%s (a note may follow; Enter leaves it for later): ", strings.TrimSpace("Answer "+strings.Join(d.Options, " / ")))
 		typed := make(chan string, 1)

@@ -105,6 +105,7 @@ func decideCommand() *cobra.Command {
 func supersedeCommand() *cobra.Command {
 	return recording(&cobra.Command{
 		Use: "supersede ID", Short: "Replace a record, keeping its type, problem, files and refs unless they are given", Args: cobra.ExactArgs(1),
+		Example: "  keel supersede 3f9a --choice \"Money is a decimal type\"",
 	}, "choice")
 }
 
@@ -112,6 +113,7 @@ func decisionCommand() *cobra.Command {
 	r, alternatives := record.Record{Origin: record.Human}, ""
 	add := &cobra.Command{
 		Use: "add", Short: "Record a decision by its summary", Args: cobra.NoArgs,
+		Example: "  keel decision add --summary \"Retry only idempotent calls\" --file src/http",
 		RunE: onLedger(func(ctx context.Context, m memory, _ []string) error {
 			for option := range strings.SplitSeq(alternatives, ";") {
 				if option = strings.TrimSpace(option); option != "" {
@@ -128,11 +130,16 @@ func decisionCommand() *cobra.Command {
 	add.Flags().StringVar(&r.Confidence, "confidence", "high", "high, medium or low")
 	add.Flags().StringVar(&r.DecidedBy.Identifier, "author", "", "who decided")
 	_ = add.MarkFlagRequired("summary") // The flag exists.
-	cmd := &cobra.Command{Use: "decision", Short: "Add or reject a record", RunE: func(*cobra.Command, []string) error {
-		return errors.New("use `keel decision add` or `keel decision reject ID`")
-	}}
+	cmd := &cobra.Command{
+		Use: "decision", Short: "Add or reject a record",
+		Example: "  keel decision add --summary \"Money is whole cents\"\n  keel decision reject 3f9a",
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("use `keel decision add` or `keel decision reject ID`")
+		},
+	}
 	cmd.AddCommand(add, &cobra.Command{
 		Use: "reject ID", Short: "Mark a record as wrong. It stays in the ledger, and is never mined again", Args: cobra.ExactArgs(1),
+		Example: "  keel decision reject 3f9a",
 		RunE: onLedger(func(ctx context.Context, m memory, args []string) error {
 			if err := m.writable(ctx); err != nil {
 				return err

@@ -20,6 +20,7 @@ import (
 func demoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "demo", Short: "See the main job on an example repository, with a scripted agent and no account", Args: cobra.NoArgs,
+		Example: "  keel demo",
 		// The demo has a home of its own, and must work whatever the user's settings are.
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			dir, err := os.MkdirTemp("", "keel-demo-")

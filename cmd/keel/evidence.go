@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,15 +20,11 @@ func evidenceCommand() *cobra.Command {
 		Use: "evidence", Short: "Test keel's test selection on this repository, with planted faults", Args: cobra.NoArgs,
 		Long: "Plant faults, one at a time and in a throw-away worktree, and run both the whole suite and the selected tests.\n" +
 			"An escape is a failure that only the whole suite shows. Exit 1 on an escape or an error.",
+		Example: "  keel evidence\n  keel evidence --trials 50 --include src/billing",
 		RunE: inspection(func(ctx context.Context, a app, checkout engine.Inspection, _ []string) error {
 			for i, typed := range options.Include {
 				if path, err := filepath.Rel(checkout.Repo.Root, a.locate(typed)); err == nil {
 					options.Include[i] = path
-				}
-			}
-			if !a.json() {
-				options.Progress = func(t check.Trial) {
-					say(os.Stderr, "%-10s  %d of %d test files  %s", t.Fate, t.Selected, t.Total, tellFault(t))
 				}
 			}
 			trials, err := checkout.Trials(ctx, options)

@@ -16,6 +16,7 @@ func failuresCommand() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
 		Use: "failures [FAILURE]", Short: "Show what went wrong inside keel and mark it as read, or show one failure's stack", Args: cobra.MaximumNArgs(1),
+		Example: "  keel failures\n  keel failures --all",
 		RunE: action(func(ctx context.Context, a app, args []string) error {
 			failures, err := a.readFailures(ctx, args)
 			if err != nil {

@@ -17,6 +17,7 @@ import (
 func depsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "deps FILE", Short: "Show what a file imports, and all that depends on it", Args: cobra.ExactArgs(1),
+		Example: "  keel deps src/billing/total.ts",
 		RunE: inspection(func(ctx context.Context, a app, checkout engine.Inspection, args []string) error {
 			d, err := checkout.Dependencies(ctx, a.locate(args[0]))
 			if err != nil {
@@ -39,6 +40,7 @@ func impactCommand() *cobra.Command {
 	var flags changeFlags
 	cmd := &cobra.Command{
 		Use: "impact", Short: "Show the files that the uncommitted change reaches", Args: cobra.NoArgs,
+		Example: "  keel impact\n  keel impact --base origin/main",
 		RunE: inspection(func(ctx context.Context, a app, checkout engine.Inspection, _ []string) error {
 			change, err := flags.change(ctx, checkout)
 			if err != nil {
@@ -116,6 +118,7 @@ func reportCommand() *cobra.Command {
 	var options code.ReportOptions
 	cmd := &cobra.Command{
 		Use: "report", Short: "Show forbidden imports, import cycles and hotspots", Args: cobra.NoArgs,
+		Example: "  keel report\n  keel report --hotspots --days 30",
 		RunE: inspection(func(ctx context.Context, a app, checkout engine.Inspection, _ []string) error {
 			r, err := checkout.Health(ctx, options)
 			if err != nil {

@@ -53,7 +53,8 @@ func ingestCommand() *cobra.Command {
 	var from engine.Sources
 	cmd := &cobra.Command{
 		Use: "ingest", Short: "Read the repository's ADRs into the ledger, and fetch its merged pull requests", Args: cobra.NoArgs,
-		RunE: action(func(ctx context.Context, a app, _ []string) error { return a.ingest(ctx, from) }),
+		Example: "  keel ingest\n  keel ingest --max-pages 2",
+		RunE:    action(func(ctx context.Context, a app, _ []string) error { return a.ingest(ctx, from) }),
 	}
 	cmd.Flags().StringVar(&from.Repository, "repo", "", "`OWNER/NAME` on GitHub (default: the remote origin)")
 	cmd.Flags().IntVar(&from.MaxPages, "max-pages", 0, "how many pages of 100 pull requests to go through (default 10)")
@@ -64,6 +65,7 @@ func ciCommand() *cobra.Command {
 	var from engine.Sources
 	cmd := &cobra.Command{
 		Use: "ci XML-OR-DIR...", Short: "Keep a CI run's JUnit reports, to find flaky tests", Args: cobra.MinimumNArgs(1),
+		Example: "  keel ci build/test-results --run-id 412",
 		RunE: action(func(ctx context.Context, a app, args []string) error {
 			for _, arg := range args {
 				path, err := filepath.Abs(arg)
@@ -90,6 +92,7 @@ func mineCommand() *cobra.Command {
 	}}
 	cmd := &cobra.Command{
 		Use: "mine", Short: "Have a model make records of the pull requests that `keel ingest` has fetched", Args: cobra.NoArgs,
+		Example: "  keel mine --dry-run\n  keel mine --model anthropic --limit 50",
 		RunE: onLedger(func(ctx context.Context, m memory, _ []string) error {
 			if err := m.writable(ctx); err != nil {
 				return err
@@ -161,6 +164,7 @@ func promptContextCommand() *cobra.Command {
 	})
 	return &cobra.Command{
 		Use: "prompt-context", Short: "Claude Code's UserPromptSubmit hook: add the records that a prompt is about",
+		Example:            "  keel prompt-context < event.json",
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		Run: func(cmd *cobra.Command, args []string) {
 			done := make(chan error, 1)

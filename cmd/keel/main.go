@@ -15,7 +15,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"keel/cmd/keel/terminal"
 	"keel/config"
+	"keel/config/progress"
 	"keel/config/scrub"
 	"keel/policy"
 	"keel/server"
@@ -68,16 +70,29 @@ func root() *cobra.Command {
 	flags.String("log-level", "", "debug, info, warn or error; the log goes to stderr")
 	flags.Bool("ephemeral", false, "run jobs inside this process (the default when CI is set)")
 	flags.Bool("json", false, "print the result as JSON")
-	cmd.AddCommand(serve, workerCommand(), callCommand(), withCatalog(runCommand()), statusCommand(), answerCommand(), unifyCommand(), initCommand(), demoCommand(), versionCommand())
-	cmd.AddCommand(codeCommands()...)
-	cmd.AddCommand(memoryCommands()...)
-	cmd.AddCommand(secretCommand())
-	cmd.AddCommand(previewCommand())
-	cmd.AddCommand(roadmapCommand())
-	cmd.AddCommand(catalogCommand(), packageCommand(), boardCommand())
-	cmd.AddCommand(upkeepCommands()...)
-	cmd.AddCommand(sharedCommands()...)
-	cmd.AddCommand(planCommands()...)
+	cobra.EnableCommandSorting = false
+	group := func(title string, commands ...*cobra.Command) {
+		cmd.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, c := range commands {
+			c.GroupID = title
+		}
+		cmd.AddCommand(commands...)
+	}
+	group("Start here", demoCommand(), initCommand())
+	group("Hand over a job", withCatalog(runCommand()), statusCommand(), answerCommand(), unifyCommand())
+	group("Check a change", append(codeCommands(), previewCommand())...)
+	group("Work from a plan", append(planCommands(), roadmapCommand())...)
+	group("Remember why", memoryCommands()...)
+	group("Equip the agents", catalogCommand(), packageCommand(), secretCommand(), boardCommand())
+	group("Serve", append([]*cobra.Command{serve, callCommand(), workerCommand()}, sharedCommands()...)...)
+	group("Upkeep", append(upkeepCommands(), versionCommand())...)
+	cmd.SetHelpCommandGroupID("Start here")
+	cmd.SetCompletionCommandGroupID("Start here")
+	cmd.PersistentPreRun = func(called *cobra.Command, _ []string) {
+		if called.Name() == cobra.ShellCompRequestCmd {
+			addCompletions(cmd)
+		}
+	}
 	return cmd
 }
 
@@ -86,7 +101,8 @@ type app struct {
 	*server.Server
 	cmd *cobra.Command
 	// call is how the command calls tools.
-	call tools.Call
+	call   tools.Call
+	screen *terminal.Screen
 }
 
 // action turns a command's body into what cobra runs.
@@ -96,15 +112,15 @@ func action(body func(ctx context.Context, a app, args []string) error) func(*co
 		if err != nil {
 			return err
 		}
+		console := newConsole(app{cmd: cmd}.json())
 		level, _ := cfg.Level() // Load has checked it.
-		slog.SetDefault(slog.New(slog.NewTextHandler(scrub.Records{To: os.Stderr}, &slog.HandlerOptions{Level: level})))
+		slog.SetDefault(slog.New(slog.NewTextHandler(scrub.Records{To: console.screen}, &slog.HandlerOptions{Level: level})))
 		s, err := server.New(cmd.Context(), cfg)
 		if err != nil {
 			return err
 		}
 		slog.SetDefault(slog.New(s.Engine.LogFailures(slog.Default().Handler())))
-		a := app{Server: s, cmd: cmd}
-		console := newConsole(a.json())
+		a := app{Server: s, cmd: cmd, screen: console.screen}
 		a.call = tools.Call{Engine: s.Engine, By: console.actor(), Client: console}
 
 		ctx, cancel := context.WithCancel(cmd.Context())
@@ -113,8 +129,9 @@ func action(body func(ctx context.Context, a app, args []string) error) func(*co
 			err = a.applyCatalog(ctx)
 		}
 		if err == nil {
-			err = body(ctx, a, args)
+			err = body(progress.With(ctx, a.screen.Step), a, args)
 		}
+		a.screen.Pause() // For good: a job that is being stopped may have a step open.
 		cancel()
 		if closeErr := s.Close(); closeErr != nil {
 			slog.Error("shut down", "error", closeErr)
@@ -140,6 +157,7 @@ func (a app) show(result any, text func()) error {
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print keel's version", Args: cobra.NoArgs,
+		Example: "  keel version --json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			version := struct {
 				Version string `json:"version"`

@@ -34,6 +34,7 @@ func packageCommand() *cobra.Command {
 	}
 	review := &cobra.Command{
 		Use: "review FILE", Short: "Say what a package would do, and install nothing", Args: cobra.ExactArgs(1),
+		Example: "  keel package review sql.zip",
 		RunE: action(func(ctx context.Context, a app, args []string) error {
 			out, err := a.reviewPackage(ctx, args[0])
 			if err != nil {
@@ -44,6 +45,7 @@ func packageCommand() *cobra.Command {
 	}
 	install := &cobra.Command{
 		Use: "install FILE", Short: "Install a package: on a terminal after its review, or else by the review's --hash", Args: cobra.ExactArgs(1),
+		Example: "  keel package install sql.zip\n  keel package install sql.zip --clashes keep",
 		RunE: action(func(ctx context.Context, a app, args []string) error {
 			out, err := a.reviewPackage(ctx, args[0])
 			if err != nil {
@@ -68,7 +70,10 @@ func packageCommand() *cobra.Command {
 	install.Flags().StringVar(&in.Hash, "hash", "", "the hash that the review gave")
 	install.Flags().StringVar(&in.Clashes, "clashes", "", "replace or keep the items of the same names")
 	install.Flags().BoolVar(&in.Acknowledge, "acknowledge", false, "accept the findings of high severity")
-	cmd := &cobra.Command{Use: "package", Short: "Share an agent, a workflow or a skill as a zip"}
+	cmd := &cobra.Command{
+		Use: "package", Short: "Share an agent, a workflow or a skill as a zip",
+		Example: "  keel package export agents/ada ada.zip\n  keel package install ada.zip",
+	}
 	cmd.AddCommand(export, review, install)
 	return cmd
 }

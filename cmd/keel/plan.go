@@ -17,7 +17,10 @@ import (
 
 // planCommands work on a repository's PLAN.md and PROGRESS.md.
 func planCommands() []*cobra.Command {
-	plan := &cobra.Command{Use: "plan", Short: "Check a PLAN.md, or write one from a session", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	plan := &cobra.Command{
+		Use: "plan", Short: "Check a PLAN.md, or write one from a session", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Example: "  keel plan check\n  keel plan export k3f7a2xq",
+	}
 	plan.AddCommand(planCheckCommand(), planExportCommand())
 	return []*cobra.Command{plan, verifyCommand(), premortemCommand(), checkerCommand(), fanoutCommand(), hookCommand()}
 }
@@ -25,7 +28,8 @@ func planCommands() []*cobra.Command {
 func planCheckCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "check [FILE]", Short: "Check a plan's graph, and show its waves", Args: cobra.MaximumNArgs(1),
-		Long: "Check the graph of FILE, or of the PLAN.md here or at the root of this repository.\nEnds GRAPH: OK, or GRAPH: FAIL with exit 1.",
+		Long:    "Check the graph of FILE, or of the PLAN.md here or at the root of this repository.\nEnds GRAPH: OK, or GRAPH: FAIL with exit 1.",
+		Example: "  keel plan check\n  keel plan check docs/PLAN.md",
 		RunE: action(func(ctx context.Context, a app, args []string) error {
 			path := planfile.PlanName
 			if len(args) == 1 {
@@ -55,6 +59,7 @@ func planExportCommand() *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{
 		Use: "export SESSION", Short: "Write a session's PLAN.md into its repository, and add to PROGRESS.md", Args: cobra.ExactArgs(1),
+		Example: "  keel plan export k3f7a2xq",
 		RunE: action(func(ctx context.Context, a app, args []string) error {
 			if err := a.Engine.Ready(ctx); err != nil {
 				return err
@@ -106,6 +111,7 @@ func verifyCommand() *cobra.Command {
 		Use: "verify", Short: "Run the project's checks on this checkout, and check its PLAN.md", Args: cobra.NoArgs,
 		Long: "Run the project's checks, whole, on a copy of this checkout as it stands, and check the graph of its PLAN.md.\n" +
 			"Ends VERIFY: PASS, or VERIFY: FAIL with exit 1. What could not be checked fails.",
+		Example: "  keel verify\n  keel verify --check \"make test\"",
 		RunE: action(func(ctx context.Context, a app, _ []string) error {
 			var v planning.Verification
 			checkout, err := a.inspect(ctx)

@@ -74,6 +74,7 @@ func premortemCommand() *cobra.Command {
 		Use: "premortem", Short: "Have a fresh agent say how PLAN.md will fail, and add that to it", Args: cobra.NoArgs,
 		Long: "Have a fresh, read-only agent name the three likeliest causes of failure, and add them to PLAN.md with countermeasures.\n" +
 			"Ends PREMORTEM: DONE, or PREMORTEM: ERROR with exit 2.",
+		Example: "  keel premortem --provider codex --budget 2",
 		RunE: inspection(func(ctx context.Context, a app, checkout engine.Inspection, _ []string) error {
 			s, err := checkout.Premortem(ctx, a.call.By, flags.Request, a.awaitOpinion)
 			if err != nil {

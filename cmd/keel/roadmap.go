@@ -35,14 +35,19 @@ func roadmapCommand() *cobra.Command {
 	}
 	list := &cobra.Command{
 		Use: "list [TASK]", Short: "List the tasks, or show one", Args: cobra.MaximumNArgs(1),
+		Example: "  keel roadmap list\n  keel roadmap list 02-store",
 		RunE: atDesk(func(ctx context.Context, a app, desk engine.Desk, task string) error {
 			return listTasks(ctx, a, desk, task, cursor)
 		}),
 	}
 	list.Flags().StringVar(&cursor, "cursor", "", "the next page, as the last one named it")
-	check := &cobra.Command{Use: "check", Short: "Check the format; exit 2 if it has problems", Args: cobra.NoArgs, RunE: atDesk(checkRoadmap)}
+	check := &cobra.Command{
+		Use: "check", Short: "Check the format; exit 2 if it has problems", Args: cobra.NoArgs, RunE: atDesk(checkRoadmap),
+		Example: "  keel roadmap check",
+	}
 	claim := &cobra.Command{
 		Use: "claim [TASK]", Short: "Hold a task, or the first that is ready, for 30 minutes; exit 2 if it cannot be claimed", Args: cobra.MaximumNArgs(1),
+		Example: "  keel roadmap claim 02-store --as laptop",
 		RunE: atDesk(func(ctx context.Context, a app, desk engine.Desk, task string) error {
 			return claimTask(ctx, a, desk, task, holder)
 		}),
@@ -50,6 +55,7 @@ func roadmapCommand() *cobra.Command {
 	claim.Flags().StringVar(&holder, "as", "", "your name; claiming again under it renews (default: a new one)")
 	release := &cobra.Command{
 		Use: "release TASK", Short: "End your claim", Args: cobra.ExactArgs(1),
+		Example: "  keel roadmap release 02-store --as laptop",
 		RunE: atDesk(func(ctx context.Context, a app, desk engine.Desk, task string) error {
 			id, err := desk.Release(ctx, task, roadmap.Holder{Name: holder})
 			if err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"keel/engine"
 	"keel/policy"
 	"keel/resources"
+	"keel/resources/ci"
 	"keel/tools"
 )
 
@@ -22,6 +22,7 @@ const exitCodes = "Exit 0 if done, 2 if unproven, failed or cancelled, 3 if it w
 
 func runCommand() *cobra.Command {
 	var in tools.OpenIn
+	var result *ci.Result
 	cmd := &cobra.Command{
 		Use: "run GOAL", Short: "Run one session in this repository, to its end",
 		Long:    "Run one session in this repository, to its end. Ctrl-C cancels it and keeps its edits.\n" + exitCodes,
@@ -34,17 +35,25 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if isTerminal(os.Stderr) {
-				fmt.Fprintf(os.Stderr, "Session %s, by %s.\n", report.Session, report.Provider)
+			if a.screen.Live {
+				fmt.Fprintf(a.screen, "Session %s, by %s.\n", report.Session, report.Provider)
 			}
 			for _, notice := range report.Notices {
-				fmt.Fprintln(os.Stderr, notice)
+				fmt.Fprintln(a.screen, notice)
 			}
-			return a.follow(ctx, report.Session)
+			if report, err = a.await(ctx, report.Session); err != nil {
+				return err
+			}
+			session, err := a.Engine.Session(context.WithoutCancel(ctx), report.Session)
+			if err != nil {
+				return err
+			}
+			result = new(ci.OfSession(report, session))
+			return a.exitWith(report)
 		}),
 	}
 	sessionFlags(cmd.Flags(), &in)
-	return cmd
+	return withReports(&result, cmd)
 }
 
 func sessionFlags(flags *pflag.FlagSet, in *tools.OpenIn) {
@@ -108,6 +117,7 @@ func (a app) follow(ctx context.Context, session string) error {
 
 // await cancels the session if the command is interrupted.
 func (a app) await(ctx context.Context, session string) (report resources.Report, _ error) {
+	defer a.showGraph(ctx, session)()
 	for report.Busy = true; report.Busy; {
 		// A decision that nobody here answered must not cut short the nodes that still run.
 		out, err := tools.Invoke[tools.WaitOut](ctx, a.call, "wait", tools.WaitIn{Session: session, Idle: report.Question != nil, Timeout: new(3600.0)})
@@ -123,9 +133,14 @@ func (a app) await(ctx context.Context, session string) (report resources.Report
 }
 
 func (a app) exitWith(report resources.Report) error {
-	if err := a.show(report, func() { printReport(report) }); err != nil || report.State == policy.Done {
-		return err
-	} else if report.State == policy.Waiting {
+	return cmp.Or(a.show(report, func() { printReport(report) }), exitFor(report.State))
+}
+
+func exitFor(state policy.State) error {
+	switch state {
+	case policy.Done:
+		return nil
+	case policy.Waiting:
 		return exitCode(3)
 	}
 	return exitCode(2)

@@ -24,21 +24,37 @@ func secretCommand() *cobra.Command {
 		Use: "secret", Short: "Set and grant the secrets of scripts, integrations and boards", Args: cobra.NoArgs, RunE: action(listSecrets),
 		Long: "Only a person at a terminal can change a secret, and nothing shows its value.\n" +
 			"A CI job sets " + config.SecretPrefix + "NAME to a value, and " + config.GrantPrefix + "NAME to the pins that `keel secret list` shows.",
+		Example: "  keel secret\n  keel secret set API_TOKEN",
 	}
-	set := &cobra.Command{Use: "set NAME", Short: "Give a secret its value, and review those that ask for it", Args: cobra.ExactArgs(1), RunE: secretAction(setSecret)}
+	set := &cobra.Command{
+		Use: "set NAME", Short: "Give a secret its value, and review those that ask for it", Args: cobra.ExactArgs(1), RunE: secretAction(setSecret),
+		Example: "  keel secret set API_TOKEN\n  keel secret set DEPLOY_KEY --file deploy.pem",
+	}
 	set.Flags().String("description", "", "what it is for")
 	set.Flags().String("file", "", "read the value from this file, as for a key of several lines")
 	cmd.AddCommand(set,
-		&cobra.Command{Use: "list", Short: "List the secrets, and who is granted each", Args: cobra.NoArgs, RunE: action(listSecrets)},
-		&cobra.Command{Use: "grant NAME [RECEIVER]", Short: "Review what asks for a secret, and grant it", Args: cobra.RangeArgs(1, 2), RunE: secretAction(grantSecret)},
-		&cobra.Command{Use: "revoke NAME RECEIVER", Short: "Take a grant back", Args: cobra.ExactArgs(2),
+		&cobra.Command{
+			Use: "list", Short: "List the secrets, and who is granted each", Args: cobra.NoArgs, RunE: action(listSecrets),
+			Example: "  keel secret list",
+		},
+		&cobra.Command{
+			Use: "grant NAME [RECEIVER]", Short: "Review what asks for a secret, and grant it", Args: cobra.RangeArgs(1, 2), RunE: secretAction(grantSecret),
+			Example: "  keel secret grant API_TOKEN",
+		},
+		&cobra.Command{
+			Use: "revoke NAME RECEIVER", Short: "Take a grant back", Args: cobra.ExactArgs(2),
+			Example: "  keel secret revoke API_TOKEN orders",
 			RunE: secretAction(func(ctx context.Context, a app, name string, args []string) error {
 				return a.Engine.Vault.Revoke(ctx, a.call.By, name, args[0])
-			})},
-		&cobra.Command{Use: "delete NAME", Short: "Delete a secret and its grants", Args: cobra.ExactArgs(1),
+			}),
+		},
+		&cobra.Command{
+			Use: "delete NAME", Short: "Delete a secret and its grants", Args: cobra.ExactArgs(1),
+			Example: "  keel secret delete API_TOKEN",
 			RunE: secretAction(func(ctx context.Context, a app, name string, _ []string) error {
 				return a.Engine.Vault.Delete(ctx, a.call.By, name)
-			})},
+			}),
+		},
 	)
 	return cmd
 }

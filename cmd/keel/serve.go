@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"keel/config"
+	"keel/config/progress"
 	"keel/policy"
 )
 
@@ -18,7 +19,7 @@ func serveCommand() *cobra.Command {
 		Use: "serve", Short: "Serve MCP on stdio, or on HTTP", Args: cobra.NoArgs,
 		Example: "  keel serve\n  keel serve --http 127.0.0.1:7420",
 		RunE: action(func(ctx context.Context, a app, _ []string) error {
-			if address == "" {
+			if ctx = progress.With(ctx, nil); address == "" {
 				return a.ServeStdio(ctx)
 			}
 			return a.ListenAndServe(ctx, address, func(url, tokenSource string) {
@@ -40,6 +41,7 @@ func workerCommand() *cobra.Command {
 			"the sessions of projects that have fleet set. SIGTERM lets its running jobs end; a second one stops it at once.",
 		Example: "  KEEL_DATABASE_URL=postgres://keel@db/keel keel worker --name build-1 --labels gpu --concurrency 8",
 		RunE: action(func(ctx context.Context, a app, _ []string) error {
+			ctx = progress.With(ctx, nil)
 			if err := a.Engine.Ready(ctx); err != nil {
 				return err
 			}

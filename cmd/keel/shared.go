@@ -19,6 +19,7 @@ import (
 func sharedCommands() []*cobra.Command {
 	return []*cobra.Command{tokenCommand(), budgetCommand(), scheduleCommand(), {
 		Use: "audit", Short: "List who changed what over HTTP, the latest first", Args: cobra.NoArgs,
+		Example: "  keel audit --json",
 		RunE: listing("keel://audit", func(act resources.AuditLine) {
 			fmt.Printf("%s  %s  %s %s: %s\n", act.At.Local().Format(time.DateTime), act.Caller, act.Action, act.Subject, act.Outcome)
 		}),
@@ -57,8 +58,8 @@ func list[Line any](ctx context.Context, a app, uri string, tell func(Line)) err
 }
 
 // removal is a command that removes a thing by its name.
-func removal(verb, short string, remove func(*engine.Engine, context.Context, policy.Actor, string) error) *cobra.Command {
-	return &cobra.Command{Use: verb + " NAME", Short: short, Args: cobra.ExactArgs(1), RunE: stored(func(ctx context.Context, a app, args []string) error {
+func removal(parent, verb, short string, remove func(*engine.Engine, context.Context, policy.Actor, string) error) *cobra.Command {
+	return &cobra.Command{Use: verb + " NAME", Short: short, Example: "  keel " + parent + " " + verb + " nightly", Args: cobra.ExactArgs(1), RunE: stored(func(ctx context.Context, a app, args []string) error {
 		if err := remove(a.Engine, ctx, a.call.By, args[0]); err != nil {
 			return err
 		}
@@ -94,9 +95,9 @@ func tokenCommand() *cobra.Command {
 	create.Flags().StringSliceVar(&caller.Projects, "project", nil, "a project that it is for; may repeat; '*' is all of them and the catalog")
 	create.Flags().StringVar((*string)(&caller.Role), "role", string(policy.RoleRead), "read, supervise or person")
 	create.Flags().DurationVar(&life, "expires", 0, "how long it lasts (default: until it is revoked)")
-	cmd := &cobra.Command{Use: "token", Short: "Make, list and revoke the tokens of a shared server"}
-	cmd.AddCommand(create, removal("revoke", "End a token at once", (*engine.Engine).RevokeToken), &cobra.Command{
-		Use: "list", Short: "List the tokens", Args: cobra.NoArgs,
+	cmd := &cobra.Command{Use: "token", Short: "Make, list and revoke the tokens of a shared server", Example: "  keel token create ci --project shop --role supervise\n  keel token list"}
+	cmd.AddCommand(create, removal("token", "revoke", "End a token at once", (*engine.Engine).RevokeToken), &cobra.Command{
+		Use: "list", Short: "List the tokens", Example: "  keel token list", Args: cobra.NoArgs,
 		RunE: stored(func(ctx context.Context, a app, _ []string) error {
 			tokens, err := a.Engine.Store.Tokens(ctx, "")
 			if err != nil {
@@ -165,9 +166,9 @@ func scheduleCommand() *cobra.Command {
 		}),
 	}
 	sessionFlags(add.Flags(), &in)
-	cmd := &cobra.Command{Use: "schedule", Short: "Add, list and remove scheduled sessions"}
-	cmd.AddCommand(add, removal("remove", "End a schedule", (*engine.Engine).RemoveSchedule), &cobra.Command{
-		Use: "list", Short: "List the schedules", Args: cobra.NoArgs,
+	cmd := &cobra.Command{Use: "schedule", Short: "Add, list and remove scheduled sessions", Example: "  keel schedule add nightly '0 3 * * *' --roadmap\n  keel schedule list"}
+	cmd.AddCommand(add, removal("schedule", "remove", "End a schedule", (*engine.Engine).RemoveSchedule), &cobra.Command{
+		Use: "list", Short: "List the schedules", Example: "  keel schedule list", Args: cobra.NoArgs,
 		RunE: listing("keel://schedules", func(s resources.ScheduleLine) {
 			fmt.Println(strings.TrimSpace(fmt.Sprintf("%s (%s) in %s, due %s: %s %s", s.Name, s.Cron, s.Project, s.Due.Local().Format(time.DateTime), s.Goal, s.Problem)))
 		}),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"keel/cmd/keel/terminal"
 	"keel/policy"
 	"keel/resources"
 	"keel/tools"
@@ -16,10 +17,14 @@ import (
 
 func statusCommand() *cobra.Command {
 	var in tools.StatusIn
+	var watch bool
 	cmd := &cobra.Command{
 		Use: "status [SESSION]", Short: "List the sessions and the decisions that wait, or show one session", Args: cobra.MaximumNArgs(1),
+		Example: "  keel status\n  keel status --watch\n  keel status k3f7a2xq --watch",
 		RunE: action(func(ctx context.Context, a app, args []string) error {
-			in.Session = strings.Join(args, "")
+			if in.Session = strings.Join(args, ""); watch {
+				return a.watch(ctx, in.Session)
+			}
 			out, err := tools.Invoke[tools.StatusOut](ctx, a.call, "status", in)
 			if err != nil {
 				return err
@@ -38,6 +43,9 @@ func statusCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&in.State, "state", "", "list only the sessions in this state")
 	cmd.Flags().StringVar(&in.Cursor, "cursor", "", "the next page, as the last one named it")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "follow the graph and the spend: of SESSION to its end, or of all until Ctrl-C")
+	cmd.MarkFlagsMutuallyExclusive("watch", "state")
+	cmd.MarkFlagsMutuallyExclusive("watch", "cursor")
 	return cmd
 }
 
@@ -76,11 +84,7 @@ func printWorkers(workers []resources.WorkerLine) {
 }
 
 func printQuestion(q resources.Question) {
-	answer := "ANSWER"
-	if len(q.Options) > 0 {
-		answer = "<" + strings.Join(q.Options, " | ") + ">"
-	}
-	fmt.Printf("\n%s\n  keel answer %s %s\n", q.Question, q.Decision, answer)
+	say(os.Stdout, "\n%s\n  %s", q.Question, terminal.HowToAnswer(q))
 }
 
 func printReport(r resources.Report) {

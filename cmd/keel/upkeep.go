@@ -70,6 +70,7 @@ func printBackup(headline string, b engine.Backup) {
 func doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "doctor", Short: "Check all that keel needs, without spending a token; exit 1 on red", Args: cobra.NoArgs,
+		Example: "  keel doctor",
 		RunE: action(func(ctx context.Context, a app, _ []string) error {
 			diagnosis := a.Doctor(ctx)
 			err := a.show(diagnosis, func() {

@@ -13,6 +13,7 @@ import (
 	"keel/engine/check"
 	"keel/policy"
 	"keel/policy/gate"
+	"keel/resources/ci"
 )
 
 // tryFlags are those of the commands that run a change's tests.
@@ -39,6 +40,7 @@ func preflightCommand() *cobra.Command {
 		Use: "preflight", Short: "Run the tests that the uncommitted change reaches, in a throw-away worktree", Args: cobra.NoArgs,
 		Long: "Run the tests that the uncommitted change reaches, in a throw-away worktree.\n" +
 			"Exit 0 if they pass or the change reaches none, 2 if they fail or cannot all run, 1 on an error.",
+		Example: "  keel preflight\n  keel preflight --base origin/main --max-seconds 120",
 		RunE: inspection(func(ctx context.Context, a app, checkout engine.Inspection, _ []string) error {
 			query, err := flags.query()
 			if err != nil {
@@ -66,6 +68,7 @@ func verdictCommand() *cobra.Command {
 		flags         tryFlags
 		hook, publish bool
 		target        engine.CheckTarget
+		result        *ci.Result
 	)
 	judge := inspection(func(ctx context.Context, a app, checkout engine.Inspection, _ []string) error {
 		query, err := flags.query()
@@ -79,7 +82,7 @@ func verdictCommand() *cobra.Command {
 		if publish && v.Verdict == gate.Pass && v.Preflight.Changed == 0 && query.Base == "" {
 			return errors.New("there is no change, so a green check would prove nothing: pass --base with the branch to merge into")
 		}
-		if hook {
+		if result = new(ci.OfVerdict(v)); hook {
 			err = answerHook(v)
 		} else {
 			err = a.show(v, func() { printVerdict(os.Stdout, v) })
@@ -100,7 +103,7 @@ func verdictCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "verdict", Short: "Say whether the uncommitted change may be merged: pass, warn or block", Args: cobra.NoArgs,
 		Long:    "Run the tests that the uncommitted change reaches, and judge it under keel.policy.json.\nExit 0 on pass or warn, 2 on block, 1 on an error.",
-		Example: "  keel verdict\n  keel verdict --base origin/main --github-check\n  git diff | keel verdict --diff-file -",
+		Example: "  keel verdict\n  keel verdict --base origin/main --github-check\n  keel verdict --base origin/main --junit /tmp/keel.xml --sarif /tmp/keel.sarif\n  git diff | keel verdict --diff-file -",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if hook && hookRepeats() {
 				return nil
@@ -113,7 +116,7 @@ func verdictCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&publish, "github-check", false, "also publish the verdict as a GitHub check run")
 	cmd.Flags().StringVar(&target.Commit, "sha", "", "the commit that the check run is for (default: GITHUB_SHA, or HEAD)")
 	cmd.Flags().StringVar(&target.Repository, "repo", "", "the check run's repository, as `OWNER/NAME` (default: the remote origin)")
-	return cmd
+	return withReports(&result, cmd)
 }
 
 func printVerdict(to *os.File, v check.Verdict) {

@@ -23,7 +23,8 @@ func watchCommand() *cobra.Command {
 	var debounce uint32
 	cmd := &cobra.Command{
 		Use: "watch", Short: "Follow the checkout, and say after each edit which tests it needs", Args: cobra.NoArgs,
-		Long: "Follow the checkout until Ctrl-C. After each edit, say which tests the uncommitted change needs.\nWith --json, each answer is one line.",
+		Long:    "Follow the checkout until Ctrl-C. After each edit, say which tests the uncommitted change needs.\nWith --json, each answer is one line.",
+		Example: "  keel watch\n  keel watch --json --debounce 1000",
 		RunE: action(func(ctx context.Context, a app, _ []string) error {
 			a.Engine.WatchCheckouts()
 			checkout, err := a.inspect(ctx)

@@ -163,6 +163,7 @@ func chartCommand() *cobra.Command {
 	var files bool
 	cmd := &cobra.Command{
 		Use: "graph", Short: "Draw the ledger as a Mermaid chart", Args: cobra.NoArgs,
+		Example: "  keel graph --files > decisions.mmd",
 		RunE: surveying(func(ctx context.Context, m memory, _ []string) error {
 			records, err := m.All(ctx)
 			if err != nil {
@@ -181,6 +182,7 @@ func chartCommand() *cobra.Command {
 func validateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "validate", Short: "List the ledger's bad lines, and the files of active records that are gone; exit 1 if there is any", Args: cobra.NoArgs,
+		Example: "  keel validate",
 		RunE: onLedger(func(ctx context.Context, m memory, _ []string) error {
 			issues, err := m.Validate(ctx)
 			if err != nil {
@@ -204,6 +206,7 @@ func curateCommand() *cobra.Command {
 	var filter ledger.Filter
 	cmd := &cobra.Command{
 		Use: "curate", Short: "List active records to review, the oldest first", Args: cobra.NoArgs,
+		Example: "  keel curate --older-than 180 -t constraint",
 		RunE: surveying(func(ctx context.Context, m memory, _ []string) error {
 			picked, err := m.Curate(ctx, filter)
 			if err != nil {

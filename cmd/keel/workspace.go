@@ -43,6 +43,7 @@ func workspaceCommand() *cobra.Command {
 func workspaceFileCommand(name, short string, text func(code.WorkspaceImpact)) *cobra.Command {
 	return &cobra.Command{
 		Use: name + " [REPOSITORY::]FILE", Short: short, Args: cobra.ExactArgs(1),
+		Example: "  keel workspace " + name + " shared::src/money.ts",
 		RunE: action(func(ctx context.Context, a app, args []string) error {
 			w, err := a.workspace(ctx)
 			if err != nil {

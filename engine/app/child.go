@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"keel/config/progress"
 	"keel/engine/check/report"
 	"keel/turn/process"
 )
@@ -109,6 +110,7 @@ func (j job) run(ctx context.Context, dir, command string) error {
 }
 
 func (j job) finish(ctx context.Context, spec process.Spec, command string) error {
+	defer progress.Begin(ctx, "Running "+command).End()
 	var output report.Excerpt
 	spec.Stdout, spec.Stderr, spec.Timeout = &output, &output, j.limit
 	exit, err := process.Run(ctx, spec)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"keel/config/progress"
 	"keel/engine/workspace"
 	"keel/policy"
 )
@@ -79,6 +80,7 @@ type Run struct {
 
 // Preflight runs the tests that a change reaches, once. It does not look at the base.
 func (r *Runner) Preflight(ctx context.Context, q Query) (Preflight, error) {
+	defer progress.Begin(ctx, "Testing the change").End()
 	t, err := r.try(ctx, q)
 	if errors.Is(err, workspace.ErrDoesNotApply) {
 		return Preflight{Status: ApplyFailed, Detail: err.Error()}, nil

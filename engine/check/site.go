@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"keel/config/progress"
 	"keel/config/scrub"
 	"keel/engine/check/deps"
 	"keel/engine/check/report"
@@ -149,6 +150,7 @@ func (s *site) runNow(ctx context.Context, check policy.Check) (outcome, error) 
 }
 
 func (s *site) execute(ctx context.Context, command suite.Command, o *outcome) error {
+	defer progress.Begin(ctx, "Running "+o.Check.Name).End()
 	files := report.Files{Dir: filepath.Join(s.tree.State, "reports")}
 	for _, dir := range suite.JavaProjects(s.files.Names()) {
 		files.Java = append(files.Java, filepath.Join(s.tree.Path, dir))

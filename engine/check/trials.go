@@ -13,6 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/diff"
 
+	"keel/config/progress"
 	"keel/engine/check/fault"
 	"keel/engine/check/report"
 	"keel/engine/check/suite"
@@ -31,8 +32,6 @@ type TrialOptions struct {
 	Include []string
 	// MaxSeconds is the time after which no new trial starts. Zero means 600.
 	MaxSeconds int
-	// Progress, if set, is called after each trial.
-	Progress func(Trial)
 }
 
 // Fate is what became of a fault.
@@ -74,6 +73,8 @@ type Trials struct {
 
 // Trials plants faults in the checkout as it stands, one at a time and in a throw-away tree.
 func (r *Runner) Trials(ctx context.Context, opts TrialOptions) (Trials, error) {
+	step := progress.Begin(ctx, "Running the tests with no fault")
+	defer step.End()
 	result := Trials{Seed: opts.Seed, Trials: []Trial{}}
 	if opts.Trials < 0 || opts.MaxSeconds < 0 {
 		return result, errors.New("trials and maxSeconds must be 1 or more")
@@ -102,15 +103,13 @@ func (r *Runner) Trials(ctx context.Context, opts TrialOptions) (Trials, error) 
 			continue
 		}
 		tried[planted] = true
+		step.Say(fmt.Sprintf("Fault %d of %d, in %s: %d caught, %d escaped", len(result.Trials)+1, opts.Trials, name, result.Caught, result.Escapes))
 		trial, err := lab.try(ctx, planted, diff.Diff("a/"+name+"\t", text, "b/"+name+"\t", []byte(faulty)))
 		if err != nil {
 			return result, err
 		}
 		if trial.Fate != "" {
 			result.add(trial)
-			if opts.Progress != nil {
-				opts.Progress(trial)
-			}
 		}
 	}
 	return result, nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"keel/config/progress"
 	"keel/engine/code"
 	"keel/engine/code/source"
 	"keel/engine/workspace"
@@ -25,6 +26,7 @@ type Verdict struct {
 
 // Verdict judges a change under the keel.policy.json of the commit that it is to be merged into.
 func (r *Runner) Verdict(ctx context.Context, q Query) (Verdict, error) {
+	defer progress.Begin(ctx, "Judging the change").End()
 	t, err := r.try(ctx, q)
 	if errors.Is(err, workspace.ErrDoesNotApply) {
 		verdict, reasons := gate.Default().Judge(gate.Facts{NotApplied: err.Error()})

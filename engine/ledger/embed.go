@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 
+	"keel/config/progress"
 	"keel/engine/ledger/cache"
 	"keel/policy"
 	"keel/policy/record"
@@ -28,6 +29,7 @@ const (
 
 // Vectors gives the active records and the vector of each. It asks only for those that it has not kept.
 func (l *Ledger) Vectors(ctx context.Context) ([]record.Record, [][]float32, error) {
+	defer progress.Begin(ctx, "Embedding the records").End()
 	records, err := l.where(ctx, "weight > 0")
 	if err != nil {
 		return nil, nil, err

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"keel/config/progress"
 	"keel/policy"
 	"keel/policy/gate"
 )
@@ -47,6 +48,8 @@ type Proposal struct {
 
 // Batch tries the safest first, so that a budget that runs out has gone to those most likely to merge. Zero seconds means 1,800.
 func (u *Upgrader) Batch(ctx context.Context, texts []string, seconds int, each Limits) (Batch, error) {
+	step := progress.Begin(ctx, "Ranking the upgrades")
+	defer step.End()
 	if len(texts) == 0 || len(texts) > MaxTargets {
 		return Batch{}, fmt.Errorf("a batch takes 1 to %d targets, such as express@5", MaxTargets)
 	}
@@ -58,6 +61,7 @@ func (u *Upgrader) Batch(ctx context.Context, texts []string, seconds int, each 
 	batch := Batch{Counts: map[gate.Class]int{}, Upgrades: entries}
 	for i := range entries {
 		if entries[i].Outcome == "" {
+			step.Say(fmt.Sprintf("Upgrade %d of %d: %s", i+1, len(entries), entries[i].Target))
 			u.settle(ctx, &entries[i], deadline, each)
 		}
 		batch.Counts[entries[i].Outcome]++

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"keel/config/progress"
 	"keel/engine/check"
 	"keel/policy"
 )
@@ -55,6 +56,7 @@ type Break struct {
 
 // Repair proves a patch with the bump, and gives the next break.
 func (u *Upgrader) Repair(ctx context.Context, target Target, a Attempt, l Limits) (Repair, error) {
+	defer progress.Begin(ctx, "Trying the repair").End()
 	r := Repair{Attempt: cmp.Or(a.Number, 1), MaxAttempts: cmp.Or(a.Max, 10)}
 	t, err := u.try(ctx, target, r.Attempt <= r.MaxAttempts, a.Patch, l)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"keel/config/progress"
 	"keel/engine/check"
 	"keel/engine/code"
 	"keel/policy"
@@ -110,6 +111,7 @@ func (t *trial) end(status Status, verdict gate.Outcome, summary string) {
 
 // Scope finds what an upgrade reaches. Unless only that is asked, it then makes the bump, and runs the tests.
 func (u *Upgrader) Scope(ctx context.Context, target Target, only bool, l Limits) (Scope, error) {
+	defer progress.Begin(ctx, "Trying the upgrade").End()
 	t, err := u.try(ctx, target, !only, "", l)
 	if err != nil {
 		return Scope{}, err

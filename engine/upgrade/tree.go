@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"keel/config/progress"
 	"keel/engine/check"
 	"keel/engine/check/deps"
 	"keel/engine/check/report"
@@ -43,6 +44,7 @@ func (r *refusal) Error() string { return fmt.Sprintf("`%s` failed: %s", r.comma
 
 // run starts a program with no shell between, and returns its standard output, and an excerpt of both streams.
 func (t tree) run(ctx context.Context, dir string, command ...string) (stdout []byte, all string, err error) {
+	defer progress.Begin(ctx, "Running "+strings.Join(command, " ")).End()
 	var out, complaints bytes.Buffer
 	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(t.Path, dir)

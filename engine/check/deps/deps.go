@@ -17,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"keel/config/progress"
 	"keel/engine/check/report"
 	"keel/engine/check/suite"
 	"keel/engine/workspace"
@@ -139,6 +140,7 @@ func records(out string) []string {
 }
 
 func (t Tree) install(ctx context.Context, dir, command string, env []string) error {
+	defer progress.Begin(ctx, "Installing: "+command).End()
 	var output report.Excerpt
 	spec := process.Shell(command)
 	spec.Dir, spec.Env, spec.Timeout, spec.Tag = filepath.Join(t.Path, dir), slices.Concat(t.Repo.Env, env, []string{"CI=true"}), t.Timeout, t.Tag

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"keel/config/progress"
 	"keel/engine/ledger"
 	"keel/engine/ledger/cache"
 	"keel/engine/ledger/history"
@@ -97,8 +98,10 @@ func Mine(ctx context.Context, l *ledger.Ledger, m Mining) (done Mined, err erro
 		return done, err
 	}
 	defer db.Close()
-	inARow := 0
-	for _, t := range threads {
+	inARow, step := 0, progress.Begin(ctx, "Mining")
+	defer step.End()
+	for i, t := range threads {
+		step.Say(fmt.Sprintf("Pull request %d of %d, %d records so far", i+1, len(threads), done.Mined))
 		if over(c.Spent) {
 			return done, errors.New("limits.budget_usd, or limits.tokens, is reached: mine again for the rest")
 		}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"keel/config/progress"
 	"keel/config/scrub"
 	"keel/engine/ledger"
 	"keel/engine/ledger/cache"
@@ -49,7 +50,10 @@ func Ingest(ctx context.Context, l *ledger.Ledger, client *github.Client, maxPag
 	if err = db.QueryRowContext(ctx, "SELECT page, began, until FROM passes WHERE repository = ?", done.Repository).Scan(&p.page, &p.began, &p.until); errors.Is(err, sql.ErrNoRows) {
 		err = nil
 	}
+	step := progress.Begin(ctx, "Asking GitHub")
+	defer step.End()
 	for resumed := p.page > 1; err == nil && !done.Complete && done.Pages < maxPages; done.Pages++ {
+		step.Say(fmt.Sprintf("Page %d of at most %d, %d pull requests so far", done.Pages+1, maxPages, done.Threads))
 		if err = p.turn(ctx, db, client, &done); err != nil {
 			break
 		}
