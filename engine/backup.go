@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"keel/config/progress"
+	"keel/engine/extend"
 	"keel/policy"
 	"keel/store"
 )
@@ -59,11 +60,14 @@ func (e *Engine) Backup(ctx context.Context, path string) (b Backup, err error) 
 	if b.Path, err = filepath.Abs(path); err != nil {
 		return b, err
 	}
+	if _, err := os.Stat(filepath.Dir(b.Path)); err != nil {
+		return b, fmt.Errorf("%w: make or mount that folder, and back up again", err)
+	}
 	b.Store = e.Store.Name
 	if b.Manifest, err = e.Store.Backup(ctx, b.Path, backedUp()); err != nil {
 		return b, fmt.Errorf("back up to %s: %w", b.Path, err)
 	}
-	if b.Rows("secrets") > 0 {
+	if b.Rows("secrets") > 0 && extend.Used(e.Config) {
 		b.Notices = append(b.Notices, "Secrets are in it encrypted, and their key is not: keep a copy of "+e.path("secrets", "key")+
 			", or of the entry \"keel\" in the system keyring, apart from the backup.")
 	}
@@ -102,6 +106,11 @@ func (e *Engine) Restore(ctx context.Context, path string, replace bool) (b Back
 	}
 	if b.Rows("schedules") > 0 {
 		b.Notices = append(b.Notices, "Its schedules go on from their next time: stop any server that still runs them on another store.")
+	}
+	former := filepath.Join(b.Home, "worktrees")
+	if left, _ := os.ReadDir(former); len(left) > 0 && resolved(b.Home) != resolved(e.Config.Home) {
+		b.Notices = append(b.Notices, "The worktrees in "+former+" still hold their sessions' branches. Before such a session goes on here, "+
+			"stop the keel of that home, save any edits there, delete the worktree, and run `git worktree prune` in its repository.")
 	}
 	if err := e.Vault.Conceal(ctx); err != nil {
 		b.Notices = append(b.Notices, "A backup holds no key: bring the former home's secrets/key, or set KEEL_SECRETS_KEY, or set the secrets again. "+err.Error())

@@ -71,7 +71,7 @@ func (e *Engine) deploy(ctx context.Context, repo *workspace.Repo, d *Delivered)
 	}
 
 	// One app's deploys take turns, or a repeat would not find the first, and an earlier could replace a later.
-	lock := flock.New(e.path("run", "deploy-"+site.Name))
+	lock := flock.New(e.path("run", "deploy-"+site.Name+".lock"))
 	if err := os.MkdirAll(e.path("run"), 0o700); err != nil {
 		return "", err
 	} else if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {

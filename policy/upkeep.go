@@ -25,7 +25,7 @@ func (b Build) Before(other Build) bool {
 // HandedOver reports whether the session's record may go without a look at its repository:
 // it changed nothing, or exactly its head has left keel's hands.
 //
-// A patch lies among the session's own files, so it does not count. Nor does any delivery of
+// A patch or a zip lies among the session's own files, so it does not count. Nor does any delivery of
 // roadmap tasks, whose claims stand until the work is merged.
 func (s Session) HandedOver() bool {
 	if s.LeftWorkAside() {
@@ -34,7 +34,7 @@ func (s Session) HandedOver() bool {
 		return true
 	}
 	return !slices.ContainsFunc(s.Nodes, func(n *Node) bool { return n.Task() != "" }) &&
-		slices.ContainsFunc(s.Deliveries, func(d Delivery) bool { return d.Commit == s.Head.ID && d.As != "patch" })
+		slices.ContainsFunc(s.Deliveries, func(d Delivery) bool { return d.Commit == s.Head.ID && d.As != "patch" && d.As != "zip" })
 }
 
 // LeftWorkAside reports whether a session that is not done has commits on a node's branch that never reached its own.

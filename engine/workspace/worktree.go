@@ -129,6 +129,9 @@ func (w *Worktree) create(ctx context.Context, branch, baseCommit string, wasKno
 		known.Ready = true
 		return w.save(known)
 	}
+	if gitSaid(err, "is already checked out at", "is already used by worktree at") {
+		err = fmt.Errorf("%w. To free the branch, commit what you want to keep there and run `git switch --detach`, or delete that folder and run `git worktree prune`", err)
+	}
 	ctx = context.WithoutCancel(ctx)
 	err = errors.Join(fmt.Errorf("make the worktree of %s: %w", branch, err), w.remove(ctx, known))
 	if isNew {

@@ -13,6 +13,7 @@ import (
 
 	kt "keel/cmd/keel/keeltest"
 	"keel/engine"
+	"keel/engine/workspace/gittest"
 	"keel/policy"
 	"keel/resources"
 	"keel/store/storetest"
@@ -36,6 +37,7 @@ func TestABackupUnderLoadMovesAHomeIntoPostgreSQL(t *testing.T) {
 	backup := kt.JSON[engine.Backup](w, 0, "backup", w.Dir)
 	kt.Contains(t, strings.Join(backup.Notices, ""), "their key is not")
 	exits(w, 1, []string{"backup", backup.Path}, "overwrites nothing")
+	exits(w, 1, []string{"backup", w.Dir + "/unmounted/keel.zip"}, "make or mount")
 	exits(w, 1, []string{"restore", backup.Path}, "--replace")
 	exits(w, 1, []string{"restore", backup.Path, "--replace"}, running+" is running")
 	thread := c.Thread(done)
@@ -43,7 +45,7 @@ func TestABackupUnderLoadMovesAHomeIntoPostgreSQL(t *testing.T) {
 	elsewhere := *w
 	elsewhere.Home = filepath.Join(w.Dir, "elsewhere")
 	elsewhere.Env = append(slices.Clip(w.Env), "KEEL_HOME="+elsewhere.Home)
-	exits(&elsewhere, 0, []string{"restore", backup.Path}, "2 sessions", running, "A backup holds no key")
+	exits(&elsewhere, 0, []string{"restore", backup.Path}, "2 sessions", running, "A backup holds no key", "git worktree prune")
 	moved, err := elsewhere.Store().Session(t.Context(), done)
 	if err != nil {
 		t.Fatal(err)
@@ -125,6 +127,7 @@ func TestGCRemovesOnlyWhatIsOldAndDelivered(t *testing.T) {
 	waiting, merged := open("outcome needs_user Which?", policy.Waiting), open("touch c; "+putRight, policy.Done)
 	c.Do("deliver", of(delivered.Session))
 	c.Do("deliver", fmt.Sprintf(`{"session": %q, "as": "patch"}`, patched.Session))
+	c.Do("deliver", fmt.Sprintf(`{"session": %q, "as": "zip"}`, patched.Session))
 	w.Sh("git merge -q " + merged.Branch)
 	sessions := func(all []engine.Garbage) string {
 		var ids []string
@@ -148,4 +151,27 @@ func TestGCRemovesOnlyWhatIsOldAndDelivered(t *testing.T) {
 	kt.Equal(t, "the session that waits", c.Status(waiting.Session).State, policy.Waiting)
 	c.Send(undelivered.Session, "Once more")
 	c.Await(undelivered.Session, policy.Done)
+}
+
+func TestASessionGoesOnInTheHomeThatItWasRestoredTo(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, wrongFile)
+	w.Env = append(w.Env, "KEEL_DATABASE_URL=")
+	c := w.Connect()
+	waiting := c.Await(c.Open(job(w.Agent("touch early; outcome needs_user Which?", putRight))), policy.Waiting)
+	backup := kt.JSON[engine.Backup](w, 0, "backup", w.Dir)
+	w.StopWorkers()
+
+	former := w.Home
+	w.Home = filepath.Join(gittest.Dir(t), "home")
+	w.Env = append(w.Env, "KEEL_HOME="+w.Home)
+	exits(w, 0, []string{"restore", backup.Path}, "git worktree prune")
+	c = w.Connect()
+	defer w.StopWorkers()
+	c.Answer(waiting, "This one")
+	held := c.Await(waiting.Session, policy.Waiting)
+	kt.Contains(t, held.Question.Question, former, "git worktree prune")
+	w.Sh("rm -r " + former + "/worktrees; git worktree prune")
+	c.Answer(held, policy.Continue)
+	kt.Equal(t, "the files", w.Sh("git ls-tree --name-only "+c.Await(waiting.Session, policy.Done).Branch+" answer early"), "answer\nearly")
 }
