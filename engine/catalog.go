@@ -11,6 +11,7 @@ import (
 	"keel/config/spelling"
 	"keel/policy"
 	"keel/store"
+	"keel/turn/chat"
 )
 
 // List returns the items of one type by name, built-in ones included.
@@ -92,6 +93,11 @@ func storable[T policy.Item](item T) error {
 		return err
 	} else if scrub.Value(&item) {
 		return errors.New("it holds the value of a secret, which the catalog never stores: name the secret instead")
+	}
+	if agent, _ := any(item).(policy.Agent); agent.Endpoint != "" {
+		agent.Model = cmp.Or(agent.Model, "any") // A session may name it.
+		_, err := chat.Resolve(agent)
+		return err
 	}
 	return nil
 }

@@ -76,7 +76,7 @@ func (e *Engine) Probe(ctx context.Context, receiver policy.Receiver) (tools []s
 
 func (e *Engine) probe(ctx context.Context, x policy.Extension) (tools []string, err error) {
 	if _, err := e.Vault.Values(ctx, x); err != nil || x.Kind != policy.Integration || x.Disabled {
-		return nil, err
+		return nil, errors.Join(extend.Runnable(x, e.env()), err)
 	}
 	env := sessionEnv(policy.Session{Brief: policy.Brief{Env: e.env(), Withheld: process.Withheld(e.environ())}})
 	site := extend.Site{Vault: e.Vault, Home: e.path("extensions"), Env: env, Confine: e.Confinement(policy.Project{})}

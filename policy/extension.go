@@ -162,7 +162,7 @@ func (x Extension) validKind() error {
 	case x.Kind == Hook:
 		return cmp.Or(only("a hook", "event matcher advisory command env secrets"), x.validHook())
 	case x.Kind != Integration:
-		return fmt.Errorf("kind must be %s, %s or %s", Script, Hook, Integration)
+		return fmt.Errorf("set kind: %s for code that agents call, %s for a command on an event, or %s for an MCP server", Script, Hook, Integration)
 	case x.URL != "":
 		return cmp.Or(only("an integration with a url", "url headers"), validAddress(x.URL))
 	case blank:

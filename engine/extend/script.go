@@ -122,7 +122,7 @@ func (s Site) run(ctx context.Context, x policy.Extension, input json.RawMessage
 		return output{}, err
 	}
 	defer l.close()
-	words := strings.Fields(cmp.Or(strings.TrimSpace(x.Interpreter), "bash"))
+	words := interpreterOf(x)
 	file := filepath.Join(l.private, "script"+suffixFor(words[0]))
 	code, _ := bundle.Text([]byte(cmp.Or(x.Code, x.Command))) // bash would take a carriage return for part of a word.
 	if err := os.WriteFile(file, []byte(code), 0o600); err != nil {
@@ -133,6 +133,18 @@ func (s Site) run(ctx context.Context, x policy.Extension, input json.RawMessage
 	l.Stdin, l.Stdout, l.Stderr = bytes.NewReader(input), stdout, stderr
 	exit, err := process.Run(ctx, l.Spec)
 	return output{exit, shown(stdout), shown(stderr)}, err
+}
+
+func interpreterOf(x policy.Extension) []string {
+	return strings.Fields(cmp.Or(strings.TrimSpace(x.Interpreter), "bash"))
+}
+
+// Runnable says why a script's interpreter would not be found in that environment.
+func Runnable(x policy.Extension, env []string) error {
+	if _, err := process.LookPath(interpreterOf(x)[0], env); err != nil && x.Kind == policy.Script {
+		return fmt.Errorf("its interpreter cannot be run (%w): install it, or change interpreter", err)
+	}
+	return nil
 }
 
 // suffixFor serves the interpreters that go by a file's name.

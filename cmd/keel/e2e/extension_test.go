@@ -292,3 +292,9 @@ func TestAnIntegrationThatDiesIsStartedAgainAndEndsWithItsTurn(t *testing.T) {
 	turn.next()
 	kt.Equal(t, "processes left", w.Sh("ps -o pid= -p "+first+","+second+" || true"), "")
 }
+
+func TestAMisspeltInterpreterOrEndpointShowsWhenItIsSaved(t *testing.T) {
+	_, c := start(t, wrongFile)
+	kt.Contains(t, c.Do("put_extension", `{"name": "x", "code": "print(1)", "interpreter": "pyton3 -u"}`), "its interpreter cannot be run")
+	c.Refused("put_agent", `{"handle": "local", "endpoint": "olama"}`, `did you mean "ollama"`)
+}
