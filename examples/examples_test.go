@@ -67,6 +67,7 @@ func TestClaudeDesktop(t *testing.T) {
 	kt.Equal(t, "the arguments that keel init writes", strings.Join(registered.Args, " "), strings.Join(example.Args, " "))
 
 	// A desktop program starts its servers in the root folder, with next to no environment.
+	w.ConfigureByFile()
 	server := exec.Command(registered.Command, example.Args...)
 	server.Dir, server.Env = "/", []string{"HOME=" + w.Dir, "PATH=/usr/bin:/bin", "SHELL=/bin/false", "KEEL_HOME=" + w.Home}
 	c := w.ConnectTo(&mcp.CommandTransport{Command: server}, kt.Options{Version: kt.Stateful})

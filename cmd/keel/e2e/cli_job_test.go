@@ -3,7 +3,6 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"image"
 	"image/png"
 	"math"
@@ -254,8 +253,7 @@ func superviseWith(w *kt.World, model *modeltest.Model, provider policy.Provider
 			args = append(args, "-c", setting)
 		}
 		args = append(args, "Use keel")
-		// codex passes none of keel's variables on to it.
-		w.Configure(fmt.Sprintf("{database_url: %q, confinement: {writable: [%q]}, secrets: {keyring: false}}", w.Getenv("KEEL_DATABASE_URL"), w.Dir))
+		w.ConfigureByFile() // codex passes none of keel's variables on to it.
 	}
 	w.Env = append(w.Env, "ENABLE_TOOL_SEARCH=false") // claude would otherwise hold the schemas back until the model asks.
 	kt.JSON[json.RawMessage](w, 0, "init", "--client", client)

@@ -122,6 +122,12 @@ func (w *World) Configure(content string) string {
 	return w.Write(path, content)
 }
 
+// ConfigureByFile writes the world's settings to keel's file, for a keel that does not get the world's environment.
+func (w *World) ConfigureByFile() {
+	w.T.Helper()
+	w.Configure(fmt.Sprintf("{database_url: %q, confinement: {writable: [%q]}, secrets: {keyring: false}}", w.Getenv("KEEL_DATABASE_URL"), w.Dir))
+}
+
 // Command prepares a run of keel in the repository.
 func (w *World) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(Binary(w.T), args...)
