@@ -16,7 +16,11 @@ func (e *Engine) Wait(ctx context.Context, ids []string, idle bool, timeout time
 	e.Glance(ctx)
 	deadline := time.After(timeout)
 	seen := map[string]int64{}
-	changed, stop := e.Store.Follow(ids...)
+	interest := store.EveryStep
+	if progress == nil {
+		interest = store.NotRunning
+	}
+	changed, stop := e.Store.Follow(interest, ids...)
 	defer stop()
 	for {
 		headings, err := e.Store.Headings(ctx, store.Filter{IDs: ids})
@@ -41,7 +45,7 @@ func (e *Engine) Wait(ctx context.Context, ids []string, idle bool, timeout time
 		select {
 		case <-changed:
 		case <-deadline:
-			return headings, nil
+			return e.Store.Headings(ctx, store.Filter{IDs: ids})
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -70,7 +74,7 @@ func (e *Engine) live(ctx context.Context) ([]store.Heading, error) {
 
 // AwaitSettled returns when a decision no longer waits, or ctx ends.
 func (e *Engine) AwaitSettled(ctx context.Context, decision string) {
-	changed, stop := e.Store.Follow(policy.SessionOf(decision))
+	changed, stop := e.Store.Follow(store.EveryStep, policy.SessionOf(decision))
 	defer stop()
 	for {
 		s, err := e.Session(ctx, policy.SessionOf(decision))

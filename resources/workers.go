@@ -2,7 +2,6 @@ package resources
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -73,15 +72,19 @@ func Workers(ctx context.Context, e *engine.Engine, runs int) ([]WorkerLine, err
 
 func running(ctx context.Context, e *engine.Engine, lease store.Lease, most int) (lines []RunLine, err error) {
 	tasks, err := e.Store.Running(ctx, lease.Queue, most)
+	if err != nil {
+		return nil, err
+	}
+	var ids []string
 	for _, task := range tasks {
-		s, err := e.Session(ctx, task.Session)
-		if errors.Is(err, store.ErrNotFound) {
-			continue // It is not the caller's to see.
-		} else if err != nil {
-			return nil, err
-		}
-		if n := s.RunOf(task.Run); n != nil {
-			lines = append(lines, RunLine{s.ID, n.ID, n.Run.Duty, n.Run.Started.Truncate(time.Second)})
+		ids = append(ids, task.Session)
+	}
+	cases, err := e.Store.Cases(ctx, ids)
+	for _, task := range tasks {
+		if c, visible := cases[task.Session]; visible {
+			if n := c.RunOf(task.Run); n != nil {
+				lines = append(lines, RunLine{c.ID, n.ID, n.Run.Duty, n.Run.Started.Truncate(time.Second)})
+			}
 		}
 	}
 	return lines, err

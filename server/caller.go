@@ -82,6 +82,8 @@ func (c *caller) Progress(ctx context.Context, session string, line resources.Th
 	}
 }
 
+func (c *caller) WantsProgress() bool { return c.request.Params.GetProgressToken() != nil }
+
 //nolint:staticcheck // Roots are deprecated, and still how clients name their folder.
 func (c *caller) Roots(ctx context.Context) (dirs []string, err error) {
 	if can := c.request.ClientCapabilities(); can == nil || can.RootsV2 == nil || c.engine.Caller.Scoped() {

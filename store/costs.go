@@ -59,8 +59,8 @@ func (r Reader) LiveTurns(ctx context.Context, project string, provider policy.P
 	if err := r.hold(ctx, "project "+project, "provider "+string(provider)); err != nil {
 		return 0, 0, err
 	}
-	err = r.db.NewSelect().Model((*liveTurn)(nil)).
-		ColumnExpr("COUNT(CASE WHEN project = ? THEN 1 END), COUNT(CASE WHEN provider = ? THEN 1 END)", project, provider).Scan(ctx, &inProject, &onProvider)
+	err = prepared(r.db).QueryRowContext(ctx, "SELECT COUNT(CASE WHEN project = $1 THEN 1 END), COUNT(CASE WHEN provider = $2 THEN 1 END) FROM live_turns",
+		project, string(provider)).Scan(&inProject, &onProvider)
 	return inProject, onProvider, err
 }
 

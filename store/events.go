@@ -28,23 +28,21 @@ type Entry struct {
 }
 
 func (t Tx) append(ctx context.Context, s *policy.Session, events []policy.Event) error {
-	if len(events) == 0 {
-		return nil
-	}
-	rows := make([]eventRow, len(events))
-	for i, event := range events {
+	for _, event := range events {
 		data, err := json.Marshal(event)
 		if err != nil {
 			return err
 		}
 		s.Seq++
-		rows[i] = eventRow{Session: s.ID, Seq: s.Seq, Kind: event.Kind, Node: event.Node, Agent: event.Agent, Event: data}
 		if err := t.book(ctx, s, event); err != nil {
 			return err
 		}
+		if _, err := prepared(t.db).ExecContext(ctx, "INSERT INTO events (session, seq, kind, node, agent, event) VALUES ($1, $2, $3, $4, $5, $6)",
+			s.ID, s.Seq, string(event.Kind), plain(event.Node), plain(event.Agent), data); err != nil {
+			return err
+		}
 	}
-	_, err := t.db.NewInsert().Model(&rows).Exec(ctx)
-	return err
+	return nil
 }
 
 // Selection picks events of a log. What it leaves empty does not narrow it.

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/uptrace/bun"
+
+	"keel/policy"
 )
 
 // After each look, followers rest for restFactor times as long as it took, and at most longestRest.
@@ -28,15 +30,28 @@ type followers struct {
 
 type followed struct {
 	seen    revision
-	waiters map[chan struct{}]bool
+	waiters map[chan struct{}]Interest
 }
 
 // revision differs after each save of a session, and is zero for one that is gone.
-type revision struct{ Seq, Updated int64 }
+type revision struct {
+	Seq, Updated int64
+	running      bool
+}
+
+// Interest is which changes of a session a follower is woken for.
+type Interest int
+
+// A session takes many steps for each time that it stops.
+const (
+	EveryStep Interest = iota
+	// NotRunning passes over the changes after which the session still runs.
+	NotRunning
+)
 
 // Follow returns a channel that is sent to when any process has changed one of the sessions, and sometimes when none has.
 // Call it before reading, so that no change can fall between the two.
-func (s *Store) Follow(sessions ...string) (changed <-chan struct{}, stop func()) {
+func (s *Store) Follow(interest Interest, sessions ...string) (changed <-chan struct{}, stop func()) {
 	f, waiter := s.followers, make(chan struct{}, 1)
 	f.start.Do(func() { go f.run(f.bell.next()) })
 	f.mu.Lock()
@@ -44,9 +59,9 @@ func (s *Store) Follow(sessions ...string) (changed <-chan struct{}, stop func()
 	sessions = slices.Compact(slices.Sorted(slices.Values(sessions)))
 	for _, id := range sessions {
 		if f.of[id] == nil {
-			f.of[id] = &followed{seen: revision{Seq: -1}, waiters: map[chan struct{}]bool{}}
+			f.of[id] = &followed{seen: revision{Seq: -1}, waiters: map[chan struct{}]Interest{}}
 		}
-		f.of[id].waiters[waiter] = true
+		f.of[id].waiters[waiter] = interest
 	}
 	return waiter, sync.OnceFunc(func() {
 		f.mu.Lock()
@@ -90,7 +105,10 @@ func (f *followers) look() {
 			continue
 		}
 		session.seen = now[id]
-		for waiter := range session.waiters {
+		for waiter, interest := range session.waiters {
+			if interest == NotRunning && session.seen.running {
+				continue
+			}
 			select {
 			case waiter <- struct{}{}:
 			default:
@@ -101,10 +119,10 @@ func (f *followers) look() {
 
 func (f *followers) revisions(ids []string) (map[string]revision, error) {
 	var rows []Heading
-	err := f.db.NewSelect().Table("sessions").Column("id", "seq", "updated").Where("id IN (?)", bun.List(ids)).Scan(f.bell.ctx, &rows)
+	err := f.db.NewSelect().Table("sessions").Column("id", "seq", "updated", "state").Where("id IN (?)", bun.List(ids)).Scan(f.bell.ctx, &rows)
 	found := make(map[string]revision, len(rows))
 	for _, row := range rows {
-		found[row.ID] = revision{row.Seq, row.Updated}
+		found[row.ID] = revision{row.Seq, row.Updated, row.State == policy.Running}
 	}
 	return found, err
 }

@@ -4,9 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"strings"
+	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/uptrace/bun"
 
@@ -47,19 +46,35 @@ func rowOf(s policy.Session) (sessionRow, error) {
 
 // Session reads one session.
 func (r Reader) Session(ctx context.Context, id string) (policy.Session, error) {
-	if !utf8.ValidString(id) || strings.ContainsRune(id, 0) { // PostgreSQL would refuse the question.
-		return policy.Session{}, ErrNotFound
-	}
 	var row sessionRow
-	if err := prepared(r.db).QueryRowContext(ctx, "SELECT project, agent, seq, queue, archived, brief, body FROM sessions WHERE id = $1", id).
+	if err := prepared(r.db).QueryRowContext(ctx, "SELECT project, agent, seq, queue, archived, brief, body FROM sessions WHERE id = $1", plain(id)).
 		Scan(&row.Project, &row.Agent, &row.Seq, &row.Queue, &row.Archived, &row.Brief, &row.Body); err != nil {
 		return policy.Session{}, notFound(err)
-	} else if !r.scope.shows(row.Heading) {
+	} else if id != plain(id) || !r.scope.shows(row.Heading) {
 		return policy.Session{}, ErrNotFound
 	}
 	s := policy.Session{Seq: row.Seq, Queue: row.Queue, Archived: row.Archived}
 	err := errors.Join(json.Unmarshal(row.Brief, &s.Brief), json.Unmarshal(row.Body, &s.Case))
 	return s, err
+}
+
+// Cases reads the cases of several sessions at once, without their briefs. It leaves out those that it does not find.
+func (r Reader) Cases(ctx context.Context, ids []string) (map[string]policy.Case, error) {
+	cases := map[string]policy.Case{}
+	for ids := range slices.Chunk(ids, 1000) {
+		var rows []sessionRow
+		if err := r.db.NewSelect().Model(&rows).Column("id", "body").Where("id IN (?)", bun.List(ids)).Apply(r.scope.sessions).Scan(ctx); err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			var c policy.Case
+			if err := json.Unmarshal(row.Body, &c); err != nil {
+				return nil, err
+			}
+			cases[row.ID] = c
+		}
+	}
+	return cases, nil
 }
 
 // Filter picks sessions. Without IDs, it leaves out the archived ones.

@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver"
@@ -209,6 +210,11 @@ func prepared(db bun.IDB) bun.IConn {
 		return tx.Tx
 	}
 	return db.(*bun.DB).DB
+}
+
+// plain is text as PostgreSQL takes it for an argument.
+func plain(text string) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", ""), "\uFFFD")
 }
 
 func notFound(err error) error {

@@ -56,9 +56,9 @@ func TestAFollowerWakesForItsOwnSessionsAlone(t *testing.T) {
 	writer, reader := open(t, home, url), open(t, home, url)
 	create(t, writer, "busy", "")
 	create(t, writer, "quiet", "")
-	busy, stopBusy := reader.Follow("busy", "busy")
+	busy, stopBusy := reader.Follow(store.EveryStep, "busy", "busy")
 	defer stopBusy()
-	quiet, stopQuiet := reader.Follow("quiet")
+	quiet, stopQuiet := reader.Follow(store.NotRunning, "quiet")
 	defer stopQuiet()
 	woken := func(changed <-chan struct{}) {
 		t.Helper()

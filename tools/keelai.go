@@ -29,6 +29,7 @@ func Served(turn engine.Turn) ([]Tool, Call, error) {
 type unattended struct{}
 
 func (unattended) Roots(context.Context) ([]string, error)                      { return nil, nil }
+func (unattended) WantsProgress() bool                                          { return false }
 func (unattended) Progress(context.Context, string, resources.ThreadLine)       {}
 func (unattended) Ask(context.Context, policy.Decision) (*policy.Answer, error) { return nil, nil }
 

@@ -63,6 +63,8 @@ type Client interface {
 	Roots(context.Context) ([]string, error)
 	// Progress shows one event of a session that is waited for.
 	Progress(ctx context.Context, session string, line resources.ThreadLine)
+	// WantsProgress says whether anybody would see that. If not, a wait sleeps through a session's steps.
+	WantsProgress() bool
 	// Ask puts a decision to a person. It returns nil if there is none, or they decline.
 	Ask(context.Context, policy.Decision) (*policy.Answer, error)
 }

@@ -105,11 +105,15 @@ func (in WaitIn) sessions(ctx context.Context, c Call) ([]string, error) {
 }
 
 func waitOnce(ctx context.Context, c Call, ids []string, idle bool, timeout time.Duration) (out WaitOut, s policy.Session, err error) {
-	headings, err := c.Engine.Wait(ctx, ids, idle, timeout, func(session string, entry store.Entry) {
-		if line := resources.LineFor(entry); line.Text != "" {
-			c.Client.Progress(ctx, session, line)
+	var progress func(string, store.Entry)
+	if c.Client.WantsProgress() {
+		progress = func(session string, entry store.Entry) {
+			if line := resources.LineFor(entry); line.Text != "" {
+				c.Client.Progress(ctx, session, line)
+			}
 		}
-	})
+	}
+	headings, err := c.Engine.Wait(ctx, ids, idle, timeout, progress)
 	if err != nil {
 		return out, s, err
 	}

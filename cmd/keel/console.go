@@ -89,3 +89,5 @@ func printJSON(value any) error {
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
 }
+
+func (*console) WantsProgress() bool { return true }

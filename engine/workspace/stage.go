@@ -16,12 +16,14 @@ func litter() []string {
 	return []string{"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".coverage", ".eslintcache", ".DS_Store"}
 }
 
-// leftOut reports whether path is litter, or in one of the placed paths.
+// leftOut reports whether path is litter, or in one of the placed paths. It is asked of every tracked file after every turn.
 func leftOut(path string, placed []string) bool {
-	for ; path != "."; path = filepath.Dir(path) {
-		if _, found := slices.BinarySearch(placed, path); found || slices.Contains(litter(), filepath.Base(path)) {
+	for path = strings.TrimSuffix(path, "/"); path != ""; {
+		slash := strings.LastIndexByte(path, '/')
+		if _, found := slices.BinarySearch(placed, path); found || slices.Contains(litter(), path[slash+1:]) {
 			return true
 		}
+		path = path[:max(slash, 0)]
 	}
 	return false
 }
@@ -51,7 +53,7 @@ func (g git) survey(ctx context.Context, placed []string) (survey, error) {
 		args = append(args, "--exclude=/"+patternSyntax.ReplaceAllString(path, `\$0`))
 	}
 	lines, err := g.records(ctx, args...)
-	var found survey
+	found := survey{tracked: make([]indexEntry, 0, len(lines))}
 	for _, line := range lines {
 		tag, rest := line[0], line[2:]
 		switch {
@@ -71,8 +73,9 @@ func (g git) survey(ctx context.Context, placed []string) (survey, error) {
 // parseIndexEntry reads "MODE ID STAGE\tPATH".
 func parseIndexEntry(line string) indexEntry {
 	about, path, _ := strings.Cut(line, "\t")
-	fields := strings.Fields(about)
-	return indexEntry{mode: fields[0], id: fields[1], path: path}
+	mode, rest, _ := strings.Cut(about, " ")
+	id, _, _ := strings.Cut(rest, " ")
+	return indexEntry{mode: mode, id: id, path: path}
 }
 
 // stagePaths makes the index agree with the disk about paths.

@@ -137,7 +137,7 @@ func BenchmarkFleet(b *testing.B) {
 
 // BenchmarkFlat runs whole sessions, with git, an agent and a check, and reports what the process holds after them beyond what it held before.
 func BenchmarkFlat(b *testing.B) {
-	const batch = 50
+	const batch = 25
 	eachStore(b, func(b *testing.B, world func() *kt.World) {
 		w := world()
 		e := inProcess(b, w, w.Repo)

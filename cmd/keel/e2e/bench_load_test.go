@@ -28,10 +28,11 @@ func eachStore(b *testing.B, run func(b *testing.B, world func() *kt.World)) {
 	for _, name := range []string{"sqlite", "postgres"} {
 		b.Run(name, func(b *testing.B) {
 			run(b, func() *kt.World {
-				w, url := kt.New(b, "touch file"), ""
+				url := ""
 				if name == "postgres" {
-					url = storetest.Database(b)
+					url = storetest.Database(b) // Before the world, so that it outlasts the world's workers.
 				}
+				w := kt.New(b, "touch file")
 				w.Env = append(w.Env, "KEEL_DATABASE_URL="+url, "KEEL_LIMITS_TURNS=1000000", "KEEL_WORKER_CONCURRENCY=2000",
 					"KEEL_LIMITS_PARALLEL_PER_PROJECT=2000", "KEEL_LIMITS_PARALLEL_PER_PROVIDER=2000")
 				return w
