@@ -56,12 +56,14 @@ func pickRunner(ctx context.Context, r store.Reader, s policy.Session, node *pol
 
 // putOff has a job come again, to any worker that can run it. A short snooze needs no River leader, and lets a lifted pause take effect.
 func (w *worker) putOff(ctx context.Context, job *river.Job[store.Task], wait time.Duration) error {
-	if inFleet(w.queue) {
-		if _, err := w.Store.Move(context.WithoutCancel(ctx), job.ID, true, w.queue, waitingQueue(job.Args.Needs)); err != nil {
-			slog.Warn("a job waits on its worker's queue", "error", err)
+	if wait = min(max(wait, 0), 4*time.Second); inFleet(w.queue) {
+		err := w.Store.Repeat(context.WithoutCancel(ctx), store.Job{Task: job.Args, ID: job.ID, Rank: job.Priority}, waitingQueue(job.Args.Needs), wait)
+		if err == nil {
+			return nil
 		}
+		slog.Warn("a job waits on its worker's queue", "error", err)
 	}
-	return river.JobSnooze(min(max(wait, 0), 4*time.Second))
+	return river.JobSnooze(wait)
 }
 
 // givesWay reports whether a job that would take the last free place is to let one of a session with fewer turns have it.

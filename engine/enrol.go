@@ -162,7 +162,7 @@ func (w *worker) pull(ctx context.Context) error {
 				due[i].Running++
 			}
 		}
-		if moved, err := w.Store.Move(ctx, next.ID, false, next.Queue, w.queue); err != nil {
+		if moved, err := w.Store.Move(ctx, next.ID, next.Queue, w.queue); err != nil {
 			return err
 		} else if moved {
 			room--

@@ -165,14 +165,13 @@ func (e *Engine) vacate(ctx context.Context, queue string) error {
 	if err != nil {
 		return err
 	}
-	err = e.Store.Update(ctx, func(tx store.Tx) error {
-		if lease, err := tx.Lease(ctx, queue); err == nil && !lease.Expired() {
-			jobs = nil
-			return nil
-		}
-		return tx.Revoke(ctx, queue)
+	// An Update would wait for any transaction that the worker has stalled in, and hold up every other meanwhile.
+	vacant := false
+	err = e.Store.Step(ctx, func(tx store.Tx) (err error) {
+		vacant, err = tx.Vacate(ctx, queue)
+		return err
 	})
-	if err != nil {
+	if err != nil || !vacant {
 		return err
 	}
 	return e.handBack(ctx, queue, jobs)
@@ -181,11 +180,10 @@ func (e *Engine) vacate(ctx context.Context, queue string) error {
 // handBack tells the sessions of the jobs that were running that those are lost, and lets any worker take the others.
 func (e *Engine) handBack(ctx context.Context, queue string, jobs []store.Job) (err error) {
 	for _, job := range jobs {
-		if job.Running && job.Notice.Seq == 0 {
-			lost := policy.Event{Kind: policy.Lost, Run: job.Run, Text: "The worker " + strings.TrimPrefix(queue, enrolledPrefix) + " is gone."}
-			err = errors.Join(err, e.clearRun(job.Task), e.dropJob(ctx, job, lost, ""))
+		if job.Running {
+			err = errors.Join(err, e.redo(ctx, job, waitingQueue(job.Needs), "The worker "+strings.TrimPrefix(queue, enrolledPrefix)+" is gone."))
 		} else {
-			_, moveErr := e.Store.Move(ctx, job.ID, job.Running, queue, waitingQueue(job.Needs))
+			_, moveErr := e.Store.Move(ctx, job.ID, queue, waitingQueue(job.Needs))
 			err = errors.Join(err, moveErr)
 		}
 	}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -20,15 +19,16 @@ const tidying = 0
 // take is what River calls with each job.
 func (w *worker) take(ctx context.Context, job *river.Job[store.Task]) (err error) {
 	defer Recover("a job of session "+job.Args.Session, &err)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	w.running.Store(job.ID, cancel)
+	defer w.running.Delete(job.ID)
+	defer w.unseen.Delete(job.ID)
 	if w.superseded(ctx) {
 		return w.putOff(ctx, job, 10*time.Millisecond)
 	} else if job.Args.Notice.Seq > 0 {
 		return w.notify(ctx, job)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	w.running.Store(job.ID, cancel)
-	defer w.running.Delete(job.ID)
 	w.busy.Add(1)
 	defer w.free()
 	return w.work(ctx, job)
@@ -58,6 +58,9 @@ func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
 		return w.Store.Step(ctx, func(tx store.Tx) error { return tx.Enqueue(ctx, w.queue, task, job.Priority) })
 	}
 	s, err := w.claim(ctx, task, job.ID)
+	if errors.Is(err, errRevoked) {
+		return w.putOff(ctx, job, 0)
+	}
 	if wait, ok := errors.AsType[errNotYet](err); ok {
 		return w.putOff(ctx, job, time.Until(wait.until))
 	} else if errors.Is(err, policy.ErrStale) {
@@ -119,6 +122,9 @@ func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.
 		if err := c.load(ctx, task.Session); err != nil {
 			return err
 		}
+		if err := w.holdsLease(ctx, c); err != nil {
+			return err
+		}
 		node := c.session.RunOf(task.Run)
 		runner, err := admit(ctx, c.Reader, c.session, node)
 		if err != nil {
@@ -160,11 +166,10 @@ func (w *worker) report(ctx context.Context, session string, event policy.Event)
 			if err := c.load(ctx, session); err != nil {
 				return err
 			}
-			if c.freed = w.offer.Name; c.freed != "" {
-				if held, err := c.Holds(ctx, w.id); !held {
-					return cmp.Or(err, policy.ErrStale)
-				}
+			if err := w.holdsLease(ctx, c); err != nil {
+				return err
 			}
+			c.freed = w.offer.Name
 			if err := c.step(ctx, event); err != nil {
 				return err
 			}

@@ -189,7 +189,7 @@ func (e *Engine) recoverNotice(ctx context.Context, job store.Job, queue, own st
 	if !sendable && time.Since(job.Created) < noticeLife || sendable && !job.Running && (own == queue || young) {
 		return nil
 	}
-	return e.Store.Update(ctx, func(tx store.Tx) error {
+	return e.Store.Step(ctx, func(tx store.Tx) error {
 		if dropped, err := tx.Drop(ctx, job.ID); !dropped || !sendable {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"keel/policy"
@@ -19,21 +20,37 @@ const (
 	watchEvery = time.Second
 	// startGrace is how long a queued job's own process has to start its worker.
 	startGrace = 5 * time.Second
+	// leastRoom is the free space below which a disk counts as full.
+	leastRoom = 2 << 20
 )
 
 // Watch revives dead workers' jobs until ctx ends. Every long-lived keel process runs it.
 func (e *Engine) Watch(ctx context.Context) {
-	for tick := time.Tick(watchEvery); ; {
+	for tick, told := time.Tick(watchEvery), ""; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
+			full := e.FullDisk()
+			if full != told && full != "" {
+				slog.Warn(full)
+			}
+			told = full
 			if e.HasStore() && e.Ready(ctx) == nil {
 				e.Revive(ctx)
 				e.saveFailuresSoon()
 			}
 		}
 	}
+}
+
+// FullDisk says so if the disk of keel's home is full. A worker cannot, since it can record nothing then.
+func (e *Engine) FullDisk() string {
+	var disk syscall.Statfs_t
+	if syscall.Statfs(e.Config.Home, &disk) != nil || disk.Blocks == 0 || disk.Bavail*uint64(disk.Bsize) >= leastRoom {
+		return ""
+	}
+	return "The disk that holds " + e.Config.Home + " is full, so work here stands still. Free some space, and it goes on."
 }
 
 // Revive finds the jobs that no worker serves, and starts one for them or asks what to do.
@@ -80,7 +97,7 @@ func (e *Engine) reviveQueue(ctx context.Context, queue string) {
 // can simply take it. The caller holds the queue's lock, and heir is the queue if it will serve it.
 func (e *Engine) recoverJobs(ctx context.Context, queue, heir string) error {
 	if _, err := e.Store.Lease(ctx, queue); err == nil && heir == "" {
-		if err := e.Store.Update(ctx, func(tx store.Tx) error { return tx.Revoke(ctx, queue) }); err != nil {
+		if err := e.Store.Step(ctx, func(tx store.Tx) error { return tx.Revoke(ctx, queue) }); err != nil {
 			return err
 		}
 	}
@@ -135,6 +152,16 @@ func (e *Engine) recoverJob(ctx context.Context, job store.Job, queue string, se
 		return err
 	}
 	return e.spawnFor(ctx, next)
+}
+
+// redo has a job done again that nobody runs. A run is its session's to queue, and any other job goes on the queue.
+func (e *Engine) redo(ctx context.Context, job store.Job, queue, why string) error {
+	if job.Run == tidying {
+		return e.Store.Repeat(ctx, job, queue, 0)
+	} else if err := e.clearRun(job.Task); err != nil {
+		return err
+	}
+	return e.dropJob(ctx, job, policy.Event{Kind: policy.Lost, Run: job.Run, Text: why}, "")
 }
 
 // dropJob removes a lost job, and applies the event that takes its place. A queue, if given, becomes the session's.

@@ -18,6 +18,7 @@ import (
 	"github.com/riverqueue/river"
 
 	"keel/store"
+	"keel/turn/process"
 )
 
 // errServed means that another worker holds the queue.
@@ -36,6 +37,8 @@ type worker struct {
 	asked    chan store.Lease
 	retiring atomic.Bool
 	running  sync.Map
+	// unseen holds the ids of jobs that were running by River's books at the last look, and have not been seen here since.
+	unseen sync.Map
 	// busy counts those jobs, and freed is told when one ends.
 	busy  atomic.Int64
 	freed chan struct{}
@@ -118,57 +121,27 @@ func (e *Engine) startWorker(ctx context.Context, queue string) (_ *worker, err 
 		}
 	}()
 
-	lease := store.Lease{Worker: w.id, Queue: queue, PID: os.Getpid(), Expires: w.expiry().UnixMicro(), Home: e.site(), Build: e.build}
-	if err := e.Store.Update(ctx, func(tx store.Tx) error { return tx.Grant(ctx, lease) }); err != nil {
+	asked := time.Now()
+	lease := store.Lease{Worker: w.id, Queue: queue, PID: os.Getpid(), Expires: asked.Add(e.Config.Worker.Lease).UnixMicro(), Home: e.site(), Build: e.build}
+	if err := e.Store.Step(ctx, func(tx store.Tx) error { return tx.Grant(ctx, lease) }); err != nil {
 		return nil, err
 	}
-	go w.keepLease()
+	go w.keepLease(asked)
 	if err := e.recoverJobs(ctx, queue, queue); err != nil {
 		return nil, err
 	}
 	if w.river, err = e.Store.Worker(w.id, queue, e.Config.Worker.Concurrency, w.take); err != nil {
 		return nil, err
 	}
+	go w.findMislaid()
 	return w, w.river.Start(w.ctx)
-}
-
-func (w *worker) expiry() time.Time { return time.Now().Add(w.Config.Worker.Lease) }
-
-func (w *worker) keepLease() {
-	// No other machine can end an enrolled worker's turns, so one that is cut off does, before its lease runs out.
-	patience := w.Config.Worker.Lease * 9 / 10
-	fence := time.AfterFunc(patience, func() {
-		if inFleet(w.queue) {
-			w.cancel(errors.New("the worker could not renew its lease in time"))
-		}
-	})
-	defer fence.Stop()
-	for tick := time.Tick(min(w.Config.Worker.Lease/5, watchEvery)); ; {
-		select {
-		case <-w.ctx.Done():
-			return
-		case <-tick:
-		}
-		asked := time.Now()
-		if _, err := os.Stat(w.lock.Path()); err != nil {
-			w.cancel(fmt.Errorf("the worker's lock is gone: %w", err))
-		} else if lease, err := w.Store.Renew(w.ctx, w.id, w.expiry()); err == nil {
-			fence.Reset(patience - time.Since(asked))
-			w.heed(lease)
-		} else if errors.Is(err, store.ErrNewer) {
-			w.cancel(err)
-		} else if errors.Is(err, store.ErrNotFound) {
-			w.cancel(errors.New("the worker stalled, and its lease went to another"))
-		} else if w.ctx.Err() == nil {
-			slog.Error("renew the lease", "error", err)
-		}
-	}
 }
 
 // stop interrupts the running jobs, and returns once they have committed their edits.
 func (w *worker) stop() error {
 	w.cancel(nil)
 	<-w.river.Stopped()
+	process.EndAllAt(time.Time{})
 	ctx := context.WithoutCancel(w.ctx)
 	err := errors.Join(w.Store.Release(ctx, w.id), w.lock.Close())
 	if strings.HasPrefix(w.queue, ephemeralPrefix) {

@@ -106,6 +106,9 @@ func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report
 	if aside := unmerged(s); r.State.Ended() && len(aside) > 0 {
 		r.Notices = append(r.Notices, "Work that was not merged is on "+policy.List(aside, 5)+".")
 	}
+	if full := e.FullDisk(); full != "" {
+		r.Notices = append(r.Notices, full)
+	}
 	if s.Kept != "" {
 		r.Notices = append(r.Notices, policy.Clip(s.Kept, 1000))
 	}

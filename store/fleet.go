@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"time"
 
+	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/rivertype"
 	"github.com/uptrace/bun"
 
@@ -85,10 +87,26 @@ func (r Reader) TurnsBySession(ctx context.Context) (map[string]int, error) {
 	return counts, err
 }
 
-// Move gives a job to another queue, and reports whether it was still where, and as, the caller saw it.
-func (s *Store) Move(ctx context.Context, job int64, running bool, from, to string) (bool, error) {
+// Move gives a job to another queue, and reports whether it was still waiting where the caller saw it.
+func (s *Store) Move(ctx context.Context, job int64, from, to string) (bool, error) {
 	return affected(s.direct.NewUpdate().Table("river_job").Set("queue = ?", to).
-		Where("id = ? AND queue = ? AND (state = 'running') = ?", job, from, running).Exec(ctx))
+		Where("id = ? AND queue = ? AND state <> 'running'", job, from).Exec(ctx))
+}
+
+// Repeat drops a job that is running, and queues its task again, to be due after the wait.
+func (s *Store) Repeat(ctx context.Context, job Job, queue string, wait time.Duration) error {
+	return s.Step(ctx, func(tx Tx) error {
+		if dropped, err := tx.Drop(ctx, job.ID); !dropped {
+			return err
+		}
+		again, err := s.jobs.InsertTx(ctx, tx.tx.Tx, job.Task, &river.InsertOpts{Queue: queue, Priority: job.Rank})
+		if err != nil || wait <= 0 {
+			return err
+		}
+		// One that River schedules would wait for its leader's next round. Only a fleet's jobs wait so, and they are on PostgreSQL.
+		_, err = tx.db.NewUpdate().Table("river_job").Set("scheduled_at = now() + make_interval(secs => ?)", wait.Seconds()).Where("id = ?", again.Job.ID).Exec(ctx)
+		return err
+	})
 }
 
 // Holds reports whether a worker still has its lease.

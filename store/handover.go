@@ -21,7 +21,7 @@ func (s *Store) Succeed(ctx context.Context, worker, program string) error {
 // Every later format keeps the columns that it uses.
 func (s *Store) Dismiss(ctx context.Context, successor string) error {
 	for began := time.Now(); time.Since(began) < dismissWait; pause(ctx, 25*time.Millisecond) {
-		live := func(q bun.QueryBuilder) bun.QueryBuilder { return q.Where("expires > ?", time.Now().UnixMicro()) }
+		live := func(q bun.QueryBuilder) bun.QueryBuilder { return q.Where("expires > " + s.backend.phrases().clock) }
 		if some, err := s.reader.NewSelect().Table("leases").Column("worker").ApplyQueryBuilder(live).Exists(ctx); !some {
 			return err
 		}

@@ -37,6 +37,7 @@ func (Task) Kind() string { return "run" }
 type Job struct {
 	Task
 	ID      int64
+	Rank    int
 	Running bool
 	// Tried says that it has been run before, and failed.
 	Tried   bool
@@ -78,6 +79,11 @@ func (s *Store) Jobs(ctx context.Context, queue string) ([]Job, error) {
 	return s.list(ctx, queue, 10_000, unfinished()...)
 }
 
+// Taken lists the jobs that River takes to be running on a queue.
+func (s *Store) Taken(ctx context.Context, queue string) ([]Job, error) {
+	return s.list(ctx, queue, 10_000, rivertype.JobStateRunning)
+}
+
 func (s *Store) list(ctx context.Context, queue string, most int, states ...rivertype.JobState) ([]Job, error) {
 	list, err := s.jobs.JobList(ctx, river.NewJobListParams().Queues(queue).States(states...).First(most))
 	if err != nil {
@@ -85,7 +91,7 @@ func (s *Store) list(ctx context.Context, queue string, most int, states ...rive
 	}
 	jobs := make([]Job, len(list.Jobs))
 	for i, row := range list.Jobs {
-		jobs[i] = Job{ID: row.ID, Running: row.State == rivertype.JobStateRunning, Tried: len(row.Errors) > 0, Created: row.CreatedAt}
+		jobs[i] = Job{ID: row.ID, Rank: row.Priority, Running: row.State == rivertype.JobStateRunning, Tried: len(row.Errors) > 0, Created: row.CreatedAt}
 		if err := json.Unmarshal(row.EncodedArgs, &jobs[i].Task); err != nil {
 			return nil, err
 		}

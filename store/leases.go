@@ -16,7 +16,7 @@ type Lease struct {
 	Worker        string `bun:",pk"`
 	Queue         string
 	PID           int `bun:"pid"`
-	// Expires is in microseconds since 1970.
+	// Expires is in microseconds since 1970, by this machine's clock. It is stored by the database's, so machines need not agree.
 	Expires int64
 	// Home is the worker's machine and its keel home there.
 	Home string
@@ -34,17 +34,37 @@ func (l Lease) Expired() bool { return time.Now().UnixMicro() > l.Expires }
 // Lease finds the lease on a queue.
 func (r Reader) Lease(ctx context.Context, queue string) (lease Lease, err error) {
 	err = r.selectLeases(&lease).Where("queue = ?", queue).Limit(1).Scan(ctx)
+	lease.Expires += time.Now().UnixMicro()
 	return lease, notFound(err)
 }
 
 // Leases lists every lease.
 func (r Reader) Leases(ctx context.Context) (leases []Lease, err error) {
 	err = r.selectLeases(&leases).Order("queue").Scan(ctx)
+	for i := range leases {
+		leases[i].Expires += time.Now().UnixMicro()
+	}
 	return leases, err
 }
 
+// selectLeases gives as Expires the time that each has left.
 func (r Reader) selectLeases(into any) *bun.SelectQuery {
-	return r.db.NewSelect().Model(into).ExcludeColumn("expires").ColumnExpr(r.backend.phrases().leaseExpiry + " AS expires")
+	return r.db.NewSelect().Model(into).ExcludeColumn("expires").ColumnExpr(r.leaseLeft() + " AS expires")
+}
+
+func (r Reader) leaseLeft() string {
+	phrases := r.backend.phrases()
+	return phrases.leaseExpiry + " - " + phrases.clock
+}
+
+// Vacate ends a queue's lease if that has run out, and reports whether the queue now has none.
+func (t Tx) Vacate(ctx context.Context, queue string) (bool, error) {
+	_, err := t.db.NewDelete().Model((*Lease)(nil)).Where("queue = ? AND "+t.leaseLeft()+" < 0", queue).Exec(ctx)
+	if err != nil {
+		return false, err
+	}
+	held, err := t.db.NewSelect().Table("leases").Column("worker").Where("queue = ?", queue).Exists(ctx)
+	return !held, err
 }
 
 // Revoke ends any lease on a queue.
@@ -55,19 +75,21 @@ func (t Tx) Revoke(ctx context.Context, queue string) error {
 
 // Grant gives a queue to a worker, taking it from any other.
 func (t Tx) Grant(ctx context.Context, lease Lease) error {
-	if err := t.Revoke(ctx, lease.Queue); err != nil {
+	if err := t.Lock(ctx, "queue "+lease.Queue); err != nil {
+		return err
+	} else if err := t.Revoke(ctx, lease.Queue); err != nil {
 		return err
 	}
-	_, err := t.db.NewInsert().Model(&lease).Exec(ctx)
+	_, err := t.db.NewInsert().Model(&lease).Value("expires", t.backend.phrases().clock+" + ?", lease.Expires-time.Now().UnixMicro()).Exec(ctx)
 	return err
 }
 
 // Renew extends a worker's lease, and returns [ErrNotFound] if it was revoked. It wakes no waiter.
-func (s *Store) Renew(ctx context.Context, worker string, expires time.Time) (lease Lease, err error) {
+func (s *Store) Renew(ctx context.Context, worker string, by time.Duration) (lease Lease, err error) {
 	if err := s.Current(ctx); err != nil {
 		return lease, err
 	}
-	err = s.direct.NewUpdate().Model((*Lease)(nil)).Set("expires = ?", expires.UnixMicro()).
+	err = s.direct.NewUpdate().Model((*Lease)(nil)).Set("expires = "+s.backend.phrases().clock+" + ?", by.Microseconds()).
 		Where("worker = ?", worker).Returning("successor, dismissed").Scan(ctx, &lease)
 	return lease, notFound(err)
 }

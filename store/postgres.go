@@ -155,6 +155,7 @@ func (*postgres) phrases() phrases {
 		tables: `SELECT relname FROM pg_class WHERE relkind = 'r' AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'versions'::regclass) ORDER BY oid`,
 		sessionColumns: `SELECT t.relname AS "table", a.attname AS "column" FROM pg_constraint k JOIN pg_class t ON t.oid = k.conrelid
 			JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum = k.conkey[1] WHERE k.confrelid = 'sessions'::regclass ORDER BY t.oid`,
+		clock: "(EXTRACT(EPOCH FROM clock_timestamp()) * 1e6)::bigint",
 		// No worker could renew while the server was down, so each has five seconds after it starts.
 		leaseExpiry: "GREATEST(expires, (EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1e6 + 5e6)::bigint)",
 		now:         "now()", jobArgs: "args::text",

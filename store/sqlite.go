@@ -65,8 +65,8 @@ func (sqlite) phrases() phrases {
 	return phrases{
 		tables:         `SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' ORDER BY rowid`,
 		sessionColumns: `SELECT m.name AS "table", k."from" AS "column" FROM sqlite_master m, pragma_foreign_key_list(m.name) k WHERE k."table" = 'sessions' ORDER BY m.rowid`,
-		leaseExpiry:    "expires",
-		now:            "datetime('now', 'subsec')", jobArgs: "json(args)",
+		clock:          "CAST(unixepoch('subsec') * 1e6 AS INTEGER)", leaseExpiry: "expires",
+		now: "datetime('now', 'subsec')", jobArgs: "json(args)",
 		text: "TEXT",
 	}
 }

@@ -68,8 +68,8 @@ type phrases struct {
 	tables string
 	// sessionColumns lists each table and column that references a session.
 	sessionColumns string
-	// leaseExpiry is when a lease runs out.
-	leaseExpiry string
+	// clock is the database's time in microseconds, and leaseExpiry when by that a lease runs out.
+	clock, leaseExpiry string
 	// now is the time as River compares it, and jobArgs a job's arguments as text.
 	now, jobArgs string
 	// text is the type of a column whose text sorts by its bytes.

@@ -85,6 +85,18 @@ func (f *family) end() error {
 	return fmt.Errorf("process %d survives SIGKILL", left[0].pid)
 }
 
+// endNow gives the members only the moment in which git removes its locks.
+func (f *family) endNow() {
+	members, _ := f.members() // SIGKILL looks again, and there is nobody to tell.
+	for _, p := range members {
+		_ = syscall.Kill(p.pid, syscall.SIGTERM)
+	}
+	if len(members) > 0 {
+		<-time.After(grace / 20)
+		_, _ = f.signal(syscall.SIGKILL)
+	}
+}
+
 // signal sends a signal to the members, and returns those that ignore it or outlast the grace.
 // What they start in order to clean up is spared all but SIGKILL.
 func (f *family) signal(signal syscall.Signal) ([]proc, error) {

@@ -10,8 +10,10 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // guardianName is the first argument of keel's own binary when it runs as the guardian.
@@ -48,16 +50,48 @@ func Init() {
 
 // outlive follows the list of its owner's children until the owner is gone, then ends them.
 func outlive(mark string, owner io.Reader) error {
+	lines := make(chan string)
+	go func() {
+		defer close(lines)
+		for scanner := bufio.NewScanner(owner); scanner.Scan(); {
+			lines <- scanner.Text()
+		}
+	}()
 	children := map[int]bool{}
-	for lines := bufio.NewScanner(owner); lines.Scan(); {
-		if pid, _ := strconv.Atoi(lines.Text()); pid > 0 {
-			children[pid] = true
-		} else {
-			delete(children, -pid)
+	all := func() *family { return newFamily(mark, slices.Collect(maps.Keys(children))...) }
+	for deadline := (<-chan time.Time)(nil); ; {
+		select {
+		case <-deadline:
+			all().endNow()
+		case line, open := <-lines:
+			at, isDeadline := strings.CutPrefix(line, "@")
+			switch number, _ := strconv.ParseInt(at, 10, 64); {
+			case !open:
+				return all().end()
+			case isDeadline && number > 0:
+				deadline = time.After(time.Until(time.UnixMicro(number)))
+			case isDeadline:
+				deadline = nil
+			case number > 0:
+				children[int(number)] = true
+			default:
+				delete(children, int(-number))
+			}
 		}
 	}
-	return newFamily(mark, slices.Collect(maps.Keys(children))...).end()
 }
+
+// EndAllAt has the guardian end all children at that time, even if this process has stalled by then.
+// Each call replaces the last, and the zero time lifts it.
+func EndAllAt(deadline time.Time) {
+	self.mu.Lock()
+	defer self.mu.Unlock()
+	if self.deadline = deadline; self.pipe != nil {
+		self.tellDeadline()
+	}
+}
+
+func (o *owner) tellDeadline() { fmt.Fprintf(o.pipe, "@%d\n", o.deadline.UnixMicro()) }
 
 // An owner is a keel process, as the parent of its runs.
 type owner struct {
@@ -67,6 +101,7 @@ type owner struct {
 	// pipe leads to the guardian while there is one.
 	pipe     io.Writer
 	children sync.Map
+	deadline time.Time
 }
 
 func (o *owner) watch(pid int) {
@@ -125,6 +160,7 @@ func (o *owner) startGuardian() error {
 		return err
 	}
 	o.pipe = pipe
+	o.tellDeadline()
 	go func() {
 		_ = cmd.Wait()
 		o.mu.Lock()

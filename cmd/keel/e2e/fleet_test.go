@@ -11,6 +11,7 @@ import (
 
 	kt "keel/cmd/keel/keeltest"
 	"keel/policy"
+	"keel/store/storetest"
 	"keel/tools"
 )
 
@@ -103,6 +104,19 @@ func TestAWorkerThatLostItsLeaseWritesNoResult(t *testing.T) {
 	kt.Equal(t, "the commit", c.Status(id).Commit, done.Commit)
 	kt.Equal(t, "the work", w.Sh("git show "+done.Branch+":on "+done.Branch+":answer | xargs"), "quick right")
 	until(c, "read", readWorkers, `"name":"slow"`)
+}
+
+// The store may go away between handing a job out and the worker's hearing of it.
+func TestAJobThatNeverReachedItsWorkerIsRun(t *testing.T) {
+	w, c, _ := fleet(t, "KEEL_WORKER_CONCURRENCY=1", "KEEL_WORKER_LEASE=6s")
+	w.Machine("one")
+	gate := w.Gate("first")
+	c.Open(job(w.Agent(`hold first; ` + putRight)))
+	gate.Reached()
+	id := c.Open(job(w.Agent(putRight)))
+	storetest.Exec(t, w.Getenv("KEEL_DATABASE_URL"), "UPDATE river_job SET queue = 'worker_one', state = 'running' WHERE state = 'available'")
+	gate.Open()
+	kt.Equal(t, "turns", c.Await(id, policy.Done).Turns, 1)
 }
 
 func TestAWorkerDrainsOnSIGTERM(t *testing.T) {
