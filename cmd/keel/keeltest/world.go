@@ -32,6 +32,9 @@ var Root = sync.OnceValue(func() string {
 })
 
 var build = sync.OnceValues(func() (string, error) {
+	if built := os.Getenv("KEEL_TEST_BINARY"); built != "" {
+		return built, nil
+	}
 	// go test caches a result by the files that the test itself has looked at.
 	err := filepath.WalkDir(Root(), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && slices.Contains([]string{".git", ".ci", "testdata"}, entry.Name()) {
@@ -58,7 +61,7 @@ var build = sync.OnceValues(func() (string, error) {
 	return filepath.Join(dir, "keel"), nil
 })
 
-// Binary builds keel, once, and returns its path.
+// Binary builds keel, once, and returns its path. KEEL_TEST_BINARY names one to test instead.
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := build()

@@ -1,0 +1,3 @@
+// Package campaign gives the built keel a steady stream of work, strikes it with seeded faults,
+// and checks after each that nothing was lost. It needs Linux. See docs/reliability.md.
+package campaign

@@ -1,0 +1,58 @@
+#!/bin/sh
+# An agent that speaks claude's output format and costs one cent a turn. Its model's name is its script.
+# It writes what it does in the journal, which no fault touches, as: WHAT SESSION-RUN DETAIL.
+world=${0%/bin/*} model=quick
+while [ $# -gt 0 ]; do
+	case $1 in
+	--version) echo '9.0.0 (scripted)'; exit ;;
+	auth) echo '{"loggedIn": true}'; exit ;;
+	--model) model=$2 ;;
+	--append-system-prompt-file) system=$2 ;;
+	esac
+	shift
+done
+turn=${system%/*} turn=${turn##*/} session=${turn%-*} run=${turn#*-}
+prompt=$(cat "$system" -)
+note() { echo "$1 $turn $2" >>"$world/journal"; }
+
+case $PWD:$prompt in
+*.read/*'# Pre-mortem'*) part=premortem ;;
+*.read/*'# Review node a'*) part=review-a ;;
+*.read/*'# Review node b'*) part=review-b ;;
+*.read/*) part=planner ;;
+*'# Your part: node a'*) part=work-a ;;
+*'# Your part: node b'*) part=work-b ;;
+*) part=work ;;
+esac
+exec 9>"$world/locks/$session-$part"
+flock -n 9 || note overlap "$part"
+note start "$TZ"
+TURN=$turn sleep 3600 >/dev/null 2>&1 9>&- &
+rest=$prompt
+while [ "${rest#*'[word-'}" != "$rest" ]; do
+	rest=${rest#*'[word-'}
+	note heard "${rest%%']'*}"
+done
+
+echo '{"type":"system","subtype":"init","model":"'$model'","mcp_servers":[{"name":"keel","status":"connected"}]}'
+echo '{"type":"stream_event","event":{"type":"message_start","message":{"usage":{"input_tokens":1000}}}}'
+note spent
+
+outcome='status: done\nsummary: Done'
+case $part in
+planner) read -r outcome <"$world/plan" ;;
+premortem) outcome='{\"status\":\"done\",\"risks\":[{\"cause\":\"a\",\"countermeasure\":\"a\"},{\"cause\":\"b\",\"countermeasure\":\"b\"},{\"cause\":\"c\",\"countermeasure\":\"c\"}]}' ;;
+review-*) outcome='status: done\nverdict: GO' ;;
+*)
+	state=right
+	[ -s "$part" ] || case $model in
+	repair) state=wrong ;;
+	question) outcome='status: needs_user\nquestion: Which way?' ;;
+	esac
+	echo "$turn $state" >>"$part" || exit 1
+	note edit "$part"
+	;;
+esac
+sleep 0.$((run % 3 + 1))
+[ ! -e "$world/hold" ] || flock -s "$world/hold" true
+printf '{"type":"result","result":"~~~keel-outcome\\n%s\\n~~~"}\n' "$outcome"
