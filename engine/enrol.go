@@ -141,7 +141,7 @@ func (w *worker) serve(ctx context.Context) error {
 func (w *worker) pull(ctx context.Context) error {
 	backlog, err := w.Store.Backlog(ctx)
 	room := w.offer.Capacity - backlog[w.queue]
-	if err != nil || room <= 0 {
+	if err != nil || room <= 0 || w.FullDisk() != "" {
 		return err
 	}
 	var due []store.Due

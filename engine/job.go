@@ -53,7 +53,9 @@ func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
 		_, err := w.report(ctx, task.Session, policy.Event{Kind: policy.Lost, Run: task.Run})
 		return err
 	}
-	if w.givesWay(ctx, job) {
+	if task.Run != tidying && w.FullDisk() != "" {
+		return w.putOff(ctx, job, watchEvery)
+	} else if w.givesWay(ctx, job) {
 		// River records a snooze only after it has filled the free place, which a lower priority would then get.
 		return w.Store.Step(ctx, func(tx store.Tx) error { return tx.Enqueue(ctx, w.queue, task, job.Priority) })
 	}
@@ -71,6 +73,9 @@ func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
 
 	node := s.RunOf(task.Run)
 	event := w.carryOut(ctx, s, node, task)
+	if node != nil && w.FullDisk() != "" {
+		event = blameDisk(event)
+	}
 	if s.Fleet != nil {
 		event = w.send(ctx, s, task, event)
 	}

@@ -50,9 +50,9 @@ func (w *worker) keepLease(asked time.Time) {
 	}
 }
 
-// renew gives up on a connection that has died without a word, while there is time to try another.
+// renew gives up on a connection that has died without a word, so that the next try makes a new one.
 func (w *worker) renew(term time.Duration) (store.Lease, error) {
-	ctx, cancel := context.WithTimeout(w.ctx, term/2)
+	ctx, cancel := context.WithTimeout(w.ctx, term)
 	defer cancel()
 	return w.Store.Renew(ctx, w.id, term)
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"keel/policy"
@@ -20,8 +19,6 @@ const (
 	watchEvery = time.Second
 	// startGrace is how long a queued job's own process has to start its worker.
 	startGrace = 5 * time.Second
-	// leastRoom is the free space below which a disk counts as full.
-	leastRoom = 2 << 20
 )
 
 // Watch revives dead workers' jobs until ctx ends. Every long-lived keel process runs it.
@@ -42,15 +39,6 @@ func (e *Engine) Watch(ctx context.Context) {
 			}
 		}
 	}
-}
-
-// FullDisk says so if the disk of keel's home is full. A worker cannot, since it can record nothing then.
-func (e *Engine) FullDisk() string {
-	var disk syscall.Statfs_t
-	if syscall.Statfs(e.Config.Home, &disk) != nil || disk.Blocks == 0 || disk.Bavail*uint64(disk.Bsize) >= leastRoom {
-		return ""
-	}
-	return "The disk that holds " + e.Config.Home + " is full, so work here stands still. Free some space, and it goes on."
 }
 
 // Revive finds the jobs that no worker serves, and starts one for them or asks what to do.
