@@ -55,7 +55,7 @@ func (w *world) audit() {
 		}
 	}
 	w.await("", "orphan process: a child of an agent outlives its turn", func() bool {
-		return !slices.ContainsFunc(w.processes("\x00TURN="), func(p proc) bool {
+		return !slices.ContainsFunc(w.processes("\x00sleep\x003600\x00"), func(p proc) bool {
 			return slices.ContainsFunc(ended, func(name string) bool { return strings.Contains(p.env, "\x00TURN="+name+"\x00") })
 		})
 	})
@@ -304,5 +304,5 @@ func (w *world) finalAudit() {
 		s.powerOff()
 	}
 	signal(w.workers(w.server), unix.SIGTERM)
-	w.await("", "orphan process: one outlives every keel", func() bool { return len(w.processes()) == 0 })
+	w.await("", "orphan process: one outlives every keel", func() bool { return len(w.processes("")) == 0 })
 }

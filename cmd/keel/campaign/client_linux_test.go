@@ -184,7 +184,7 @@ func (c *client) do(goal, script string) {
 		c.w.sleep(time.Duration(c.random.Int64N(int64(time.Second))))
 		c.say(j, c.random.IntN(2) == 0)
 	}
-	delivers := script == "quick" || c.random.IntN(3) == 0
+	delivers := c.random.IntN(6) == 0 || script == "quick"
 	for began := time.Now(); c.w.ctx.Err() == nil; {
 		out, ok := insist[tools.WaitOut](c, j.session, "wait", tools.WaitIn{Session: j.session, Timeout: new(5.0)})
 		switch {

@@ -12,6 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// agentKill is always aimed.
+const agentKill = "kill -9 of an agent"
+
 // kind is a kind of fault, which strikes the server's machine or an enrolled one.
 type kind struct {
 	name     string
@@ -40,7 +43,7 @@ func (w *world) kinds() []kind {
 	all := []kind{
 		{"kill -9 of a server", false, func(b blow) { w.await("", "no server runs", b.client.killServer) }},
 		{"a client vanishes", false, func(b blow) { w.await("", "no server runs", b.client.vanish) }},
-		{"kill -9 of an agent", false, w.killAgent},
+		{agentKill, false, w.killAgent},
 		{"kill -9 of a worker", false, w.killWorker},
 		{"a paused worker", false, w.pauseWorker},
 		{"a full disk", false, w.fillDisk},
@@ -49,7 +52,7 @@ func (w *world) kinds() []kind {
 		all = append(all, []kind{
 			{"a PostgreSQL restart", false, func(blow) { w.controlPostgres("restart") }},
 			{"a partition", false, w.partition},
-			{"kill -9 of an agent", true, w.killAgent},
+			{agentKill, true, w.killAgent},
 			{"kill -9 of a worker", true, w.killWorker},
 			{"a paused worker", true, w.pauseWorker},
 			{"a full disk", true, w.fillDisk},
@@ -63,20 +66,22 @@ func (w *world) kinds() []kind {
 	return all
 }
 
-// strike deals one fault, soon after the work has moved. An aimed one finds a turn running, and holds all turns while it lasts.
+// strike deals one fault, after a random wait. An aimed one finds a turn running, and holds all turns while it lasts.
 func (w *world) strike(k kind, aimed bool) {
-	delay := time.Duration(w.random.Int64N(int64(500 * time.Millisecond)))
-	aimed = w.random.IntN(4) == 0 || aimed
-	b := blow{client: w.clients[w.random.IntN(len(w.clients))], lasts: time.Duration(w.random.Int64N(int64(*lease))), harsh: w.random.IntN(2) == 0}
+	delay := time.Duration(w.random.Int64N(int64(300 * time.Millisecond)))
+	aimed = w.random.IntN(5) == 0 || aimed || k.name == agentKill
+	b := blow{client: w.clients[w.random.IntN(len(w.clients))], lasts: time.Duration(w.random.Int64N(int64(time.Second))), harsh: w.random.IntN(2) == 0}
 	sites, first := []*site{w.server}, w.random.IntN(machines)
 	if k.enrolled {
 		sites = slices.Concat(w.fleet[first:], w.fleet[:first])
 	}
-	if aimed && k.enrolled || w.random.IntN(4) == 0 {
+	if w.random.IntN(6) == 0 || aimed && k.enrolled {
 		b.lasts = *lease + 1500*time.Millisecond // Long enough for another keel to take over.
 	}
-	before := w.journal.read().entries
-	w.await("", "the work has stopped", func() bool { return w.journal.read().entries > before })
+	// Most faults come while keel still recovers from the last.
+	if before := w.journal.read().entries; w.random.IntN(4) == 0 {
+		w.await("", "the work has stopped", func() bool { return w.journal.read().entries > before })
+	}
 	w.sleep(delay)
 	b.site = sites[0]
 	if aimed {
@@ -141,7 +146,7 @@ func (w *world) fillDisk(b blow) {
 	if b.harsh && b.site == w.server {
 		w.isToldOfTheDisk()
 	}
-	w.sleep(min(b.lasts, *lease))
+	w.sleep(min(b.lasts, 2*time.Second))
 	w.must(b.site.resize(diskSize))
 }
 

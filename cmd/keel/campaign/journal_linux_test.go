@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"keel/policy"
 	"keel/resources"
 	"keel/store"
 )
@@ -69,7 +70,7 @@ func (j *journal) of(session string) map[string]*turn {
 	return turns
 }
 
-// evidence is what a failure shows, since the world's files go with it. With no session it has all that are open.
+// evidence is what a failure shows, since the world's files go with it. With no session it has the latest.
 func (w *world) evidence(session string) string {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
@@ -77,7 +78,7 @@ func (w *world) evidence(session string) string {
 	sessions := []string{session}
 	if session == "" {
 		sessions = nil
-		for _, j := range w.jobs {
+		for _, j := range w.jobs[max(0, len(w.jobs)-len(w.clients)):] {
 			sessions = append(sessions, j.session)
 		}
 	}
@@ -85,6 +86,9 @@ func (w *world) evidence(session string) string {
 		fmt.Fprintf(&text, "--- session %s\n", id)
 		entries, _ := w.store.Events(ctx, id, store.Selection{})
 		for _, e := range entries[max(0, len(entries)-60):] {
+			if e.Kind == policy.Acted {
+				continue
+			}
 			fmt.Fprintf(&text, "%s %s run %d %s %.7s %.400q\n", e.At.Format("15:04:05.0"), e.Kind, e.Run, e.Worker, e.Head.ID, resources.Tell(e.Event))
 		}
 	}

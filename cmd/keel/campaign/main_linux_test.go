@@ -117,7 +117,7 @@ func TestCampaign(t *testing.T) {
 	running.Wait()
 	// A guardian belongs to no world, and is the last to go.
 	for began := time.Now(); !t.Failed(); <-time.After(poll) {
-		left := slices.DeleteFunc(processes(), func(p proc) bool { return p.pid == 1 || p.pid == os.Getpid() })
+		left := slices.DeleteFunc(processes(""), func(p proc) bool { return p.pid == 1 || p.pid == os.Getpid() })
 		if len(left) == 0 {
 			break
 		} else if time.Since(began) > *patience {

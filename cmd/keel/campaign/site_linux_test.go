@@ -146,15 +146,20 @@ type proc struct {
 	args, env string
 }
 
-// processes lists those of the campaign, which can see no other.
-func processes() (all []proc) {
+// processes lists those whose arguments hold the text. The campaign can see none but its own.
+func processes(text string) (all []proc) {
 	entries, _ := os.ReadDir("/proc")
+	buffer := make([]byte, 16<<10)
+	read := func(pid, name string) string {
+		file, _ := unix.Open("/proc/"+pid+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0) // One that has gone has no arguments.
+		defer unix.Close(file)
+		n, _ := unix.Read(file, buffer)
+		return "\x00" + string(buffer[:max(n, 0)])
+	}
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			args, _ := os.ReadFile(filepath.Join("/proc", entry.Name(), "cmdline"))
-			env, _ := os.ReadFile(filepath.Join("/proc", entry.Name(), "environ"))
-			if len(args) > 0 {
-				all = append(all, proc{pid, "\x00" + string(args), "\x00" + string(env)})
+			if args := read(entry.Name(), "cmdline"); len(args) > 1 && strings.Contains(args, text) {
+				all = append(all, proc{pid, args, read(entry.Name(), "environ")})
 			}
 		}
 	}
@@ -171,9 +176,9 @@ func signal(to []proc, sig unix.Signal) (hit bool) {
 // workers lists the machine's worker, and for a moment a child that it has forked.
 func (w *world) workers(s *site) []proc {
 	start := "\x00" + kt.Binary(w.T) + "\x00worker\x00"
-	return slices.DeleteFunc(w.processes("\x00TZ="+s.name+"\x00"), func(p proc) bool { return !strings.HasPrefix(p.args, start) })
+	return slices.DeleteFunc(w.processes(start, "TZ="+s.name), func(p proc) bool { return !strings.HasPrefix(p.args, start) })
 }
 
 func (w *world) agents(s *site) []proc {
-	return w.processes("\x00TZ="+s.name+"\x00", "\x00--append-system-prompt-file\x00")
+	return w.processes(w.Dir+"/bin/claude\x00-p\x00", "TZ="+s.name)
 }

@@ -75,7 +75,7 @@ func newWorld(t *testing.T, storeKind, only string, seed uint64, counts *tally) 
 	t.Cleanup(notices.Close)
 	w.cast()
 	config := "prices:\n"
-	for _, model := range scripts() {
+	for _, model := range append(scripts(), "other") {
 		config += fmt.Sprintf("  - {model: %s, input: %g}\n", model, turnCost*1000)
 	}
 	w.Env = append(w.Env, "PATH="+w.Dir+"/bin:/usr/bin:/bin", "TMPDIR="+os.TempDir(), "KEEL_CONFIG="+w.Write("config.yaml", config),
@@ -209,10 +209,10 @@ func (w *world) sleep(d time.Duration) {
 	}
 }
 
-// processes lists those of the world's whose arguments or environment hold every one of the parts.
-func (w *world) processes(parts ...string) []proc {
-	return slices.DeleteFunc(processes(), func(p proc) bool {
-		return slices.ContainsFunc(append(parts, "\x00HOME="+w.Dir+"\x00"), func(part string) bool { return !strings.Contains(p.args+p.env, part) })
+// processes lists those of the world's whose arguments hold the text, and that have those variables.
+func (w *world) processes(text string, env ...string) []proc {
+	return slices.DeleteFunc(processes(text), func(p proc) bool {
+		return slices.ContainsFunc(append(env, "HOME="+w.Dir), func(entry string) bool { return !strings.Contains(p.env, "\x00"+entry+"\x00") })
 	})
 }
 
@@ -220,7 +220,7 @@ func (w *world) powerOff() {
 	for _, s := range w.fleet {
 		s.powerOff()
 	}
-	for left := w.processes(); len(left) > 0; left = w.processes() {
+	for left := w.processes(""); len(left) > 0; left = w.processes("") {
 		signal(left, unix.SIGKILL)
 	}
 }

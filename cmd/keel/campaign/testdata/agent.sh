@@ -1,12 +1,12 @@
 #!/bin/sh
 # An agent that speaks claude's output format and costs one cent a turn. Its model's name is its script.
 # It writes what it does in the journal, which no fault touches, as: WHAT SESSION-RUN DETAIL.
-world=${0%/bin/*} model=quick
+world=${0%/bin/*} model=other
 while [ $# -gt 0 ]; do
 	case $1 in
 	--version) echo '9.0.0 (scripted)'; exit ;;
 	auth) echo '{"loggedIn": true}'; exit ;;
-	--model) model=$2 ;;
+	--model=*) model=${1#*=} ;;
 	--append-system-prompt-file) system=$2 ;;
 	esac
 	shift
@@ -22,7 +22,7 @@ case $PWD:$prompt in
 *.read/*) part=planner ;;
 *'# Your part: node a'*) part=work-a ;;
 *'# Your part: node b'*) part=work-b ;;
-*) part=work ;;
+*) part=work; [ "$model" != other ] || exit 2 ;;
 esac
 exec 9>"$world/locks/$session-$part"
 flock -n 9 || note overlap "$part"
@@ -53,6 +53,6 @@ review-*) outcome='status: done\nverdict: GO' ;;
 	note edit "$part"
 	;;
 esac
-sleep 0.$((run % 3 + 1))
+sleep 0.$((run % 3 * 3 + 2))
 [ ! -e "$world/hold" ] || flock -s "$world/hold" true
 printf '{"type":"result","result":"~~~keel-outcome\\n%s\\n~~~"}\n' "$outcome"
