@@ -23,7 +23,7 @@ var (
 	stores   = flag.String("store", "sqlite,postgres", "the stores to run on")
 	worlds   = flag.Int("worlds", 1, "how many worlds run at once on each store")
 	only     = flag.String("only", "", "strike only with the kinds whose names hold this")
-	lease    = flag.Duration("lease", 2*time.Second, "the workers' lease")
+	lease    = flag.Duration("lease", 3*time.Second, "the workers' lease")
 	patience = flag.Duration("patience", 3*time.Minute, "how long anything may take before it counts as stuck")
 	until    = flag.Duration("for", 0, "strike no more after this long")
 )
