@@ -2,6 +2,7 @@ package process
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,9 +45,13 @@ func Output(ctx context.Context, spec Spec) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	finish, err := pipeOutput(cmd)
+	if err != nil {
+		return nil, err
+	}
 	done, err := spec.Confine.start(cmd)
 	if err != nil {
-		return nil, fmt.Errorf("start %s: %w", spec.Path, err)
+		return nil, errors.Join(fmt.Errorf("start %s: %w", spec.Path, err), finish())
 	}
 	defer done()
 
@@ -61,13 +66,16 @@ func Output(ctx context.Context, spec Spec) ([]byte, error) {
 			_ = syscall.Kill(group, syscall.SIGKILL)
 		}
 	})
-	err = cmd.Wait()
+	if err = cmd.Wait(); errors.Is(err, exec.ErrWaitDelay) {
+		err = nil // A daemon that it started may hold its input.
+	}
+	err = cmp.Or(err, finish())
 	close(waited)
 	stopped := !spare()
 
 	var exit *exec.ExitError
 	switch {
-	case err == nil, errors.Is(err, exec.ErrWaitDelay): // A daemon that it started may hold the pipes.
+	case err == nil:
 		return stdout.Bytes(), nil
 	case stopped:
 		return stdout.Bytes(), fmt.Errorf("%s was stopped (its time limit is %s): %w", spec.Path, spec.Timeout, ctx.Err())

@@ -81,6 +81,11 @@ func Run(ctx context.Context, spec Spec) (Exit, error) {
 	if err != nil {
 		return Exit{}, err
 	}
+	finish, err := pipeOutput(cmd)
+	if err != nil {
+		return Exit{}, err
+	}
+	defer finish() //nolint:errcheck // A listener's error is its own.
 	began := time.Now()
 	done, err := spec.Confine.start(cmd)
 	if err != nil {
@@ -123,7 +128,7 @@ func Run(ctx context.Context, spec Spec) (Exit, error) {
 	exit := <-exited
 	exit.TimedOut = timedOut
 	_ = cmd.Process.Release()
-	_ = cmd.Wait() // Only the pipes are left to wait for.
+	_ = cmd.Wait() // Only the input is left to wait for.
 	return exit, err
 }
 
