@@ -5,11 +5,18 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"keel/policy"
 )
+
+// checkpoints bounds those that run at once. When hundreds of turns end together,
+// their git processes would leave this one no processor to renew its lease with.
+var checkpoints = semaphore.NewWeighted(int64(4 * runtime.NumCPU()))
 
 // Checkpoint commits the folder as it stands onto the worktree's branch, and
 // returns the branch's tip. With nothing new, it makes no commit.
@@ -19,6 +26,10 @@ import (
 // done is ended where it stands; HEAD goes back to the branch. A stash stays a
 // stash. No agent may be at work in the folder meanwhile.
 func (w *Worktree) Checkpoint(ctx context.Context, message string) (policy.Commit, error) {
+	if err := checkpoints.Acquire(ctx, 1); err != nil {
+		return policy.Commit{}, err
+	}
+	defer checkpoints.Release(1)
 	lock, known, err := w.holdReady(ctx)
 	if err != nil {
 		return policy.Commit{}, err

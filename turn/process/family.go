@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -121,8 +122,13 @@ func (f *family) signal(signal syscall.Signal) ([]proc, error) {
 	}
 }
 
+// scanning has runs that end together read the system's table in turn, so that other goroutines still get a processor.
+var scanning sync.Mutex
+
 func (f *family) members() ([]proc, error) {
+	scanning.Lock()
 	others, err := processes(f.foreign)
+	scanning.Unlock()
 	if err != nil {
 		return nil, fmt.Errorf("list processes: %w", err)
 	}
