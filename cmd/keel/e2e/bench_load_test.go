@@ -89,7 +89,7 @@ func BenchmarkLive(b *testing.B) {
 		var waits errgroup.Group
 		for _, id := range ids {
 			waits.Go(func() error {
-				answer, err := plainly(c, "wait", `{"timeout_s": 600, "session": "`+id+`"}`)
+				answer, err := plainly(c, "wait", `{"timeout_s": 240, "session": "`+id+`"}`)
 				if err == nil && !strings.Contains(answer, `"state":"waiting"`) {
 					err = fmt.Errorf("wait answered %s", answer)
 				}
