@@ -181,9 +181,10 @@ type Run struct {
 	Shared    bool    `json:"shared,omitempty"`
 	// Stopping says that the run was told to stop, and its claim will not count.
 	Stopping bool `json:"stopping,omitempty"`
-	// Doing and Usage are the latest that the agent reported.
-	Doing string `json:"doing,omitempty"`
-	Usage Usage  `json:"usage,omitzero"`
+	// Doing and Usage are the latest that the agent reported, and Thinking its latest words.
+	Thinking string `json:"thinking,omitempty"`
+	Doing    string `json:"doing,omitempty"`
+	Usage    Usage  `json:"usage,omitzero"`
 	// Outcome is what the agent has declared through its tools.
 	Outcome *Outcome `json:"outcome,omitempty"`
 }

@@ -26,7 +26,9 @@ func (s *step) watch(n *Node) error {
 		s.Matrix = a.Seeds
 	}
 	if doing := strings.TrimSpace(a.Tool + " " + a.Text); doing != "" && a.Called.IsZero() {
-		run.Doing = Headline(doing, 120)
+		if run.Doing = Headline(doing, 120); a.Tool == "" {
+			run.Thinking = Headline(doing, 200)
+		}
 	}
 	if a.Record != nil {
 		return n.keepRecord(*a.Record)

@@ -3,6 +3,7 @@ package resources
 import (
 	"context"
 	"math"
+	"time"
 
 	"keel/policy"
 	"keel/store"
@@ -28,12 +29,13 @@ func spendOf(s store.Spend) spend {
 }
 
 type turnSpend struct {
-	Turn   int           `json:"turn"`
-	Node   string        `json:"node"`
-	Duty   policy.Duty   `json:"duty"`
-	Agent  string        `json:"agent"`
-	Model  string        `json:"model,omitempty"`
-	Ending policy.Ending `json:"ending"`
+	Turn    int           `json:"turn"`
+	Node    string        `json:"node"`
+	Duty    policy.Duty   `json:"duty"`
+	Agent   string        `json:"agent"`
+	Model   string        `json:"model,omitempty"`
+	Ending  policy.Ending `json:"ending"`
+	Started time.Time     `json:"started"`
 	spend
 }
 
@@ -89,7 +91,7 @@ func readCost(ctx context.Context, r request) (Page, error) {
 	}
 	lines := make([]turnSpend, len(turns))
 	for i, t := range turns {
-		lines[i] = turnSpend{t.Turn, t.Node, t.Duty, t.Agent, t.Model, t.Ending, spendOf(t.Spend)}
+		lines[i] = turnSpend{t.Turn, t.Node, t.Duty, t.Agent, t.Model, t.Ending, time.UnixMicro(t.Started).UTC().Truncate(time.Millisecond), spendOf(t.Spend)}
 	}
 	page.List, err = Paginate(r.Query, lines)
 	return whole(page, page.Cursor, err)

@@ -23,6 +23,8 @@ type NodeLine struct {
 	Needs  []string         `json:"needs,omitempty"`
 	Parent string           `json:"parent,omitempty"`
 	Doing  string           `json:"doing,omitempty"`
+	// Thinking is what its agent last said in the running turn.
+	Thinking string `json:"thinking,omitempty"`
 	// Branch is set while the node has work that is not on the session's branch.
 	Branch    string        `json:"branch,omitempty"`
 	Evidence  []string      `json:"evidence,omitempty"`
@@ -39,6 +41,9 @@ func nodeLine(ctx context.Context, r request, n *policy.Node) (NodeLine, error) 
 	line := NodeLine{
 		Node: n.ID, Kind: n.Kind, State: n.State, Agent: n.Agent, Needs: s.Needs(n), Parent: n.Parent, Doing: doing(n, resumes),
 		Verdicts: n.Seals, Findings: n.Findings, Subagents: n.Subagents,
+	}
+	if n.Run != nil {
+		line.Thinking = n.Run.Thinking
 	}
 	if n.Spec != nil {
 		line.Title = n.Title()
@@ -84,14 +89,19 @@ func readNode(ctx context.Context, r request) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
+	var question string
+	if n.Question != nil {
+		question = policy.Visible(n.Question.Text)
+	}
 	return r.document(struct {
 		NodeLine
-		Output string        `json:"output,omitempty"`
-		Scores [][]int       `json:"rubric_scores,omitempty"`
-		Files  []string      `json:"files,omitempty"`
-		Spec   *plan.Node    `json:"spec,omitempty"`
-		Proof  *policy.Proof `json:"proof,omitempty"`
-	}{line, policy.Visible(n.Output), n.Scores, n.Files, n.Spec, linkLogs(r.session.ID, proofOf(r.session, n))})
+		Question string        `json:"question,omitempty"`
+		Output   string        `json:"output,omitempty"`
+		Scores   [][]int       `json:"rubric_scores,omitempty"`
+		Files    []string      `json:"files,omitempty"`
+		Spec     *plan.Node    `json:"spec,omitempty"`
+		Proof    *policy.Proof `json:"proof,omitempty"`
+	}{line, question, policy.Visible(n.Output), n.Scores, n.Files, n.Spec, linkLogs(r.session.ID, proofOf(r.session, n))})
 }
 
 func noNode(s policy.Session, id string) error {

@@ -47,7 +47,7 @@ type request struct {
 // Template is the resource's URI template, with its query parameters.
 func (r Resource) Template() string {
 	if r.Name == "thread" {
-		return r.URI + "{?cursor,node,kind,agent}"
+		return r.URI + "{?cursor,before,node,kind,agent}"
 	}
 	return r.URI + "{?cursor}"
 }
@@ -68,7 +68,7 @@ func All() []Resource {
 		{"keel://projects/{project}", "project", JSON, "One project.", readItem[policy.Project]("project")},
 		{"keel://workflows/{workflow}", "workflow", JSON, "One workflow.", readItem[policy.Workflow]("workflow")},
 		{"keel://sessions/{session}", "session", JSON, "Where a session stands.", readSession},
-		{"keel://sessions/{session}/thread", "thread", JSON, "All that happened in a session, in order. The parameters node, kind and agent narrow it.", readThread},
+		{"keel://sessions/{session}/thread", "thread", JSON, "All that happened in a session, in order. The parameters node, kind and agent narrow it, and before=end gives the last page.", readThread},
 		{"keel://sessions/{session}/plan", "plan", JSON, "The plan that waits for approval, or else the approved one, with its waves.", readPlan},
 		{"keel://sessions/{session}/plan.md", "plan-file", Markdown, "The same plan as a PLAN.md, with each task's mark.", readPlanFile},
 		{"keel://sessions/{session}/progress.md", "progress-file", Markdown, "The session's checkpoints as a PROGRESS.md, which only grows.", readProgress},

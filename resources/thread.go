@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,6 +25,8 @@ type ThreadLine struct {
 	Turn  int              `json:"turn,omitempty"`
 	By    policy.Actor     `json:"by,omitempty"`
 	Text  string           `json:"text"`
+	// Tool says that the text is a call of one, and not the agent's words.
+	Tool bool `json:"tool,omitempty"`
 }
 
 // Tell puts an event in words. It returns "" for one that is only bookkeeping.
@@ -100,7 +103,7 @@ func tellTurn(turn int, r policy.TurnResult) string {
 
 // LineFor shows an entry of the log, with no text if there is nothing to tell.
 func LineFor(e store.Entry) ThreadLine {
-	return ThreadLine{e.Seq, e.At.Truncate(time.Millisecond), e.Kind, e.Node, e.Agent, e.Turn, e.By, policy.Clip(Tell(e.Event), 4000)}
+	return ThreadLine{e.Seq, e.At.Truncate(time.Millisecond), e.Kind, e.Node, e.Agent, e.Turn, e.By, policy.Clip(Tell(e.Event), 4000), e.Activity != nil && e.Activity.Tool != ""}
 }
 
 // readThread's total counts the log's events, some of which have nothing to tell.
@@ -118,13 +121,13 @@ func readThread(ctx context.Context, r request) (Page, error) {
 			return Page{}, fmt.Errorf("no event has the kind %q: %s", kind, spelling.Hint(kind, policy.EventKinds()))
 		}
 	}
+	if r.parameters.Has("before") {
+		return readEarlier(ctx, r, pick)
+	}
 	entries, err := r.Store.Events(ctx, r.session.ID, pick)
-	var lines []ThreadLine
-	for _, entry := range entries {
-		if line := LineFor(entry); line.Text != "" {
-			lines = append(lines, line)
-		}
-		after = entry.Seq
+	lines := told(entries)
+	if len(entries) > 0 {
+		after = entries[len(entries)-1].Seq
 	}
 	list := List[ThreadLine]{Total: r.session.Seq, Items: Fit(lines, r.budget())}
 	if len(list.Items) < len(lines) {
@@ -136,4 +139,36 @@ func readThread(ctx context.Context, r request) (Page, error) {
 		list.Cursor = fmt.Sprint(after)
 	}
 	return whole(list, list.Cursor, err)
+}
+
+// readEarlier pages backwards, so that the end of a long thread is one read away.
+func readEarlier(ctx context.Context, r request, pick store.Selection) (_ Page, err error) {
+	if before := r.parameters.Get("before"); before == "end" {
+		pick.Before = r.session.Seq + 1
+	} else if pick.Before, err = strconv.ParseInt(before, 10, 64); err != nil || pick.Before < 1 {
+		return Page{}, fmt.Errorf("before is %.80q: give end for the last page, or a page's earlier for the one before it", before)
+	}
+	entries, err := r.Store.Events(ctx, r.session.ID, pick)
+	lines := told(entries)
+	slices.Reverse(lines)
+	page := struct {
+		Earlier string `json:"earlier,omitempty"`
+		List[ThreadLine]
+	}{List: List[ThreadLine]{Total: r.session.Seq, Items: Fit(lines, r.budget())}}
+	slices.Reverse(page.Items)
+	if len(page.Items) < len(lines) {
+		page.Earlier = fmt.Sprint(page.Items[0].Seq)
+	} else if len(entries) == pick.Limit {
+		page.Earlier = fmt.Sprint(entries[0].Seq)
+	}
+	return whole(page, "", err)
+}
+
+func told(entries []store.Entry) (lines []ThreadLine) {
+	for _, entry := range entries {
+		if line := LineFor(entry); line.Text != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines
 }

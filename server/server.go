@@ -78,7 +78,7 @@ func (s *Server) supervisor(ctx context.Context, caller policy.Caller) (*mcp.Ser
 		// The lists never change while keel runs.
 		Capabilities: &mcp.ServerCapabilities{
 			Tools: &mcp.ToolCapabilities{}, Prompts: &mcp.PromptCapabilities{}, Resources: &mcp.ResourceCapabilities{Subscribe: true},
-			Extensions: map[string]any{tasksExtension: struct{}{}},
+			Extensions: map[string]any{tasksExtension: struct{}{}, appsExtension: struct{}{}},
 		},
 		CompletionHandler: own.complete, SubscribeHandler: watched.add, UnsubscribeHandler: watched.remove,
 		SetCacheable: keepPrivate,
@@ -94,6 +94,7 @@ func (s *Server) supervisor(ctx context.Context, caller policy.Caller) (*mcp.Ser
 		return shared.call(e, request), nil
 	})
 	own.addResources(server, resources.For(caller))
+	addMap(server)
 	addPrompts(server)
 	return server, own.addTasks(server, &shared.tasks)
 }

@@ -43,7 +43,7 @@ func declare(offered []tools.Tool) ([]*mcp.Tool, error) {
 		}
 		has := func(effect tools.Effect) bool { return tool.Effect&effect != 0 }
 		declared = append(declared, &mcp.Tool{
-			Name: tool.Name, Description: tool.Description, InputSchema: input, OutputSchema: output,
+			Name: tool.Name, Description: tool.Description, InputSchema: input, OutputSchema: output, Meta: mapMeta(tool),
 			Annotations: &mcp.ToolAnnotations{
 				ReadOnlyHint: !has(tools.Writes), IdempotentHint: has(tools.Repeatable) || !has(tools.Writes),
 				DestructiveHint: new(has(tools.Destroys)), OpenWorldHint: new(has(tools.ReachesOut)),

@@ -47,7 +47,9 @@ func (t Tx) append(ctx context.Context, s *policy.Session, events []policy.Event
 
 // Selection picks events of a log. What it leaves empty does not narrow it.
 type Selection struct {
-	After       int64
+	After int64
+	// Before, if set, picks the events below it, and Limit then keeps the last of them.
+	Before      int64
 	Limit       int
 	Kinds       []policy.EventKind
 	Node, Agent string
@@ -62,7 +64,12 @@ func (r Reader) Events(ctx context.Context, session string, pick Selection) ([]E
 		kinds = append(kinds, "")
 	}
 	for _, kind := range kinds {
-		q := r.db.NewSelect().Model((*eventRow)(nil)).Column("seq", "event").Where("session = ? AND seq > ?", session, pick.After).Order("seq").Limit(int64(pick.Limit))
+		q := r.db.NewSelect().Model((*eventRow)(nil)).Column("seq", "event").Where("session = ? AND seq > ?", session, pick.After).Limit(int64(pick.Limit))
+		if pick.Before > 0 {
+			q.Where("seq < ?", pick.Before).Order("seq DESC")
+		} else {
+			q.Order("seq")
+		}
 		for column, value := range map[bun.Ident]string{"kind": string(kind), "node": pick.Node, "agent": pick.Agent} {
 			if value != "" {
 				q.Where("? = ?", column, value)
@@ -75,7 +82,9 @@ func (r Reader) Events(ctx context.Context, session string, pick Selection) ([]E
 		rows = append(rows, found...)
 	}
 	slices.SortFunc(rows, func(a, b eventRow) int { return cmp.Compare(a.Seq, b.Seq) })
-	if pick.Limit > 0 {
+	if pick.Limit > 0 && pick.Before > 0 {
+		rows = rows[max(len(rows)-pick.Limit, 0):]
+	} else if pick.Limit > 0 {
 		rows = rows[:min(len(rows), pick.Limit)]
 	}
 	entries := make([]Entry, len(rows))

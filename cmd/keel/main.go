@@ -79,7 +79,7 @@ func root() *cobra.Command {
 		cmd.AddCommand(commands...)
 	}
 	group("Start here", demoCommand(), initCommand())
-	group("Hand over a job", withCatalog(runCommand()), statusCommand(), answerCommand(), unifyCommand())
+	group("Hand over a job", withCatalog(runCommand()), statusCommand(), mapCommand(), answerCommand(), unifyCommand())
 	group("Check a change", append(codeCommands(), previewCommand())...)
 	group("Work from a plan", append(planCommands(), roadmapCommand())...)
 	group("Remember why", memoryCommands()...)

@@ -50,6 +50,12 @@ func CallTool(name string, args any) Step {
 	return Step{tool: name, args: encoded}
 }
 
+// Saying has a tool call of Chat Completions come with text.
+func (s Step) Saying(text string) Step {
+	s.text = text
+	return s
+}
+
 // CutOff makes a step of Chat Completions end at the limit of output.
 func (s Step) CutOff() Step {
 	s.finish = "length"

@@ -38,9 +38,10 @@ func answerChat(w http.ResponseWriter, step Step, request Request, number int) {
 		data(w, `{"id":%v,"object":"chat.completion.chunk","created":1,"model":%v,`+rest+`}`, append([]any{fmt.Sprint("chat_", number), request.Model}, values...)...)
 	}
 	finish := "stop"
-	if step = step.offeredAs(request); step.tool == "" {
+	if step = step.offeredAs(request); step.tool == "" || step.text != "" {
 		chunk(`"choices":[{"index":0,"delta":{"role":"assistant","content":%v}}]`, step.text)
-	} else {
+	}
+	if step.tool != "" {
 		finish = "tool_calls"
 		chunk(`"choices":[{"index":0,"delta":{"role":"assistant","tool_calls":[{"index":0,"id":%v,"type":"function","function":{"name":%v,"arguments":""}}]}}]`,
 			fmt.Sprint("call_", number), step.tool)

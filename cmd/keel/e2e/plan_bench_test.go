@@ -12,7 +12,6 @@ import (
 	kt "keel/cmd/keel/keeltest"
 	"keel/policy"
 	"keel/policy/plan"
-	"keel/store"
 	"keel/tools"
 )
 
@@ -25,8 +24,8 @@ func parts(count int) *plan.Plan {
 }
 
 // drafted opens a session whose plan waits for approval.
-func drafted(b *testing.B, w *kt.World, c *kt.Client, p *plan.Plan, work string) (session, decision string) {
-	b.Helper()
+func drafted(w *kt.World, c *kt.Client, p *plan.Plan, work string) (session, decision string) {
+	w.T.Helper()
 	c.Do("put_workflow", `{"name": "parallel", "gates": ["plan"]}`)
 	id := c.Open(tools.OpenIn{Workflow: "parallel", Hold: true, Command: cast(w, nil, "# Your part", work)})
 	c.Do("revise_plan", tools.ReviseIn{OfSession: of(id), Plan: p})
@@ -40,7 +39,7 @@ func BenchmarkPlanParallel(b *testing.B) {
 	c := w.Connect()
 	for b.Loop() {
 		b.StopTimer()
-		id, decision := drafted(b, w, c, parts(16), fmt.Sprintf("sleep %v; echo made >$node; finish", agent.Seconds()))
+		id, decision := drafted(w, c, parts(16), fmt.Sprintf("sleep %v; echo made >$node; finish", agent.Seconds()))
 		b.StartTimer()
 		c.Do("answer_decision", tools.AnswerIn{Decision: decision, Answer: policy.Approve})
 		c.Await(id, policy.Done)
@@ -68,13 +67,7 @@ func BenchmarkPlanGraph(b *testing.B) {
 		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
 			w := kt.New(b, wrongFile)
 			c := w.Connect()
-			p := parts(nodes)
-			for i := range p.Nodes[1:] {
-				p.Nodes[i+1].Needs = []string{p.Nodes[i/10].ID}
-			}
-			p.Nodes[0].Approval = true
-			id, decision := drafted(b, w, c, p, "")
-			c.Do("answer_decision", tools.AnswerIn{Decision: decision, Answer: policy.Approve})
+			id := largeSession(w, c, nodes, 0)
 			b.Run("page", func(b *testing.B) { benchmarkRead(b, c, tools.ReadIn{URI: "keel://sessions/" + id + "/graph"}) })
 			b.Run("whole", func(b *testing.B) {
 				benchmarkRead(b, c, tools.ReadIn{URI: "keel://sessions/" + id + "/graph", MaxBytes: 1 << 20})
@@ -88,20 +81,7 @@ func BenchmarkPlanThread(b *testing.B) {
 	c := w.Connect()
 	id := c.Open(job(w.Agent(putRight)))
 	c.Await(id, policy.Done)
-	db := w.Store()
-	step := policy.Event{Kind: policy.Acted, At: time.Now(), Node: "implement", Agent: "coder", Turn: 1, Activity: &policy.Activity{Tool: "Bash", Text: "go test ./engine/... -run TestMerge"}}
-	for range 100 {
-		err := db.Update(b.Context(), func(tx store.Tx) error {
-			s, err := tx.Session(b.Context(), id)
-			if err != nil {
-				return err
-			}
-			return tx.Save(b.Context(), &s, slices.Repeat([]policy.Event{step}, 1000))
-		})
-		if err != nil {
-			b.Fatal(err)
-		}
-	}
+	addSteps(w, id, "implement", 100_000)
 	thread := "keel://sessions/" + id + "/thread"
 	b.Run("middle", func(b *testing.B) { benchmarkRead(b, c, tools.ReadIn{URI: thread, Cursor: "50000"}) })
 	b.Run("filtered", func(b *testing.B) { benchmarkRead(b, c, tools.ReadIn{URI: thread + "?kind=turn,evidence"}) })

@@ -77,6 +77,9 @@ func (t *Tab) Rest() bool {
 		chromedp.Evaluate[chromedp.Void](`sessionStorage.clear(), name = ""`)) == nil && !t.strayed.Load()
 }
 
+// Context is the tab's, for chromedp's actions.
+func (t *Tab) Context() context.Context { return t.ctx }
+
 // Alive reports whether the tab, and its browser, are still there.
 func (t *Tab) Alive() bool { return t.ctx.Err() == nil }
 
