@@ -57,3 +57,8 @@ func (r Records) Write(p []byte) (int, error) {
 	_, err := r.To.Write(Bytes(p))
 	return len(p), err
 }
+
+// ReadFrom copies through a quarter of [io.Copy]'s buffer, since each running child keeps two for as long as it lives.
+func (w *Writer) ReadFrom(r io.Reader) (int64, error) {
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, make([]byte, 8<<10))
+}
