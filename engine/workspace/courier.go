@@ -90,9 +90,12 @@ func (c Courier) failure(err error) error {
 // Fetch brings those of the commits that this repository lacks.
 func (c Courier) Fetch(ctx context.Context, commits ...string) error {
 	found, err := c.Repo.git().lookUp(ctx, commits...)
+	// A fetch that was cut short may have left a commit without its files. Only a ref vouches for them.
+	connected := slices.Concat([]string{"rev-list", "--objects", "--quiet", "--ignore-missing"}, commits, []string{"--not", "--all"})
+	partial := len(found) > 0 && c.Repo.git().run(ctx, connected...) != nil
 	var specs []string
 	for i := range found {
-		if found[i].ID == "" {
+		if found[i].ID == "" || partial {
 			// A pattern may match nothing, as it does for a commit that comes as another's ancestor.
 			specs = append(specs, c.Ref(commits[i])+"*:"+c.Ref(commits[i])+"*")
 		}

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -189,6 +190,8 @@ func (c *client) do(goal, script string) {
 		out, ok := insist[tools.WaitOut](c, j.session, "wait", tools.WaitIn{Session: j.session, Timeout: new(5.0)})
 		switch {
 		case !ok:
+		case slices.ContainsFunc(out.Notices, func(n string) bool { return strings.Contains(n, "not in the checkout yet") }) && time.Since(began) < *patience:
+			c.w.sleep(4 * poll)
 		case out.State == policy.Done && (!delivers || c.deliver(j)):
 			c.note(func() { j.finished = true })
 			c.w.counts.add("sessions done: "+script, 1)

@@ -76,7 +76,7 @@ func (w *world) strike(k kind, aimed bool) {
 		sites = slices.Concat(w.fleet[first:], w.fleet[:first])
 	}
 	if w.random.IntN(6) == 0 || aimed && k.enrolled {
-		b.lasts = *lease + 1500*time.Millisecond // Long enough for another keel to take over.
+		b.lasts = *lease + 2500*time.Millisecond // Long enough for another keel to take over.
 	}
 	// Most faults come while keel still recovers from the last.
 	if before := w.journal.read().entries; w.random.IntN(4) == 0 {
