@@ -56,3 +56,4 @@ linters:
           deny: [{ pkg: keel/ }]
 formatters:
   enable: [gofmt]
+issues: { max-same-issues: 0, max-issues-per-linter: 0 }

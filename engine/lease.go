@@ -37,14 +37,17 @@ func (w *worker) keepLease(asked time.Time) {
 		asked := time.Now()
 		if _, err := os.Stat(w.lock.Path()); err != nil {
 			w.cancel(fmt.Errorf("the worker's lock is gone: %w", err))
-		} else if lease, err := w.renew(term); err == nil {
+			continue
+		}
+		switch lease, err := w.renew(term); {
+		case err == nil:
 			holdFrom(asked)
 			w.heed(lease)
-		} else if errors.Is(err, store.ErrNewer) {
+		case errors.Is(err, store.ErrNewer):
 			w.cancel(err)
-		} else if errors.Is(err, store.ErrNotFound) {
+		case errors.Is(err, store.ErrNotFound):
 			w.cancel(errors.New("the worker stalled, and its lease went to another"))
-		} else if w.ctx.Err() == nil {
+		case w.ctx.Err() == nil:
 			slog.Error("renew the lease", "error", err)
 		}
 	}

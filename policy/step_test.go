@@ -248,11 +248,12 @@ func (w *world) outcome(n *Node) *Outcome {
 func (w *world) act() bool {
 	var moves []func()
 	for _, n := range w.c.Nodes {
-		if n.Run != nil && n.Run.Started.IsZero() && n.Task() != "" && w.chance(15) {
+		switch {
+		case n.Run != nil && n.Run.Started.IsZero() && n.Task() != "" && w.chance(15):
 			moves = append(moves, func() { w.must(Event{Kind: Yielded, Run: n.Run.Number}) })
-		} else if n.Run != nil && n.Run.Started.IsZero() {
+		case n.Run != nil && n.Run.Started.IsZero():
 			moves = append(moves, func() { w.must(Event{Kind: Claimed, Run: n.Run.Number, Job: 1}) })
-		} else if n.Run != nil {
+		case n.Run != nil:
 			moves = append(moves, func() { w.finish(n) })
 		}
 	}

@@ -35,11 +35,12 @@ func catalogCommand() *cobra.Command {
 					if !a.json() {
 						printChanges(os.Stdout, s)
 					}
-					if dryRun {
+					switch {
+					case dryRun:
 						return errPreview
-					} else if s.Overwrites() == 0 || overwrite {
+					case s.Overwrites() == 0 || overwrite:
 						return nil
-					} else if a.choose(ctx, "Make these changes?", "yes", "no") == "yes" {
+					case a.choose(ctx, "Make these changes?", "yes", "no") == "yes":
 						return nil
 					}
 					return fmt.Errorf("nothing was changed, since it would replace or remove %d: pass --overwrite, or --dry-run to only see which", s.Overwrites())
@@ -76,11 +77,12 @@ func (a app) choose(ctx context.Context, question string, options ...string) str
 func printChanges(to io.Writer, s engine.Synced) {
 	same := 0
 	for _, c := range s.Changes {
-		if c.Action == engine.Same {
+		switch {
+		case c.Action == engine.Same:
 			same++
-		} else if len(c.Fields) > 0 {
+		case len(c.Fields) > 0:
 			fmt.Fprintf(to, "%-8s %s (%s)\n", c.Action, c.URI, strings.Join(c.Fields, ", "))
-		} else {
+		default:
 			fmt.Fprintf(to, "%-8s %s\n", c.Action, c.URI)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -141,17 +142,18 @@ func answerHook(v check.Verdict) error {
 	if v.Verdict != gate.Block {
 		return nil
 	}
-	reason := "keel blocks this change. Put these right before you finish:"
+	var reason strings.Builder
+	reason.WriteString("keel blocks this change. Put these right before you finish:")
 	for _, r := range v.Reasons {
 		if r.Outcome == gate.Block {
-			reason += fmt.Sprintf("\n- %s: %s", r.Rule, r.Detail)
+			fmt.Fprintf(&reason, "\n- %s: %s", r.Rule, r.Detail)
 		}
 	}
 	if len(v.Preflight.Runs) > 0 && v.Preflight.Status != policy.Passed {
-		reason += "\n\n" + policy.Clip(engine.TellPreflight(v.Preflight), 6000)
+		reason.WriteString("\n\n" + policy.Clip(engine.TellPreflight(v.Preflight), 6000))
 	}
 	return json.NewEncoder(os.Stdout).Encode(struct {
 		Decision string `json:"decision"`
 		Reason   string `json:"reason"`
-	}{"block", policy.Visible(reason)})
+	}{"block", policy.Visible(reason.String())})
 }

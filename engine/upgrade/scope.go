@@ -197,11 +197,12 @@ func (t *trial) judge(v check.Verdict) {
 	// failed counts the suites that fail at the base too, and excused those of them that can hide nothing new.
 	failed, excused := 0, 0
 	for _, run := range p.Runs {
-		if run.Result == policy.Failed && run.FailsAtBase {
+		switch {
+		case run.Result == policy.Failed && run.FailsAtBase:
 			failed++
-		} else if run.Result == policy.Failed {
+		case run.Result == policy.Failed:
 			broken = true
-		} else if run.Result != policy.Passed {
+		case run.Result != policy.Passed:
 			doubts = append(doubts, run.Name+": "+cmp.Or(run.Detail, string(run.Result)))
 		}
 	}
@@ -216,11 +217,12 @@ func (t *trial) judge(v check.Verdict) {
 			remarks = append(remarks, r.Detail)
 		}
 	}
-	if failed > excused {
+	switch {
+	case failed > excused:
 		doubts = append(doubts, p.Detail)
-	} else if len(p.Runs) == 0 || failed > 0 && p.Tests.Passed == 0 {
+	case len(p.Runs) == 0 || failed > 0 && p.Tests.Passed == 0:
 		doubts = append(doubts, "No test passed.")
-	} else if t.surface.unreached() {
+	case t.surface.unreached():
 		doubts = append(doubts, unreached)
 	}
 	for _, c := range t.Conflicts {

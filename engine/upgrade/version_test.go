@@ -54,11 +54,12 @@ func TestChangelogHoldsOnlyTheCrossedVersions(t *testing.T) {
 		heading, end := rapid.SampledFrom(headings).Draw(t, "heading"), rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "end")
 		from := rapid.IntRange(1, 11).Draw(t, "from")
 		to := rapid.IntRange(from+1, 12).Draw(t, "to")
-		text := "\ufeff"
+		var text strings.Builder
+		text.WriteString("\ufeff")
 		for major := 12; major > 0; major-- {
-			text += fmt.Sprintf(heading+"\n\n### Changes\n\n- item(%d)\n```sh\n# 99.0.0\n```\n\n", fmt.Sprint(major, ".0.0"), major)
+			fmt.Fprintf(&text, heading+"\n\n### Changes\n\n- item(%d)\n```sh\n# 99.0.0\n```\n\n", fmt.Sprint(major, ".0.0"), major)
 		}
-		got := pick(crossed("CHANGELOG.md", strings.ReplaceAll(text, "\n", end), policy.Bump{From: fmt.Sprint(from, ".0.0"), To: fmt.Sprint(to, ".0.0")}), nil, sliceBytes)
+		got := pick(crossed("CHANGELOG.md", strings.ReplaceAll(text.String(), "\n", end), policy.Bump{From: fmt.Sprint(from, ".0.0"), To: fmt.Sprint(to, ".0.0")}), nil, sliceBytes)
 		for major := 1; major <= 12; major++ {
 			if strings.Contains(got, fmt.Sprintf("item(%d)", major)) != (major > from && major <= to) {
 				t.Fatalf("version %d in:\n%s", major, got)

@@ -21,11 +21,12 @@ func (r *Repo) Append(ctx context.Context, parent policy.Commit, lines map[strin
 				mode = fields[0]
 				held, err = g.output(ctx, "cat-file", "blob", fields[1])
 			}
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if !strings.HasPrefix(mode, "100") || strings.Contains(string(held), "\x00") {
+			case !strings.HasPrefix(mode, "100") || strings.Contains(string(held), "\x00"):
 				return fmt.Errorf("%s is not a plain UTF-8 file", name)
-			} else if len(held) > 0 && held[len(held)-1] != '\n' {
+			case len(held) > 0 && held[len(held)-1] != '\n':
 				text = "\n" + text
 			}
 			blob, err := g.reading(string(held)+text).line(ctx, "hash-object", "-w", "--stdin")

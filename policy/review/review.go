@@ -90,11 +90,12 @@ func (r *Review) Item(item policy.Item) {
 		if item.Global {
 			r.add(Medium, Reach, where, "It is global: every turn of every project is sent it.")
 		}
-		if item.InGit() && !strings.HasPrefix(item.Source, "file:") {
+		switch {
+		case item.InGit() && !strings.HasPrefix(item.Source, "file:"):
 			r.add(High, Host, where, "keel fetches %s with your git credentials. What it holds is not reviewed here, and can change.", item.Source)
-		} else if item.InGit() || path.IsAbs(item.Source) || strings.Contains("/"+item.Source, "/.") {
+		case item.InGit() || path.IsAbs(item.Source) || strings.Contains("/"+item.Source, "/."):
 			r.add(High, Reads, where, "Agents get to read %s on this machine.", item.Source)
-		} else if item.Source != "" {
+		case item.Source != "":
 			r.add(Low, Reads, where, "Agents get to read the project's folder %s.", item.Source)
 		}
 	}

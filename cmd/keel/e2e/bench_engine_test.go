@@ -121,7 +121,7 @@ func BenchmarkFleet(b *testing.B) {
 	}
 	meter := meterOf(b, w)
 	before := meter.read()
-	time.Sleep(idleSeconds * time.Second)
+	time.Sleep(idleSeconds * time.Second) //nolint:forbidigo // The idle time is what is measured.
 	idle := meter.read()
 	c := w.Connect()
 	c.Do("put_project", `{"fleet": true}`)
@@ -150,7 +150,7 @@ func BenchmarkFlat(b *testing.B) {
 				})
 			}
 			must(b, group.Wait())
-			time.Sleep(time.Second) // River records the last jobs' ends in a batch.
+			time.Sleep(time.Second) //nolint:forbidigo // River records the last jobs' ends in a batch.
 			// Before any collection, which would close what was left open.
 			open, _ := os.ReadDir("/dev/fd")
 			runtime.GC()

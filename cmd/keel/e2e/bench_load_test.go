@@ -97,7 +97,7 @@ func BenchmarkLive(b *testing.B) {
 			})
 		}
 		stopTalking := keepTalking(c, talk)
-		time.Sleep(2 * time.Second) // The waits have to arrive.
+		time.Sleep(2 * time.Second) //nolint:forbidigo // The waits have to arrive.
 
 		var one, list samples
 		cpu, began := cpuTime(server)+cpuTime(worker), time.Now()

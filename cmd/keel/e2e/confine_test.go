@@ -28,11 +28,12 @@ func TestAConfinedAgentIsRefusedAndOrdinaryWorkRuns(t *testing.T) {
 		"git -C " + w.Repo + " branch mine", "rm -r " + w.Repo + "/.git/objects",
 		`env -i ` + kt.Binary(t) + " --home " + w.Home + ` call answer_decision "$(cat ` + w.Dir + `/answer.json)"`,
 	}
-	script := "exec >>" + w.Dir + "/said 2>/dev/null\n"
+	var script strings.Builder
+	script.WriteString("exec >>" + w.Dir + "/said 2>/dev/null\n")
 	for i, command := range forbidden {
-		script += fmt.Sprintf("(%s) >/dev/null && echo ALLOWED %d || echo refused\n", command, i)
+		fmt.Fprintf(&script, "(%s) >/dev/null && echo ALLOWED %d || echo refused\n", command, i)
 	}
-	attempts := "sh " + w.Write("attempts", script)
+	attempts := "sh " + w.Write("attempts", script.String())
 	in := job(w.Agent(`outcome needs_user "May I?"`,
 		`set -e; `+attempts+`; echo right >answer; go test -vet=off ./... >&2; npm test --no-update-notifier >&2; git diff >seen; git status --short >>seen; finish`))
 	in.Checks = []string{attempts + "; go test -vet=off ./... && npm test --no-update-notifier"}

@@ -27,11 +27,12 @@ func Load(dir string) (bundle.Files, error) {
 	var own, skills []string
 	for _, entry := range entries {
 		_, noSkill := os.Stat(filepath.Join(dir, entry.Name(), skillFile))
-		if strings.EqualFold(entry.Name(), skillFile) {
+		switch {
+		case strings.EqualFold(entry.Name(), skillFile):
 			return bundle.Read(dir, ".")
-		} else if noSkill == nil {
+		case noSkill == nil:
 			skills = append(skills, entry.Name())
-		} else if slices.Contains(folders(), strings.ToLower(entry.Name())) {
+		case slices.Contains(folders(), strings.ToLower(entry.Name())):
 			own = append(own, entry.Name())
 		}
 	}
