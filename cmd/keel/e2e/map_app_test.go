@@ -84,7 +84,7 @@ func TestTheMapIsAnMCPApp(t *testing.T) {
 	w, c := start(t, wrongFile)
 	needsNode(t, 20)
 	const markup = `<img src=/x onerror=alert(1)></script><a href=/y>z</a>`
-	in := job(w.Agent(`outcome needs_user '`+markup+`'`, `echo right >answer; printf '`+markup+`\342\200\256' >'<u>'; finish '`+markup+`'`))
+	in := job(w.Agent(`outcome needs_user '`+markup+`'`, `echo right >answer; printf '`+markup+`\342\200\256' >'<u>'; echo '`+markup+`'; finish`))
 	in.Goal = markup
 	id := c.Open(in)
 	large := largeSession(w, c, 500, 2000)
