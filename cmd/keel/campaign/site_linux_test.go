@@ -82,7 +82,7 @@ func (s *site) resize(room int64) error {
 			return err
 		}
 		size := int64(fs.Blocks-fs.Bfree)*fs.Bsize + room
-		if err := unix.Mount("", s.disk, "", unix.MS_REMOUNT, fmt.Sprint("size=", size)); err != unix.EINVAL { //nolint:errorlint // It is a bare number.
+		if err := unix.Mount("", s.disk, "", unix.MS_REMOUNT, fmt.Sprint("size=", size)); err != unix.EINVAL {
 			return err // Otherwise more has been written meanwhile.
 		}
 	}

@@ -74,11 +74,12 @@ func newWorld(t *testing.T, storeKind, only string, seed uint64, counts *tally) 
 	notices := httptest.NewServer(http.HandlerFunc(w.hear))
 	t.Cleanup(notices.Close)
 	w.cast()
-	config := "prices:\n"
+	var config strings.Builder
+	config.WriteString("prices:\n")
 	for _, model := range append(scripts(), "other") {
-		config += fmt.Sprintf("  - {model: %s, input: %g}\n", model, turnCost*1000)
+		fmt.Fprintf(&config, "  - {model: %s, input: %g}\n", model, turnCost*1000)
 	}
-	w.Env = append(w.Env, "PATH="+w.Dir+"/bin:/usr/bin:/bin", "TMPDIR="+os.TempDir(), "KEEL_CONFIG="+w.Write("config.yaml", config),
+	w.Env = append(w.Env, "PATH="+w.Dir+"/bin:/usr/bin:/bin", "TMPDIR="+os.TempDir(), "KEEL_CONFIG="+w.Write("config.yaml", config.String()),
 		"GIT_CONFIG_GLOBAL="+w.Write(".gitconfig", fmt.Sprintf("[url %q]\ninsteadOf = %s\n", w.remote, githubtest.RemoteURL)),
 		"KEEL_PROVIDERS_CLAUDE_PATH="+w.Dir+"/bin/claude", "KEEL_DEFAULT_PROVIDER=claude", "KEEL_WORKER_LEASE="+lease.String(),
 		"KEEL_GITHUB_API_URL="+w.github.URL, "GH_TOKEN="+githubtest.Token, "KEEL_NOTIFY_WEBHOOK="+notices.URL)
