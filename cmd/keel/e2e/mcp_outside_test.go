@@ -80,7 +80,7 @@ func TestConformance(t *testing.T) {
 	// The suite cannot send a token. The proxy changes nothing else, not even Host.
 	proxy := httputil.NewSingleHostReverseProxy(keel)
 	proxy.Transport, proxy.ErrorLog = kt.Bearer(token), log.New(io.Discard, "", 0)
-	front := httptest.NewServer(proxy)
+	front := httptest.NewServer(duplex(proxy))
 	defer front.Close()
 
 	run := exec.CommandContext(t.Context(), suite, "server", "--url", front.URL+"/mcp", "--suite", "all", "--output-dir", "results")

@@ -38,12 +38,21 @@ func balanced(w *kt.World, replicas int) string {
 		targets = append(targets, target)
 	}
 	var requests atomic.Int64
-	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+	proxy := httptest.NewServer(duplex(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
 		r.SetURL(targets[int(requests.Add(1))%replicas])
 		r.Out.Host = "keel.example"
-	}})
+	}}))
 	w.T.Cleanup(proxy.Close)
 	return proxy.URL + "/mcp"
+}
+
+// duplex keeps a proxy from closing a request's body once the answer starts. On a busy machine
+// that can come before its transport has seen the body end, and the transport then drops the answer.
+func duplex(proxy http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex() // The test's server always can.
+		proxy.ServeHTTP(w, r)
+	})
 }
 
 // knock makes one request, and returns its status, challenge and body in one text.
