@@ -93,15 +93,14 @@ func (path gitLog) within(b *testing.B, unlogged time.Duration) func(from, to ti
 }
 
 // cpuTime is what a process has used itself, without its children. It is 0 where there is no /proc.
-func cpuTime(pid int) (total time.Duration) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-	for _, path := range threads {
-		var used time.Duration
-		stat, _ := os.ReadFile(path)
-		_, _ = fmt.Sscan(string(stat), &used)
-		total += used
+func cpuTime(pid int) time.Duration {
+	// Only the whole process's ticks, of 10 ms, include the threads that have ended.
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	var user, system time.Duration
+	if fields := strings.Fields(string(stat)); len(fields) > 14 {
+		_, _ = fmt.Sscan(fields[13]+" "+fields[14], &user, &system)
 	}
-	return total
+	return (user + system) * 10 * time.Millisecond
 }
 
 // runTurns has a session take that many turns, each of which edits a file, and end as done.
