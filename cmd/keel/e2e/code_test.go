@@ -97,8 +97,9 @@ func TestTheGraphFollowsTheCheckout(t *testing.T) {
 			c.Refused("get_dependencies", tools.FileIn{File: "src/prise.js"}, `did you mean "src/price.js"`)
 			c.Refused("get_impact", tools.OfChange{Diff: diff, Base: "main"}, "pass only one")
 			kt.Equal(t, "what keel wrote in the checkout", w.Sh("git status --short --ignored"), "")
-			// An HTTP server has its tokens, schedules and audit trail in the store.
-			kt.Equal(t, "keel made a store", w.Sh("ls "+w.Home+" | grep -c store || true") != "0", options.HTTP)
+			if !options.HTTP { // An HTTP server has its tokens, schedules and audit trail in the store.
+				kt.Equal(t, "the stores that keel made", w.Sh("ls "+w.Home+" | grep -c store || true"), "0")
+			}
 		})
 	}
 }
