@@ -71,7 +71,7 @@ func reference() string {
 	var page strings.Builder
 	page.WriteString("# Tools and resources\n\n" +
 		"`go generate ./tools` writes this page from the code. The whole schemas are in [tools/schemas](../tools/schemas), and\n" +
-		"[mcp.md](mcp.md) says how to connect.\n")
+		"[clients.md](guides/clients.md) says how to connect.\n")
 	heading := ""
 	for _, tool := range slices.Concat(All(), ForTurns()) {
 		next := "Toolset `" + tool.Toolset + "`"

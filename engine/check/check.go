@@ -3,7 +3,7 @@
 // There is one runner. [Runner.Prove] gates a session, [Runner.Preflight] and
 // [Runner.Verdict] judge a change, and [Runner.Trials] tests the test selection.
 // Each runs its commands in a throw-away tree that holds exactly one commit, so that
-// nothing uncommitted can make them pass. docs/proof.md gives the rules.
+// nothing uncommitted can make them pass. docs/guides/proof.md gives the rules.
 //
 // What to do about a failure is for packages policy and engine.
 package check

@@ -1,7 +1,7 @@
 // Package ledger keeps a repository's records of why the code is as it is.
 //
 // The JSONL files in the checkout are the truth, and are only ever appended to. The index
-// is derived from them, and is brought up to date before each question. docs/memory.md has the rules.
+// is derived from them, and is brought up to date before each question. docs/guides/memory.md has the rules.
 package ledger
 
 import (

@@ -2,7 +2,7 @@
 //
 // The bump is made in a throw-away tree and leaves it as a commit that no ref points to. Package check
 // then judges that commit like any other, so the user's checkout and installed packages never change.
-// docs/upgrades.md gives the rules.
+// docs/guides/upgrades.md gives the rules.
 //
 // Having an agent repair the break is for package engine.
 package upgrade

@@ -1,5 +1,5 @@
 // Package rank finds the files that a task is likely to change, from their words, their
-// paths, and the commits that changed them. docs/memory.md says how well, and how that is measured.
+// paths, and the commits that changed them. docs/guides/memory.md says how well, and how that is measured.
 package rank
 
 import (
