@@ -137,7 +137,8 @@ func (e *Engine) command(ctx context.Context, call store.Call, edit func(*change
 // steer is a command on an existing session.
 func (e *Engine) steer(ctx context.Context, call store.Call, id string, event policy.Event) (policy.Session, error) {
 	e.Glance(ctx)
-	if event.Kind == policy.Said || event.Kind == policy.Revised || event.Kind == policy.Retried {
+	asksForMore := event.Kind == policy.Said || event.Kind == policy.Revised || event.Kind == policy.Retried
+	if asksForMore {
 		if err := e.catchUp(ctx, id); err != nil {
 			return policy.Session{}, err
 		}
@@ -156,7 +157,7 @@ func (e *Engine) steer(ctx context.Context, call store.Call, id string, event po
 		if err := c.step(ctx, event); err != nil {
 			return err
 		}
-		if err := e.takeOverCost(ctx, c, ended); err != nil || !event.Interrupt {
+		if err := e.takeOverCost(ctx, c, ended, asksForMore); err != nil || !event.Interrupt {
 			return err
 		}
 		for _, seat := range c.session.Roster {

@@ -82,6 +82,11 @@ func (e *Engine) Restore(ctx context.Context, path string, replace bool) (b Back
 		return b, err
 	}
 	b.Path, b.Store = path, e.Store.Name
+	valid, err := e.Store.Tokens(ctx, "")
+	if err != nil {
+		return b, err
+	}
+	var revoked []string
 	b.Restored, err = e.Store.Restore(ctx, store.Restoration{Path: path, Folders: backedUp(), Replace: replace, Settle: func(tx store.Tx) error {
 		live, err := tx.Headings(ctx, store.Filter{States: []policy.State{policy.Running, policy.Waiting}})
 		for _, h := range live {
@@ -94,6 +99,9 @@ func (e *Engine) Restore(ctx context.Context, path string, replace bool) (b Back
 				b.Interrupted = append(b.Interrupted, h.ID)
 			}
 		}
+		if err == nil && replace {
+			revoked, err = revokeAllBut(ctx, tx, valid)
+		}
 		return errors.Join(err, skipMissed(ctx, tx))
 	}})
 	if errors.Is(err, store.ErrNotEmpty) {
@@ -101,8 +109,10 @@ func (e *Engine) Restore(ctx context.Context, path string, replace bool) (b Back
 	} else if err != nil {
 		return b, err
 	}
-	if b.Rows("tokens") > 0 {
-		b.Notices = append(b.Notices, "Any token that was revoked after the backup is valid again: see `keel token list`.")
+	if len(revoked) > 0 {
+		b.Notices = append(b.Notices, "These tokens stay revoked, since the replaced store did not have them: "+policy.List(revoked, 20)+".")
+	} else if !replace && b.Rows("tokens") > 0 {
+		b.Notices = append(b.Notices, "This store cannot know which tokens were revoked after the backup: see `keel token list`.")
 	}
 	if b.Rows("schedules") > 0 {
 		b.Notices = append(b.Notices, "Its schedules go on from their next time: stop any server that still runs them on another store.")

@@ -59,7 +59,7 @@ func (e *Engine) PutBoard(ctx context.Context, by policy.Actor, b board.Board, v
 }
 
 func (e *Engine) putBoard(ctx context.Context, by policy.Actor, b board.Board, version int, mayReplace func(SavedBoard) error) (saved SavedBoard, err error) {
-	if err := storable(b); err != nil {
+	if err := storable(by, b); err != nil {
 		return saved, err
 	}
 	err = e.Store.Update(ctx, func(tx store.Tx) error {

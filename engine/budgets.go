@@ -54,13 +54,17 @@ func (e *Engine) payer(ctx context.Context, given string) (string, error) {
 	return "", fmt.Errorf("%q is no project or token: name project/NAME, token/NAME or token/oauth:SUBJECT", given)
 }
 
-// takeOverCost has a token pay for the ended session that it reopens, or another's session would be a way round its budget.
-func (e *Engine) takeOverCost(ctx context.Context, c *change, hadEnded bool) error {
-	if s := &c.session; hadEnded && s.End == "" && e.Caller.Name != "" && s.Token != e.Caller.Name {
-		s.Token = e.Caller.Name
-		return c.Rebrief(ctx, *s)
+// takeOverCost has a token pay for the session that it gives more work, or another's session would be a way round its budget.
+// One with no budget takes over only a session that it reopens, so that its message lifts no limit.
+func (e *Engine) takeOverCost(ctx context.Context, c *change, hadEnded, asksForMore bool) error {
+	s := &c.session
+	if s.End != "" || e.Caller.Name == "" || s.Token == e.Caller.Name || !hadEnded && !asksForMore {
+		return nil
+	} else if budgets, err := c.Budgets(ctx, time.Now(), "token/"+e.Caller.Name); err != nil || !hadEnded && len(budgets) == 0 {
+		return err
 	}
-	return nil
+	s.Token = e.Caller.Name
+	return c.Rebrief(ctx, *s)
 }
 
 // errSpent means that a budget allows no more turns.

@@ -74,7 +74,7 @@ func PutVetted[T policy.Item](ctx context.Context, e *Engine, name string, patch
 		if err := patch(tx.Reader, &item); err != nil {
 			return err
 		}
-		if err := storable(item); err != nil {
+		if err := storable(e.actor(), item); err != nil {
 			return err
 		}
 		for _, used := range item.Uses() {
@@ -88,8 +88,8 @@ func PutVetted[T policy.Item](ctx context.Context, e *Engine, name string, patch
 }
 
 // storable checks an item by itself.
-func storable[T policy.Item](item T) error {
-	if err := cmp.Or(policy.Changeable(item.Ref()), item.Validate()); err != nil {
+func storable[T policy.Item](by policy.Actor, item T) error {
+	if err := cmp.Or(policy.Changeable(item.Ref()), policy.MayStore(by, item), item.Validate()); err != nil {
 		return err
 	} else if scrub.Value(&item) {
 		return errors.New("it holds the value of a secret, which the catalog never stores: name the secret instead")

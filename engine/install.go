@@ -112,7 +112,7 @@ func (s shelved) vet(by policy.Actor, changes []Change) error {
 			return was.Reserved(by)
 		} else if c.next == nil {
 			delete(after, c.old.Ref())
-		} else if err := storable(c.next); err != nil {
+		} else if err := storable(by, c.next); err != nil {
 			return fmt.Errorf("%s: %w", c.URI, err)
 		} else {
 			after[c.next.Ref()] = c.next

@@ -67,6 +67,14 @@ func (e *Engine) Deputy(s policy.Session) (*Engine, error) {
 	return &deputy, nil
 }
 
+// actor is who acts through this engine, as far as the engine knows.
+func (e *Engine) actor() policy.Actor {
+	if e.funder != nil {
+		return policy.Keelai
+	}
+	return policy.Supervisor
+}
+
 func (e *Engine) systemMap(s policy.Session) (string, error) {
 	deputy, err := e.Deputy(s)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,6 +57,18 @@ func (e *Engine) RevokeToken(ctx context.Context, by policy.Actor, name string) 
 		}
 		return nil
 	})
+}
+
+// revokeAllBut removes the tokens that are not among those, and names them.
+func revokeAllBut(ctx context.Context, tx store.Tx, valid []store.Token) (revoked []string, err error) {
+	tokens, err := tx.Tokens(ctx, "")
+	for _, token := range tokens {
+		if !slices.ContainsFunc(valid, func(v store.Token) bool { return v.Name == token.Name && v.Created.Equal(token.Created) }) {
+			_, removeErr := tx.RemoveToken(ctx, token.Name)
+			revoked, err = append(revoked, token.Name), errors.Join(err, removeErr)
+		}
+	}
+	return revoked, err
 }
 
 // Authenticate returns whom a named token stands for, or [store.ErrNotFound].

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // Keelai is the reserved agent that supervises, and the actor of its calls.
@@ -24,6 +25,14 @@ var errReserved = errors.New("keelai is the reserved supervisor: it cannot be ch
 func Changeable(ref Ref) error {
 	if ref == (Ref{Agents, Keelai}) {
 		return errReserved
+	}
+	return nil
+}
+
+// MayStore keeps keelai from deciding where a key goes, since what it reads may direct it.
+func MayStore(by Actor, item Item) error {
+	if a, _ := item.(Agent); by == Keelai && (a.Key != "" || len(a.Env) > 0 || strings.ContainsAny(a.Endpoint, "=:")) {
+		return errors.New("keelai cannot save an agent that has a key, env or an endpoint's URL: use a preset, or leave that to the user")
 	}
 	return nil
 }

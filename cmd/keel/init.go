@@ -46,6 +46,7 @@ func initCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringSliceVar(&options.Only, "client", nil, "only these, installed or not: "+strings.Join(clients.Names(), ", "))
+	cmd.Flags().StringVar(&options.Name, "name", "keel", "what the clients call the server")
 	cmd.Flags().StringVar(&options.Command, "command", "", "the path of keel to register (default: this binary)")
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "say what would change, and write nothing")
 	cmd.Flags().BoolVar(&plan, "plan", false, "instead, give this repository the rules and hooks for working from a PLAN.md")

@@ -98,6 +98,11 @@ func (l *Ledger) FromADR(ctx context.Context, path string) ([]record.Record, err
 	return l.where(ctx, "written_id = ?1 OR written_id BETWEEN ?1 || '@' AND ?1 || '@z' ORDER BY superseded_by IS NULL, rowid", "adr:"+path)
 }
 
+// ADRsOf lists the active records that were read from any ADR with that choice.
+func (l *Ledger) ADRsOf(ctx context.Context, choice string) ([]record.Record, error) {
+	return l.where(ctx, "written_id BETWEEN 'adr:' AND 'adr;' AND status = 'active' AND choice = ?", choice)
+}
+
 // Merge joins lists of records, each record once, with constraints first.
 func Merge(lists ...[]record.Record) []record.Record {
 	seen := map[string]bool{}

@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -57,7 +58,7 @@ func (c configFile) withKeel(original string, o Options) (string, Status, error)
 		return "", Failed, err
 	}
 	for _, f := range fields {
-		edit, err := doc.set(field{slices.Concat([]string{c.servers, serverName}, f.path), f.literal})
+		edit, err := doc.set(field{slices.Concat([]string{c.servers, cmp.Or(o.Name, serverName)}, f.path), f.literal})
 		if err != nil {
 			return "", Failed, err
 		}
@@ -75,7 +76,7 @@ func (c configFile) withKeel(original string, o Options) (string, Status, error)
 // lacking lists what keel's entry needs. One that exists keeps its arguments and all else that the user gave it.
 func (c configFile) lacking(doc document, o Options) ([]field, Status, error) {
 	entry := func(path ...string) (string, bool) {
-		return doc.lookUp(slices.Concat([]string{c.servers, serverName}, path)...)
+		return doc.lookUp(slices.Concat([]string{c.servers, cmp.Or(o.Name, serverName)}, path)...)
 	}
 	command, hasCommand := entry("command")
 	program := filepath.Base(command)

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"keel/config/spelling"
+	"keel/policy"
 )
 
 // Options says what to register, and where.
@@ -21,6 +22,8 @@ type Options struct {
 	Home string
 	// ProjectDir, if set, registers keel in that project's files instead of the user's.
 	ProjectDir string
+	// Name is what the clients call the server, if not keel.
+	Name string
 	// Command is the path of keel. For the user's files it must be absolute, since desktop clients have a bare PATH.
 	Command string
 	// Env is the user's environment, which says where clients and their files are.
@@ -106,6 +109,9 @@ func Register(options Options) ([]Result, error) {
 func (o Options) validate() ([]string, error) {
 	if !filepath.IsAbs(o.Home) {
 		return nil, fmt.Errorf("the home folder %q is not an absolute path: set HOME", o.Home)
+	}
+	if o.Name != policy.Slug(o.Name, 32) {
+		return nil, fmt.Errorf("%q cannot name a server: use up to 32 small letters, digits and dashes", o.Name)
 	}
 	if o.Command == "" || o.ProjectDir == "" && !filepath.IsAbs(o.Command) {
 		return nil, fmt.Errorf("the command %q is not an absolute path, so desktop clients would not find it: give keel's whole path", o.Command)

@@ -101,10 +101,10 @@ func TestWhereTheFilesAre(t *testing.T) {
 }
 
 func TestProjectScope(t *testing.T) {
-	options := Options{Home: t.TempDir(), ProjectDir: t.TempDir(), Command: "keel", Only: Names()}
+	options := Options{Home: t.TempDir(), ProjectDir: t.TempDir(), Command: "keel", Name: "my-keel", Only: Names()}
 	ok(t, expect(t, options, "claude-code added, claude-desktop skipped, codex added, cursor added, vscode added"))
 	for name, key := range map[string]string{
-		".mcp.json": `"mcpServers"`, ".codex/config.toml": "[mcp_servers.keel]", ".cursor/mcp.json": `"mcpServers"`, ".vscode/mcp.json": `"servers"`,
+		".mcp.json": `"mcpServers"`, ".codex/config.toml": "[mcp_servers.my-keel]", ".cursor/mcp.json": `"my-keel"`, ".vscode/mcp.json": `"servers"`,
 	} {
 		if text := read(t, filepath.Join(options.ProjectDir, name)); !strings.Contains(text, key) {
 			t.Errorf("%s lacks %s:\n%s", name, key, text)
@@ -152,6 +152,7 @@ func TestBadOptions(t *testing.T) {
 		"set HOME":       {Command: "/bin/keel"},
 		"whole path":     {Home: home, Command: "keel"},
 		"does not exist": {Home: home, Command: "keel", ProjectDir: filepath.Join(home, "typo")},
+		"cannot name":    {Home: home, Command: "/bin/keel", Name: "a.b"},
 		"did you mean":   {Home: home, Command: "/bin/keel", Only: []string{"cursor", "codx"}},
 	} {
 		if err := expect(t, options, ""); err == nil || !strings.Contains(err.Error(), want) {

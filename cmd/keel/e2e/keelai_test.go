@@ -92,6 +92,11 @@ func TestWhatKeelaiCannotDo(t *testing.T) {
 	keelai.Refused("submit_result", tools.SubmitIn{OfSession: of(other.Session), Answer: "Go"}, "keelai works in")
 	keelai.Refused("open_session", tools.OpenIn{Goal: "Go", Agent: "KeelAI", Command: "true"}, "keelai works in")
 
+	for _, sends := range []string{`"endpoint": "groq=http://127.0.0.1:1/v1"`, `"endpoint": "groq", "key": "OPENAI_API_KEY"`, `"command": "env", "env": ["GH_TOKEN"]`} {
+		keelai.Refused("put_agent", `{"handle": "sender", `+sends+`}`, "keelai cannot save")
+	}
+	keelai.Do("put_agent", `{"handle": "quick", "endpoint": "groq"}`)
+
 	c.Do("put_workflow", `{"name": "signed", "gates": ["plan"], "approver": "person"}`)
 	reserved := c.Await(c.Open(tools.OpenIn{Workflow: "signed", Command: cast(w, planOf(part("a")))}), policy.Waiting)
 	keelai.Refused("answer_decision", tools.AnswerIn{Decision: reserved.Decision, Answer: policy.Approve}, "only a person")

@@ -30,7 +30,10 @@ printf '# Queues\nStatus: proposed\n## Decision\nMaybe.' >docs/adr/0003-queues.m
 	w.Sh("sed -i.old s/integers/longs/ docs/adr/0002-cents.md")
 	kt.Contains(t, ingest()+ingest(), "{0 1 0 1", "{0 0 1 1")
 	kt.Equal(t, "active records after an edit", onMoney(), 1)
-	w.Sh("sed -i.old s/^Accepted/Deprecated/ docs/adr/0002-cents.md")
+	w.Sh("mv docs/adr/0002-cents.md docs/adr/0002-money.md")
+	kt.Contains(t, ingest()+ingest(), "{0 1 0 1", "{0 0 1 1")
+	kt.Equal(t, "active records after a rename", onMoney(), 1)
+	w.Sh("sed -i.old s/^Accepted/Deprecated/ docs/adr/0002-money.md")
 	kt.Contains(t, ingest()+ingest(), "{0 1 0 1", "{0 0 1 1")
 	kt.Equal(t, "active records once it is deprecated", onMoney(), 0)
 }

@@ -46,19 +46,27 @@ func TestATurnOfAScopedTokenReachesNothingShared(t *testing.T) {
 	c.Do("cancel", tools.OfSession{Session: turn.session})
 }
 
-func TestATokenPaysForTheSessionThatItReopens(t *testing.T) {
+func TestATokenPaysForTheSessionThatItGivesMoreWork(t *testing.T) {
 	t.Parallel()
 	w := kt.New(t, wrongFile)
 	owner := w.Connect()
 	owner.Do("put_project", tools.ProjectIn{Name: "shop", Path: w.Repo})
-	id := owner.Await(owner.Open(job(w.Agent(putRight))), policy.Done).Session
+	gate := w.Gate("second")
+	id := owner.Await(owner.Open(job(w.Agent(putRight, "hold second"))), policy.Done).Session
 	url, _ := w.ServeHTTP()
-	c := connectAs(w, url, newToken(w, "ci", "supervise", "shop"), kt.Options{})
-	c.Do("send_message", fmt.Sprintf(`{"session": %q, "text": "More"}`, id))
-	s, err := w.Store().Session(t.Context(), id)
-	must(t, err)
-	kt.Equal(t, "who pays", fmt.Sprint(s.Payers()), "[project/shop token/ci]")
-	c.Do("cancel", tools.OfSession{Session: id})
+	payersAfterMessageOf := func(token string) string {
+		connectAs(w, url, token, kt.Options{}).Do("send_message", fmt.Sprintf(`{"session": %q, "text": "More"}`, id))
+		s, err := w.Store().Session(t.Context(), id)
+		must(t, err)
+		return fmt.Sprint(s.Payers())
+	}
+	unlimited, limited := newToken(w, "admin", "supervise", "shop"), newToken(w, "ci", "supervise", "shop")
+	exits(w, 0, []string{"budget", "token/ci", "--daily", "5"})
+	kt.Equal(t, "who pays once it is reopened", payersAfterMessageOf(unlimited), "[project/shop token/admin]")
+	gate.Reached()
+	kt.Equal(t, "who pays after a token with a budget", payersAfterMessageOf(limited), "[project/shop token/ci]")
+	kt.Equal(t, "who pays after one without", payersAfterMessageOf(unlimited), "[project/shop token/ci]")
+	owner.Do("cancel", tools.OfSession{Session: id})
 }
 
 func TestWhatNamesAProjectOutlivesItSafely(t *testing.T) {
@@ -73,16 +81,21 @@ func TestWhatNamesAProjectOutlivesItSafely(t *testing.T) {
 	exits(w, 0, []string{"budget", "project/" + name, "--daily", "1"}, "of 1.00")
 }
 
-func TestARestoreRunsNoScheduleAgain(t *testing.T) {
+func TestARestoreRevivesNoTokenAndRunsNoScheduleAgain(t *testing.T) {
 	t.Parallel()
 	w := kt.New(t, wrongFile)
 	kt.JSON[json.RawMessage](w, 0, "call", "put_project", `{"name": "shop", "path": "`+w.Repo+`"}`)
-	newToken(w, "ci", "read", "shop")
+	newToken(w, "kept", "read", "shop")
+	newToken(w, "leaked", "read", "shop")
 	must(t, w.Store().Update(t.Context(), func(tx store.Tx) error {
 		return tx.PutSchedule(t.Context(), store.Schedule{Name: "missed", Cron: "@every 24h", Request: []byte("{}"), Due: 1})
 	}))
 	backup := kt.JSON[struct{ Path string }](w, 0, "backup")
-	exits(w, 0, []string{"restore", backup.Path, "--replace"}, "is valid again")
+	exits(w, 0, []string{"token", "revoke", "leaked"})
+	newToken(w, "leaked", "read", "shop")
+	exits(w, 0, []string{"restore", backup.Path, "--replace"}, "stay revoked, since the replaced store did not have them: leaked.")
+	tokens, err := w.Store().Tokens(t.Context(), "")
+	kt.Equal(t, "the tokens", fmt.Sprint(len(tokens), " ", tokens[0].Name, " ", err), "1 kept <nil>")
 	schedules := kt.JSON[resources.List[resources.ScheduleLine]](w, 0, "schedule", "list").Items
 	kt.Equal(t, "it is due later", slices.ContainsFunc(schedules, func(s resources.ScheduleLine) bool { return s.Due.After(time.Now()) }), true)
 }

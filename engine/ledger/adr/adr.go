@@ -30,7 +30,7 @@ type Ingested struct {
 	Refused   []string `json:"refused,omitempty"`
 }
 
-// Ingest adds a record for each ADR that is decided. That of an edited ADR supersedes the one before.
+// Ingest adds a record for each ADR that is decided. That of an edited or renamed ADR supersedes the one before.
 func Ingest(ctx context.Context, l *ledger.Ledger) (done Ingested, err error) {
 	root, err := os.OpenRoot(l.Repo.Root)
 	if err != nil {
@@ -38,7 +38,8 @@ func Ingest(ctx context.Context, l *ledger.Ledger) (done Ingested, err error) {
 	}
 	defer root.Close()
 	var fresh []record.Record
-	for _, name := range find(root.FS()) {
+	names := find(root.FS())
+	for _, name := range names {
 		r, err := read(l, root, name)
 		if errors.Is(err, errUndecided) {
 			done.Proposed++
@@ -48,6 +49,10 @@ func Ingest(ctx context.Context, l *ledger.Ledger) (done Ingested, err error) {
 			continue
 		}
 		earlier, err := l.FromADR(ctx, name)
+		if err == nil && len(earlier) == 0 { // It may have been renamed.
+			earlier, err = l.ADRsOf(ctx, r.Choice)
+			earlier = slices.DeleteFunc(earlier, func(other record.Record) bool { return slices.Contains(names, other.Receipt.ADR) })
+		}
 		if err != nil {
 			return done, err
 		}
@@ -72,7 +77,7 @@ func Ingest(ctx context.Context, l *ledger.Ledger) (done Ingested, err error) {
 // same leaves a record that someone has ended in the ledger as it is, until its ADR changes.
 func same(held, read record.Record) bool {
 	asRead, _ := record.Parse(held.Line) // It has parsed before.
-	return asRead.Text() == read.Text() && asRead.Status == read.Status
+	return asRead.Text() == read.Text() && asRead.Status == read.Status && asRead.Receipt.ADR == read.Receipt.ADR
 }
 
 func find(tree fs.FS) (names []string) {
