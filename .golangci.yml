@@ -47,7 +47,7 @@ linters:
         policy:
           files: ["${base-path}/policy/**"]
           list-mode: lax
-          allow: [keel/policy, keel/config/spelling]
+          allow: [keel/policy, keel/config/pattern, keel/config/spelling]
           deny: [{ pkg: keel/ }, { pkg: os }, { pkg: net }]
         config:
           files: ["${base-path}/config/**"]

@@ -3,11 +3,11 @@ package turn
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"keel/config/pattern"
 	"keel/policy"
 	"keel/turn/chat"
 	"keel/turn/process"
@@ -219,7 +219,7 @@ func (c *claude) readResult(event claudeEvent) {
 	c.conclude(c.explain(kind, said))
 }
 
-var patternCharacter = regexp.MustCompile(`[\\*?\[\]()]`)
+var patternCharacter = pattern.Lazy(`[\\*?\[\]()]`)
 
 // claudeRule returns the rule that lets claude edit one file. Everything else is approved
 // in advance, so it was denied by the user's own settings, which no rule overrides.
@@ -228,7 +228,7 @@ func claudeRule(tool string, input claudeInput) string {
 	if tool == "Read" || !strings.HasPrefix(path, "/") {
 		return ""
 	}
-	return "Edit(/" + patternCharacter.ReplaceAllString(path, `\$0`) + ")"
+	return "Edit(/" + patternCharacter().ReplaceAllString(path, `\$0`) + ")"
 }
 
 func (c *claude) poll() {}

@@ -5,12 +5,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
-	"sync"
 	"unicode"
 
+	"keel/config/pattern"
 	"keel/turn/process"
 )
 
@@ -93,7 +92,7 @@ func (c *claude) grantedFiles() (files []string) {
 	return files
 }
 
-var escapedCharacter = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\\(.)`) })
+var escapedCharacter = pattern.Lazy(`\\(.)`)
 
 // giveBack undoes what confinement has left outside the turn's folder.
 func (r *record) giveBack() {

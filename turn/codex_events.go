@@ -1,11 +1,11 @@
 package turn
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"keel/config/pattern"
 	"keel/policy"
 	"keel/turn/chat"
 	"keel/turn/process"
@@ -127,7 +127,7 @@ func (c *codex) finish(_ process.Exit, stderr string) {
 	}
 }
 
-var codexStatus = regexp.MustCompile(`status:? (\d{3})\b`)
+var codexStatus = pattern.Lazy(`status:? (\d{3})\b`)
 
 // codexEnding classifies a failure, of which codex gives only the wording.
 func codexEnding(said string) policy.Ending {
@@ -139,7 +139,7 @@ func codexEnding(said string) policy.Ending {
 	case chat.Mentions(said, "quota exceeded", "sign in again", "upgrade to plus", "missing environment variable"):
 		return policy.NotLoggedIn
 	}
-	if match := codexStatus.FindStringSubmatch(said); match != nil {
+	if match := codexStatus().FindStringSubmatch(said); match != nil {
 		status, _ := strconv.Atoi(match[1])
 		return chat.EndingOf(status, "")
 	}
@@ -150,13 +150,13 @@ func codexEnding(said string) policy.Ending {
 }
 
 var (
-	codexResetAt = regexp.MustCompile(`(?i)try again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)`)
-	codexResetIn = regexp.MustCompile(`(?i)try again in ((?:[\d.]+(?:ms|s|m|h))+)`)
+	codexResetAt = pattern.Lazy(`(?i)try again at (?:(\w{3} \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)`)
+	codexResetIn = pattern.Lazy(`(?i)try again in ((?:[\d.]+(?:ms|s|m|h))+)`)
 )
 
 // codexRetryAt reads when a limit lifts. codex gives that in local time, and with no date if it is today.
 func codexRetryAt(said string, now time.Time) time.Time {
-	if match := codexResetAt.FindStringSubmatch(said); match != nil {
+	if match := codexResetAt().FindStringSubmatch(said); match != nil {
 		const dateLayout = "Jan 2, 2006"
 		date := match[1] + match[2]
 		if date == "" {
@@ -166,7 +166,7 @@ func codexRetryAt(said string, now time.Time) time.Time {
 			return at.Add(time.Minute) // The seconds were cut off.
 		}
 	}
-	if match := codexResetIn.FindStringSubmatch(said); match != nil {
+	if match := codexResetIn().FindStringSubmatch(said); match != nil {
 		if wait, err := time.ParseDuration(match[1]); err == nil {
 			return now.Add(wait)
 		}

@@ -2,11 +2,10 @@ package turn
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
+	"keel/config/pattern"
 	"keel/policy"
 	"keel/turn/chat"
 )
@@ -55,7 +54,7 @@ func (r *record) explain(kind policy.Ending, said string) ending {
 	return ending{kind, strings.TrimSpace(fmt.Sprintf("%s %s (%s). %s", name, meaning, said, next))}
 }
 
-var quotedStatus = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(?:status|code|http)\W{0,6}([45]\d\d)\b`) })
+var quotedStatus = pattern.Lazy(`(?i)(?:status|code|http)\W{0,6}([45]\d\d)\b`)
 
 // endingOfWords classifies a failure by a CLI's wording, which may also hold the HTTP status if that is given as 0.
 func endingOfWords(status int, said string) policy.Ending {

@@ -7,13 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/google/uuid"
 
+	"keel/config/pattern"
 	"keel/policy"
 	"keel/turn/process"
 )
@@ -214,7 +213,7 @@ func (g *gemini) readHook(stdin []byte) ([]policy.ToolEvent, error) {
 	return toolCall{call.Tool, call.Input, call.Output}.hookEvents(g.spec.Dir), nil
 }
 
-var geminiMention = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`@[^\s,;!?()\[\]{}]+`) })
+var geminiMention = pattern.Lazy(`@[^\s,;!?()\[\]{}]+`)
 
 // geminiLiteral keeps a prompt text: gemini would run a leading /command, and paste in the file of an @path.
 func geminiLiteral(message, dir string) string {

@@ -5,11 +5,10 @@ import (
 	"encoding/json"
 	"io/fs"
 	"os"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
 
+	"keel/config/pattern"
 	"keel/policy"
 	"keel/turn/chat"
 	"keel/turn/process"
@@ -138,9 +137,7 @@ func (g *gemini) finish(exit process.Exit, stderr string) {
 	}
 }
 
-var geminiReset = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(?:retry in|reset after) ((?:[\d.]+(?:ms|s|m|h))+)`)
-})
+var geminiReset = pattern.Lazy(`(?i)(?:retry in|reset after) ((?:[\d.]+(?:ms|s|m|h))+)`)
 
 func geminiRetryAt(said string) time.Time {
 	if match := geminiReset().FindStringSubmatch(said); match != nil {

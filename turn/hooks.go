@@ -9,11 +9,10 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
 
+	"keel/config/pattern"
 	"keel/policy"
 	"keel/turn/process"
 )
@@ -128,7 +127,7 @@ func readHookCall(stdin []byte) ([]policy.ToolEvent, error) {
 	return append([]policy.ToolEvent{event}, edits...), nil
 }
 
-var sectionMark = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^\s*\*\*\* `) })
+var sectionMark = pattern.Lazy(`(?m)^\s*\*\*\* `)
 
 // patchEvents turns a patch in codex's format into an Edit or a Write of each file.
 func patchEvents(event policy.ToolEvent, patch, dir string) (events []policy.ToolEvent) {

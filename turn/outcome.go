@@ -2,17 +2,17 @@ package turn
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 
+	"keel/config/pattern"
 	"keel/policy"
 )
 
 var (
-	fenceLine   = regexp.MustCompile("^(`{3,}|~{3,})\\s*([^`]*)$")
-	outcomeLine = regexp.MustCompile(`^(\w+)\s*:\s*(.*)$`)
-	outcomeKey  = regexp.MustCompile(`(?i)^(status|summary|files|question|options|artifacts|verdict|next)$`)
+	fenceLine   = pattern.Lazy("^(`{3,}|~{3,})\\s*([^`]*)$")
+	outcomeLine = pattern.Lazy(`^(\w+)\s*:\s*(.*)$`)
+	outcomeKey  = pattern.Lazy(`(?i)^(status|summary|files|question|options|artifacts|verdict|next)$`)
 )
 
 // ParseOutcome returns the last keel-outcome block of text that has a known
@@ -33,7 +33,7 @@ func ParseOutcome(text string) *policy.Outcome {
 	}
 	for line := range strings.Lines(strings.TrimPrefix(text, "\uFEFF")) {
 		line = strings.TrimSpace(line)
-		match := fenceLine.FindStringSubmatch(line)
+		match := fenceLine().FindStringSubmatch(line)
 		switch {
 		case match == nil, !strings.HasPrefix(match[1], fence):
 			if block != nil {
@@ -64,7 +64,7 @@ func parseBlock(lines []string) *policy.Outcome {
 	values, key := map[string][]string{}, ""
 	for _, line := range lines {
 		inProse := key == "summary" || key == "question"
-		if match := outcomeLine.FindStringSubmatch(line); match != nil && (!inProse || outcomeKey.MatchString(match[1])) {
+		if match := outcomeLine().FindStringSubmatch(line); match != nil && (!inProse || outcomeKey().MatchString(match[1])) {
 			key, line = strings.ToLower(match[1]), match[2]
 			values[key] = nil
 		}

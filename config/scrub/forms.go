@@ -5,10 +5,10 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"keel/config/pattern"
 )
 
 // A form is one spelling of a secret.
@@ -73,8 +73,8 @@ func formsOf(name, value string) []form {
 }
 
 var (
-	userPart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:://|^)([^/\s:@]*)(?::([^/\s]+))?@`) })
-	option   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(?:passw\w*|token|secret|key)=([^\s&;]+)`) })
+	userPart = pattern.Lazy(`(?:://|^)([^/\s:@]*)(?::([^/\s]+))?@`)
+	option   = pattern.Lazy(`(?i)(?:passw\w*|token|secret|key)=([^\s&;]+)`)
 )
 
 // parts lists a value, and those pieces of it that give it away alone: a URL's password, a key's lines.

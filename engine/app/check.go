@@ -9,12 +9,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
+	"keel/config/pattern"
 	"keel/engine/check"
 	"keel/engine/check/weaken"
 	"keel/engine/workspace"
@@ -63,9 +62,7 @@ func (p *Previews) Run(ctx context.Context, at check.Place, e *policy.Evidence) 
 }
 
 // evasion matches code that can tell keel's browser from a user's, takes the console from it, or keeps React from logging an error.
-var evasion = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\bwebdriver\b|HeadlessChrome|__keel|@keel |(?:defineProperty|defineProperties|assign|set)\(\s*(?:\w+\.)?console\b|(?:window|globalThis|self)\.console\s*=[^=]|delete\s+console\b|\bon(?:Caught|Uncaught)Error\b|\bdrop(?:_c|C)onsole\b|\bdrop:\s*\[[^\]]*console`)
-})
+var evasion = pattern.Lazy(`\bwebdriver\b|HeadlessChrome|__keel|@keel |(?:defineProperty|defineProperties|assign|set)\(\s*(?:\w+\.)?console\b|(?:window|globalThis|self)\.console\s*=[^=]|delete\s+console\b|\bon(?:Caught|Uncaught)Error\b|\bdrop(?:_c|C)onsole\b|\bdrop:\s*\[[^\]]*console`)
 
 // Weakened implements [check.Builtin].
 func (*Previews) Weakened(command string, change weaken.Change) (found []string) {

@@ -8,14 +8,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/subosito/gotenv"
 
+	"keel/config/pattern"
 	"keel/config/scrub"
 	"keel/engine/extend/bundle"
 	"keel/engine/workspace"
@@ -128,13 +127,9 @@ func isPrivate(name string) bool {
 
 var (
 	// publicName matches the variables that bundlers build into the page.
-	publicName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(VITE|REACT_APP|([A-Z]+_)?PUBLIC)_`) })
-	privateKey = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)+[A-Za-z0-9+/]{40}`)
-	})
-	registryLogin = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)(_auth|authToken|authIdent|_password)\s*[=:]\s*"?[^$"\s]`)
-	})
+	publicName    = pattern.Lazy(`^(VITE|REACT_APP|([A-Z]+_)?PUBLIC)_`)
+	privateKey    = pattern.Lazy(`-----BEGIN [A-Z ]*PRIVATE KEY-----(\s|\\n)+[A-Za-z0-9+/]{40}`)
+	registryLogin = pattern.Lazy(`(?i)(_auth|authToken|authIdent|_password)\s*[=:]\s*"?[^$"\s]`)
 )
 
 func holdsCredential(name string, data []byte) bool {

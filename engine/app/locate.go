@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
+	"keel/config/pattern"
 	"keel/engine/app/browser"
 	"keel/policy"
 )
@@ -24,11 +24,9 @@ type buildError struct {
 }
 
 var (
-	unresolved = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)resolve (?:import )?['"]([^'"]+)['"] (?:from|in) "?([^"\s]+)`)
-	})
-	unexported  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"([^"]+)" is not exported by "([^"]+)"`) })
-	placeInText = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\w./@-]+\.[a-z]{2,6})[:(](\d+)`) })
+	unresolved  = pattern.Lazy(`(?i)resolve (?:import )?['"]([^'"]+)['"] (?:from|in) "?([^"\s]+)`)
+	unexported  = pattern.Lazy(`"([^"]+)" is not exported by "([^"]+)"`)
+	placeInText = pattern.Lazy(`([\w./@-]+\.[a-z]{2,6})[:(](\d+)`)
 )
 
 // problem gives an error its place in the project, and that line.

@@ -4,7 +4,8 @@ import (
 	"bufio"
 	"fmt"
 	"os"
-	"regexp"
+
+	"keel/config/pattern"
 )
 
 const maxLogSize = 32 << 20
@@ -17,13 +18,13 @@ type logFile struct {
 	written int64
 }
 
-var unsafeInName = regexp.MustCompile(`\W+`)
+var unsafeInName = pattern.Lazy(`\W+`)
 
 func createLog(dir, check, tree string) (*logFile, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	file, err := os.CreateTemp(dir, fmt.Sprintf("%.40s-%.8s-*.log", unsafeInName.ReplaceAllString(check, "-"), tree))
+	file, err := os.CreateTemp(dir, fmt.Sprintf("%.40s-%.8s-*.log", unsafeInName().ReplaceAllString(check, "-"), tree))
 	if err != nil {
 		return nil, err
 	}

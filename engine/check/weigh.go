@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"keel/config/pattern"
 	"keel/engine/check/report"
 	"keel/engine/check/suite"
 	"keel/engine/workspace"
@@ -64,14 +64,14 @@ func (c *change) weigh(ctx context.Context, o *outcome) error {
 
 func isNew(f report.Failure) bool { return !f.AtBase }
 
-var numbers = regexp.MustCompile(`[\d.]*\d`)
+var numbers = pattern.Lazy(`[\d.]*\d`)
 
 // markAtBase pairs each failure with one of the base. Code that does not load
 // pairs only with the same error, since another would hide behind the first.
 func markAtBase(o *outcome, base outcome) {
 	key := func(f report.Failure) string {
 		if f.Broken {
-			return f.Test + "\n" + numbers.ReplaceAllString(f.Trace, "")
+			return f.Test + "\n" + numbers().ReplaceAllString(f.Trace, "")
 		}
 		return f.Test
 	}

@@ -9,13 +9,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/tailscale/hujson"
 
+	"keel/config/pattern"
 	"keel/engine/extend/bundle"
 	"keel/policy"
 	"keel/turn/process"
@@ -135,7 +134,7 @@ func parseForeign(path string) (file foreignFile, err error) {
 }
 
 // reference is how clients name a variable: ${NAME}, ${NAME:-default}, ${env:NAME} or ${input:id}.
-var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{(?:env:|input:)?([\w-]+)(?::-([^}]*))?\}`) })
+var reference = pattern.Lazy(`\$\{(?:env:|input:)?([\w-]+)(?::-([^}]*))?\}`)
 
 func (s foreignServer) convert(name string, env []string) Foreign {
 	// Any variable that a session does not record is taken for a secret.

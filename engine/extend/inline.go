@@ -4,11 +4,10 @@ import (
 	"errors"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"keel/config/pattern"
 	"keel/config/scrub"
 	"keel/policy"
 	"keel/turn/process"
@@ -16,12 +15,10 @@ import (
 
 var (
 	// tokenRun is a stretch that may be random, if it mixes letters and digits.
-	tokenRun = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`[A-Za-z0-9]{16,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-	})
-	scheme = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^(bearer|basic|token|apikey) +`) })
+	tokenRun = pattern.Lazy(`[A-Za-z0-9]{16,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	scheme   = pattern.Lazy(`(?i)^(bearer|basic|token|apikey) +`)
 	// spoken is a credential within a longer text.
-	spoken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\b(bearer|basic) +[\w.~+/=-]{8,}`) })
+	spoken = pattern.Lazy(`(?i)\b(bearer|basic) +[\w.~+/=-]{8,}`)
 )
 
 func looksRandom(text string) bool {

@@ -7,11 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"keel/config/pattern"
 	"keel/policy"
 	"keel/policy/gate"
 )
@@ -92,14 +91,10 @@ type passage struct {
 }
 
 var (
-	versionHeading = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^[#\s*\[]*(?:<[^>]*>)*\[?(?:(?:version|release)s? |[\w@/.-]+[@ ])?v?(\d+\.\d+[\w.-]*)`)
-	})
+	versionHeading = pattern.Lazy(`(?i)^[#\s*\[]*(?:<[^>]*>)*\[?(?:(?:version|release)s? |[\w@/.-]+[@ ])?v?(\d+\.\d+[\w.-]*)`)
 	// guideHeading takes the last version, as in "From v4 to v5".
-	guideHeading = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^.*(?:\bv|\b(?:to|version) )(\d+(?:\.\d+)*)`) })
-	breakWords   = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)break|remov|renam|drop|migrat|upgrading|no longer|incompatib|replac`)
-	})
+	guideHeading = pattern.Lazy(`(?i)^.*(?:\bv|\b(?:to|version) )(\d+(?:\.\d+)*)`)
+	breakWords   = pattern.Lazy(`(?i)break|remov|renam|drop|migrat|upgrading|no longer|incompatib|replac`)
 )
 
 // crossed cuts a file into passages, and keeps those under a version that the bump crosses. Under no

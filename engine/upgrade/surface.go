@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"keel/config/pattern"
 	"keel/engine/check"
 	"keel/engine/check/suite"
 	"keel/engine/code"
@@ -124,9 +124,7 @@ func (s surface) site(route []string) *Site {
 	return site
 }
 
-var wholeImport = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^\s*(?:(?:var|let|const) +(\w+) *=|import +(?:[*\w.]+ +as +)?(\w+)(?:\s*$| +from\b))`)
-})
+var wholeImport = pattern.Lazy(`^\s*(?:(?:var|let|const) +(\w+) *=|import +(?:[*\w.]+ +as +)?(\w+)(?:\s*$| +from\b))`)
 
 // membersUsed lists what a file takes from a module that one of its lines imports whole, which the graph knows only as "*".
 func membersUsed(line, text string) (names []string) {

@@ -14,11 +14,10 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"keel/config/pattern"
 	"keel/config/spelling"
 	"keel/engine/check"
 	"keel/engine/check/deps"
@@ -104,8 +103,8 @@ type Target struct{ ecosystem, name, version string }
 
 // These forms keep a target from being read as an option, a path or a URL.
 var (
-	nameForm    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^@?[A-Za-z0-9][\w.~-]*(/\w[\w.~-]*)*$`) })
-	versionForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([\^~]?v?\d[0-9A-Za-z.+-]*|[a-z][a-z0-9-]*)$`) })
+	nameForm    = pattern.Lazy(`^@?[A-Za-z0-9][\w.~-]*(/\w[\w.~-]*)*$`)
+	versionForm = pattern.Lazy(`^([\^~]?v?\d[0-9A-Za-z.+-]*|[a-z][a-z0-9-]*)$`)
 )
 
 // ParseTarget reads [ECOSYSTEM:]PACKAGE[@VERSION]. The version may be given apart, and defaults to the latest.

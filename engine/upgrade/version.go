@@ -1,19 +1,16 @@
 package upgrade
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 
 	"golang.org/x/mod/semver"
 
+	"keel/config/pattern"
 	"keel/policy/gate"
 )
 
-var versionParts = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(\d+)(?:\.(\d+))?(?:\.(\d+))?(?:-([0-9A-Za-z.-]+)|\.?((?:a|b|rc|dev)\d+))?`)
-})
+var versionParts = pattern.Lazy(`(\d+)(?:\.(\d+))?(?:\.(\d+))?(?:-([0-9A-Za-z.-]+)|\.?((?:a|b|rc|dev)\d+))?`)
 
 // floor reads the first version in a text, such as a range's lower bound, and counts the numbers that it states.
 func floor(text string) (version string, stated int) {
@@ -52,7 +49,7 @@ func jumpOf(from, to string) gate.Jump {
 	return gate.Patch
 }
 
-var rangeTerm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([<>]=?|[\^~=]|- )?\s*v?(\d[\w.*+-]*)`) })
+var rangeTerm = pattern.Lazy(`([<>]=?|[\^~=]|- )?\s*v?(\d[\w.*+-]*)`)
 
 // allows says whether a version lies in one of npm's ranges.
 func allows(ranges, version string) bool {

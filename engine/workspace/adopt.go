@@ -9,11 +9,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+
+	"keel/config/pattern"
 )
 
 // loan reads an agent's repository as data, which may be spoilt in any way.
@@ -132,10 +132,8 @@ func (w *Worktree) keepLeftovers(ctx context.Context, known *record) error {
 }
 
 // harmless matches the settings of a submodule that make git run nothing.
-var harmless = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(core\.(repositoryformatversion|filemode|bare|logallrefupdates|worktree|ignorecase|precomposeunicode|symlinks|autocrlf|hookspath)|` +
-		`extensions\.(objectformat|refstorage)|lfs\.repositoryformatversion|(user|branch)\..*|remote\..*\.(url|fetch)|submodule\..*\.(url|active))$`)
-})
+var harmless = pattern.Lazy(`^(core\.(repositoryformatversion|filemode|bare|logallrefupdates|worktree|ignorecase|precomposeunicode|symlinks|autocrlf|hookspath)|` +
+	`extensions\.(objectformat|refstorage)|lfs\.repositoryformatversion|(user|branch)\..*|remote\..*\.(url|fetch)|submodule\..*\.(url|active))$`)
 
 // vetSubmodules refuses a lent tree in whose submodules the agent has changed git's settings. To see
 // whether one is edited, git runs in it, and would run what those settings name outside the sandbox.

@@ -4,9 +4,10 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"keel/config/pattern"
 )
 
 const gitlinkMode = "160000"
@@ -42,7 +43,7 @@ type survey struct {
 	repositories []string
 }
 
-var patternSyntax = regexp.MustCompile(`[\\*?\[ ]`)
+var patternSyntax = pattern.Lazy(`[\\*?\[ ]`)
 
 func (g git) survey(ctx context.Context, placed []string) (survey, error) {
 	args := []string{"ls-files", "-z", "-v", "--stage", "--others", "--exclude-standard"}
@@ -50,7 +51,7 @@ func (g git) survey(ctx context.Context, placed []string) (survey, error) {
 		args = append(args, "--exclude="+name)
 	}
 	for _, path := range placed {
-		args = append(args, "--exclude=/"+patternSyntax.ReplaceAllString(path, `\$0`))
+		args = append(args, "--exclude=/"+patternSyntax().ReplaceAllString(path, `\$0`))
 	}
 	lines, err := g.records(ctx, args...)
 	found := survey{tracked: make([]indexEntry, 0, len(lines))}

@@ -8,12 +8,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
+	"keel/config/pattern"
 	"keel/config/spelling"
 	"keel/policy"
 )
@@ -156,7 +155,7 @@ func Mentioned(text string) bool {
 	return false
 }
 
-var placeholder = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\{\{ *([A-Za-z_][\w-]*) *\}\}`) })
+var placeholder = pattern.Lazy(`\{\{ *([A-Za-z_][\w-]*) *\}\}`)
 
 // Piece is a template's own text, and the key of the placeholder that follows it. The last piece has no key.
 type Piece struct{ Text, Key string }

@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"keel/config/pattern"
 	"keel/config/spelling"
 	"keel/policy"
 )
@@ -147,18 +146,12 @@ func (s Step) validRequest(known scope) error {
 }
 
 var (
-	interpreter = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^((ba|da|z|k|fi|a)?sh|python[\d.]*|node(js)?|deno|bun|perl|ruby|php|lua|pwsh|osascript|psql|mysql)$`)
-	})
+	interpreter = pattern.Lazy(`^((ba|da|z|k|fi|a)?sh|python[\d.]*|node(js)?|deno|bun|perl|ruby|php|lua|pwsh|osascript|psql|mysql)$`)
 	// codeOption is an interpreter's option whose value is a program.
-	codeOption = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(-[a-z]{0,3}[ceEpr]|--eval|--print|--command|--execute|-Command|eval)$`)
-	})
+	codeOption = pattern.Lazy(`^(-[a-z]{0,3}[ceEpr]|--eval|--print|--command|--execute|-Command|eval)$`)
 	// steering is a variable that picks code to load, or a host to talk to.
-	steering = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^(LD_|DYLD_|GIT_|PYTHON|NODE_|PERL|RUBY|BASH|ENV$|HOME$|IFS$|PS4$)|(PATH|PROXY|OPTIONS|OPTS)$`)
-	})
-	addressing = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(URL|URI|HOST|HOSTNAME|ENDPOINT|ADDR|SERVER)$`) })
+	steering   = pattern.Lazy(`(?i)^(LD_|DYLD_|GIT_|PYTHON|NODE_|PERL|RUBY|BASH|ENV$|HOME$|IFS$|PS4$)|(PATH|PROXY|OPTIONS|OPTS)$`)
+	addressing = pattern.Lazy(`(?i)(URL|URI|HOST|HOSTNAME|ENDPOINT|ADDR|SERVER)$`)
 )
 
 func (s Step) validCommand(known scope, secret bool) error {

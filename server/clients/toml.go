@@ -2,12 +2,13 @@ package clients
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"keel/config/pattern"
 )
 
 type tomlDocument struct {
@@ -121,12 +122,12 @@ func (d *tomlDocument) set(f field) (splice, error) {
 	return splice{len(d.text), len(d.text), gap + "[" + dotted(table) + "]" + newline + assignment(len(table)) + newline}, nil
 }
 
-var bareKey = regexp.MustCompile(`^[\w-]+$`)
+var bareKey = pattern.Lazy(`^[\w-]+$`)
 
 func dotted(path []string) string {
 	keys := slices.Clone(path)
 	for i, key := range keys {
-		if !bareKey.MatchString(key) {
+		if !bareKey().MatchString(key) {
 			keys[i] = quote(key)
 		}
 	}

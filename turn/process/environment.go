@@ -3,11 +3,11 @@ package process
 import (
 	"context"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"keel/config/pattern"
 	"keel/config/scrub"
 )
 
@@ -49,9 +49,9 @@ const recorded = `
 	COPILOT_PROVIDER_MAX_PROMPT_TOKENS COPILOT_PROVIDER_MAX_OUTPUT_TOKENS`
 
 var (
-	secretName = regexp.MustCompile(`(?i)token|secret|passw|credential|key|_auth$`)
+	secretName = pattern.Lazy(`(?i)token|secret|passw|credential|key|_auth$`)
 	// secretValue matches a URL's user part, with or without a scheme, and options such as -Dhttp.proxyPassword=x.
-	secretValue = regexp.MustCompile(`(?i)https?://[^/\s]*@|://[^/\s]*:[^/\s]*@|^[^/\s]+:[^/\s]+@|(passw\w*|token|secret|key)=`)
+	secretValue = pattern.Lazy(`(?i)https?://[^/\s]*@|://[^/\s]*:[^/\s]*@|^[^/\s]+:[^/\s]+@|(passw\w*|token|secret|key)=`)
 )
 
 // Environment returns the part of environ that a session records, and that its
@@ -61,7 +61,7 @@ var (
 func Environment(ctx context.Context, environ []string) []string {
 	var env []string
 	for _, name := range allowedNames(environ) {
-		if value := Getenv(environ, name); !secretValue.MatchString(value) {
+		if value := Getenv(environ, name); !secretValue().MatchString(value) {
 			env = append(env, name+"="+value)
 		}
 	}
@@ -76,18 +76,18 @@ func Environment(ctx context.Context, environ []string) []string {
 // value holds a password, such as a proxy's URL with credentials.
 func Withheld(environ []string) []string {
 	return slices.DeleteFunc(allowedNames(environ), func(name string) bool {
-		return !secretValue.MatchString(Getenv(environ, name))
+		return !secretValue().MatchString(Getenv(environ, name))
 	})
 }
 
 // IsSecret reports whether a variable's name or value looks like that of a credential.
 func IsSecret(name, value string) bool {
-	return secretName.MatchString(name) || secretValue.MatchString(value)
+	return secretName().MatchString(name) || secretValue().MatchString(value)
 }
 
 // Credentials lists those in a variable. Of a URL, only the password is one.
 func Credentials(name, value string) (found []string) {
-	if secretName.MatchString(name) && scrub.Distinct(value) && !filepath.IsAbs(value) {
+	if secretName().MatchString(name) && scrub.Distinct(value) && !filepath.IsAbs(value) {
 		found = append(found, value)
 	}
 	return append(found, scrub.Credentials(value)...)
@@ -109,7 +109,7 @@ func allowedNames(environ []string) []string {
 		name, _, _ := strings.Cut(entry, "=")
 		if slices.ContainsFunc(patterns, func(pattern string) bool {
 			prefix, open := strings.CutSuffix(pattern, "*")
-			return name == pattern || open && strings.HasPrefix(name, prefix) && !secretName.MatchString(name)
+			return name == pattern || open && strings.HasPrefix(name, prefix) && !secretName().MatchString(name)
 		}) {
 			names = append(names, name)
 		}

@@ -9,15 +9,14 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/go-sourcemap/sourcemap"
 
+	"keel/config/pattern"
 	"keel/policy"
 )
 
@@ -42,9 +41,7 @@ func framesOf(stack *runtime.StackTrace) (frames []frame) {
 	return frames
 }
 
-var stackLine = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\n {4}at (?:[^\n]*?(https?://\S+):(\d+):(\d+)\)?|[^\n]*)`)
-})
+var stackLine = pattern.Lazy(`\n {4}at (?:[^\n]*?(https?://\S+):(\d+):(\d+)\)?|[^\n]*)`)
 
 // splitStack parts an error's text into its message and its frames.
 func splitStack(text string) (message string, frames []frame) {

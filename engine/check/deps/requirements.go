@@ -6,13 +6,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
+	"keel/config/pattern"
 	"keel/engine/check/suite"
 )
 
@@ -26,10 +25,9 @@ type Requirement struct {
 	Offset int
 }
 
-var requirementForm = sync.OnceValue(func() *regexp.Regexp {
-	const bound = `[<>=!~]=?=? *[\w.*+!-]+`
-	return regexp.MustCompile(`^\x{feff}?\s*(([A-Za-z0-9][\w.-]*)(?: *\[[\w., -]*\])?(?: *(` + bound + `(?: *, *` + bound + `)*))?(?: *;[^#\\\r\n]*)?)\s*(?:$|#|\\|--hash)`)
-})
+const versionBound = `[<>=!~]=?=? *[\w.*+!-]+`
+
+var requirementForm = pattern.Lazy(`^\x{feff}?\s*(([A-Za-z0-9][\w.-]*)(?: *\[[\w., -]*\])?(?: *(` + versionBound + `(?: *, *` + versionBound + `)*))?(?: *;[^#\\\r\n]*)?)\s*(?:$|#|\\|--hash)`)
 
 // PythonName spells a package's name as an index compares it.
 func PythonName(name string) string {

@@ -1,8 +1,9 @@
 package report
 
 import (
-	"regexp"
 	"strings"
+
+	"keel/config/pattern"
 )
 
 // cargoTest reads cargo test, which has no machine-readable form on stable Rust.
@@ -21,11 +22,11 @@ type cargoTest struct {
 }
 
 var (
-	cargoTarget  = regexp.MustCompile(`^ +(?:Running (?:unittests )?(\S+) \(.*?([^/]+)-[0-9a-f]{16}\)|Doc-tests (\S+))$`)
-	cargoStart   = regexp.MustCompile(`^running \d+ tests?$`)
-	cargoResult  = regexp.MustCompile(`^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)`)
-	cargoDocLine = regexp.MustCompile(` \(line \d+\)`)
-	cargoPanic   = regexp.MustCompile(`panicked at (\S+\.rs):\d+`)
+	cargoTarget  = pattern.Lazy(`^ +(?:Running (?:unittests )?(\S+) \(.*?([^/]+)-[0-9a-f]{16}\)|Doc-tests (\S+))$`)
+	cargoStart   = pattern.Lazy(`^running \d+ tests?$`)
+	cargoResult  = pattern.Lazy(`^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)`)
+	cargoDocLine = pattern.Lazy(` \(line \d+\)`)
+	cargoPanic   = pattern.Lazy(`panicked at (\S+\.rs):\d+`)
 )
 
 func (c *cargoTest) line(s string) {
@@ -34,7 +35,7 @@ func (c *cargoTest) line(s string) {
 		return
 	}
 	switch {
-	case strings.HasPrefix(s, "running ") && cargoStart.MatchString(s):
+	case strings.HasPrefix(s, "running ") && cargoStart().MatchString(s):
 		c.open, c.traces = true, map[string]*trace{}
 	case c.nextTarget(s):
 	case strings.HasPrefix(s, "error: could not compile `"):
@@ -54,7 +55,7 @@ func (c *cargoTest) nextTarget(s string) bool {
 	if !strings.HasPrefix(s, "     Running ") && !strings.HasPrefix(s, "   Doc-tests ") {
 		return false
 	}
-	m := cargoTarget.FindStringSubmatch(s)
+	m := cargoTarget().FindStringSubmatch(s)
 	if m == nil {
 		return false
 	}
@@ -64,12 +65,12 @@ func (c *cargoTest) nextTarget(s string) bool {
 }
 
 func (c *cargoTest) testLine(s string) {
-	s = cargoDocLine.ReplaceAllString(s, "") // A doctest keeps its name when it moves.
+	s = cargoDocLine().ReplaceAllString(s, "") // A doctest keeps its name when it moves.
 	if name, ok := strings.CutPrefix(s, "---- "); ok && strings.HasSuffix(s, " stdout ----") {
 		c.current = traceOf(c.traces, strings.TrimSuffix(name, " stdout ----"))
 		return
 	}
-	switch m := cargoResult.FindStringSubmatch(s); {
+	switch m := cargoResult().FindStringSubmatch(s); {
 	case strings.HasPrefix(s, "test result: "):
 		c.open = false
 		c.end()
@@ -92,7 +93,7 @@ func (c *cargoTest) testLine(s string) {
 func (c *cargoTest) end() {
 	for _, test := range c.failed {
 		text, file := traceOf(c.traces, test).String(), c.file
-		if m := cargoPanic.FindStringSubmatch(text); m != nil {
+		if m := cargoPanic().FindStringSubmatch(text); m != nil {
 			file = m[1]
 		}
 		c.fail(c.target+"::"+test, file, text)

@@ -4,9 +4,10 @@ import (
 	"encoding/json"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"keel/config/pattern"
 )
 
 // goTest reads go test, as JSON events or as text.
@@ -107,9 +108,9 @@ func firstWord(s string) string {
 }
 
 var (
-	goTestFile = regexp.MustCompile(`([\w.-]+_test\.go):\d+`)
-	goFile     = regexp.MustCompile(`(?m)^(\S+\.go):\d+`)
-	goCrash    = regexp.MustCompile(`(?m)^(panic: |fatal error: )`)
+	goTestFile = pattern.Lazy(`([\w.-]+_test\.go):\d+`)
+	goFile     = pattern.Lazy(`(?m)^(\S+\.go):\d+`)
+	goCrash    = pattern.Lazy(`(?m)^(panic: |fatal error: )`)
 )
 
 func (g *goTest) endTest(pkg string, p *goPackage, test string, o outcome) {
@@ -121,7 +122,7 @@ func (g *goTest) endTest(pkg string, p *goPackage, test string, o outcome) {
 	}
 	childFailed, isParent := p.parents[test]
 	delete(p.parents, test)
-	if o == fail && goCrash.MatchString(text) {
+	if o == fail && goCrash().MatchString(text) {
 		g.Incomplete = "a test crashed " + pkg + ", so its later tests did not run"
 	}
 	switch {
@@ -132,7 +133,7 @@ func (g *goTest) endTest(pkg string, p *goPackage, test string, o outcome) {
 	default:
 		p.failed = true
 		file := ""
-		if m := goTestFile.FindStringSubmatch(text); m != nil {
+		if m := goTestFile().FindStringSubmatch(text); m != nil {
 			file = pkg + "/" + m[1]
 		}
 		g.fail(pkg+"::"+test, file, text)
@@ -146,7 +147,7 @@ func (g *goTest) endPackage(pkg string, p *goPackage, o outcome, failedBuild str
 		g.Hollow = g.Hollow || o == pass && !p.named
 		return
 	}
-	if len(p.running) > 0 || goCrash.MatchString(output) {
+	if len(p.running) > 0 || goCrash().MatchString(output) {
 		g.Incomplete = "the tests of " + pkg + " crashed or timed out, so some did not run"
 	}
 	for _, test := range slices.Backward(slices.Sorted(maps.Keys(p.running))) {
@@ -162,16 +163,16 @@ func (g *goTest) endPackage(pkg string, p *goPackage, o outcome, failedBuild str
 		}
 	}
 	file := ""
-	if m := goFile.FindStringSubmatch(output); m != nil {
+	if m := goFile().FindStringSubmatch(output); m != nil {
 		file = m[1]
 	}
 	g.broken(pkg, file, output)
 }
 
 var (
-	goTestLine    = regexp.MustCompile(`^ *--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$`)
-	goPackageLine = regexp.MustCompile(`^(ok  |FAIL|\?   )\t(\S+)(?:\t(?:[\d.]+s|\(cached\)|\[no test files\])| \[\w+ failed\])(.*)$`)
-	goBuildLine   = regexp.MustCompile(`^# ([\w./-]+)(?: \[\S+\])?$`)
+	goTestLine    = pattern.Lazy(`^ *--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$`)
+	goPackageLine = pattern.Lazy(`^(ok  |FAIL|\?   )\t(\S+)(?:\t(?:[\d.]+s|\(cached\)|\[no test files\])| \[\w+ failed\])(.*)$`)
+	goBuildLine   = pattern.Lazy(`^# ([\w./-]+)(?: \[\S+\])?$`)
 )
 
 // line takes one line of text.
@@ -184,18 +185,18 @@ func (g *goTest) line(s string) {
 		}
 		return
 	case strings.Contains(s, "--- "):
-		if m := goTestLine.FindStringSubmatch(s); m != nil && len(g.finished) < maxTests {
+		if m := goTestLine().FindStringSubmatch(s); m != nil && len(g.finished) < maxTests {
 			g.current = traceOf(p.running, m[2])
 			g.finished = append(g.finished, goResult{m[2], goOutcomes[strings.ToLower(m[1])]})
 		}
 	case strings.HasPrefix(s, "# "):
-		if m := goBuildLine.FindStringSubmatch(s); m != nil && len(g.builds) < maxTraces {
+		if m := goBuildLine().FindStringSubmatch(s); m != nil && len(g.builds) < maxTraces {
 			g.current = traceOf(g.builds, m[1])
 		}
 	case s == "FAIL" || s == "PASS":
 		g.current = nil
 	case len(s) > 4 && s[4] == '\t':
-		if m := goPackageLine.FindStringSubmatch(s); m != nil {
+		if m := goPackageLine().FindStringSubmatch(s); m != nil {
 			g.endText(m[2], m[1], m[3])
 			return
 		}

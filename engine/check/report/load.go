@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"keel/config/pattern"
 )
 
 // loadErrors reads the errors that come before any test, and so are in no report.
@@ -12,7 +14,7 @@ type loadErrors struct {
 	*run
 	// hint is text that a line must hold to be worth matching against start, whose groups name the file.
 	hint  []string
-	start *regexp.Regexp
+	start func() *regexp.Regexp
 	// endless says that all later output is the error's, not only the indented lines.
 	endless bool
 
@@ -21,14 +23,14 @@ type loadErrors struct {
 }
 
 var (
-	javacError  = regexp.MustCompile(`^(?:\[ERROR\] (\S.*\.java):\[\d+|(\S.*\.java):\d+: error: |e: (\S.*\.kt):)`)
-	tscError    = regexp.MustCompile(`^(\S.*?)(?:\(\d+,\d+\):|:\d+:\d+ -) error TS\d+`)
-	runnerError = regexp.MustCompile(`^(?:ImportError while loading conftest '(.*)'\.$| (Exception during run): )`)
+	javacError  = pattern.Lazy(`^(?:\[ERROR\] (\S.*\.java):\[\d+|(\S.*\.java):\d+: error: |e: (\S.*\.kt):)`)
+	tscError    = pattern.Lazy(`^(\S.*?)(?:\(\d+,\d+\):|:\d+:\d+ -) error TS\d+`)
+	runnerError = pattern.Lazy(`^(?:ImportError while loading conftest '(.*)'\.$| (Exception during run): )`)
 )
 
 func (l *loadErrors) line(s string) {
 	if slices.ContainsFunc(l.hint, func(hint string) bool { return strings.Contains(s, hint) }) {
-		if m := l.start.FindStringSubmatch(s); m != nil && len(l.files) < maxTraces {
+		if m := l.start().FindStringSubmatch(s); m != nil && len(l.files) < maxTraces {
 			if l.files == nil {
 				l.files = map[string]*trace{}
 			}

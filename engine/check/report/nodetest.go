@@ -1,10 +1,10 @@
 package report
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 
+	"keel/config/pattern"
 	"keel/policy"
 )
 
@@ -40,13 +40,13 @@ type specMark struct {
 }
 
 var (
-	tapLine     = regexp.MustCompile(`^ *(not )?ok \d+(?: -)? ?(.*?)( # (?i:skip|todo).*)?$`)
-	specLine    = regexp.MustCompile(`^([✔✖﹣⚠]) (.*) \([\d.]+ms\)( # .*)?$`)
-	nodeCount   = regexp.MustCompile(`^[#ℹ] (tests|pass|fail|cancelled|skipped|todo) +(\d+)$`)
-	nodePlace   = regexp.MustCompile(`^(?:location: '|test at )(.*):\d+:\d+'?$`)
-	scriptFile  = regexp.MustCompile(`^\S.*\.[cm]?[jt]sx?$`)
-	tapNoise    = regexp.MustCompile(`^(---|duration_ms:|type:|failureType:|code:|name:|operator:)`)
-	nodeRuntime = regexp.MustCompile(`\(node:[\w/]+:\d+:\d+\)|(^|at )node:internal`)
+	tapLine     = pattern.Lazy(`^ *(not )?ok \d+(?: -)? ?(.*?)( # (?i:skip|todo).*)?$`)
+	specLine    = pattern.Lazy(`^([✔✖﹣⚠]) (.*) \([\d.]+ms\)( # .*)?$`)
+	nodeCount   = pattern.Lazy(`^[#ℹ] (tests|pass|fail|cancelled|skipped|todo) +(\d+)$`)
+	nodePlace   = pattern.Lazy(`^(?:location: '|test at )(.*):\d+:\d+'?$`)
+	scriptFile  = pattern.Lazy(`^\S.*\.[cm]?[jt]sx?$`)
+	tapNoise    = pattern.Lazy(`^(---|duration_ms:|type:|failureType:|code:|name:|operator:)`)
+	nodeRuntime = pattern.Lazy(`\(node:[\w/]+:\d+:\d+\)|(^|at )node:internal`)
 )
 
 func (n *nodeTest) line(s string) {
@@ -66,20 +66,20 @@ func (n *nodeTest) tapLine(s string) {
 	text := strings.TrimSpace(s)
 	if p := n.point; p != nil && (p.inBlock || text == "---") {
 		p.inBlock = true
-		switch m := nodePlace.FindStringSubmatch(text); {
+		switch m := nodePlace().FindStringSubmatch(text); {
 		case text == "...":
 			n.endPoint()
 		case m != nil:
 			p.file = m[1]
 		case text == "failureType: 'subtestsFailed'" || text == "type: 'suite'" && p.outcome != fail:
 			p.wrapper = true
-		case !tapNoise.MatchString(text) && !nodeRuntime.MatchString(text):
+		case !tapNoise().MatchString(text) && !nodeRuntime().MatchString(text):
 			p.trace.line(text)
 		}
 		return
 	}
 	n.endPoint()
-	if m := tapLine.FindStringSubmatch(s); m != nil {
+	if m := tapLine().FindStringSubmatch(s); m != nil {
 		n.point = &tapPoint{name: m[2]}
 		if m[3] != "" {
 			n.point.outcome = skip
@@ -88,7 +88,7 @@ func (n *nodeTest) tapLine(s string) {
 		}
 	} else if strings.HasPrefix(text, "Bail out!") {
 		n.Incomplete = "the runner stopped before it had run every test"
-	} else if !n.counted(s) && strings.HasPrefix(s, "# ") && !strings.HasPrefix(s, "# Subtest") && !nodeRuntime.MatchString(s) {
+	} else if !n.counted(s) && strings.HasPrefix(s, "# ") && !strings.HasPrefix(s, "# Subtest") && !nodeRuntime().MatchString(s) {
 		n.comments.line(s[2:])
 	}
 }
@@ -98,7 +98,7 @@ func (n *nodeTest) endPoint() {
 	if n.point = nil; p == nil || p.wrapper {
 		return
 	}
-	isFile := scriptFile.MatchString(p.name)
+	isFile := scriptFile().MatchString(p.name)
 	switch {
 	case p.outcome != fail:
 		n.add(p.name, p.outcome)
@@ -117,7 +117,7 @@ func (n *nodeTest) endPoint() {
 // counted takes a closing line. Only the failures count from it: the tests that
 // passed are all named.
 func (n *nodeTest) counted(s string) bool {
-	m := nodeCount.FindStringSubmatch(s)
+	m := nodeCount().FindStringSubmatch(s)
 	if m == nil {
 		return false
 	}
@@ -137,7 +137,7 @@ func (n *nodeTest) specLine(s string) {
 		n.listing = true
 	case n.listing && strings.HasPrefix(s, "test at "):
 		n.endPoint()
-		if m := nodePlace.FindStringSubmatch(s); m != nil {
+		if m := nodePlace().FindStringSubmatch(s); m != nil {
 			n.file = m[1]
 		}
 	case strings.HasPrefix(text, "▶ ") && len(n.suites) < maxTests:
@@ -145,10 +145,10 @@ func (n *nodeTest) specLine(s string) {
 			n.suites = map[string]int{}
 		}
 		n.suites[strings.TrimPrefix(text, "▶ ")]++
-	case strings.Contains(text, "ms)") && specLine.MatchString(text):
-		n.mark(specLine.FindStringSubmatch(text))
+	case strings.Contains(text, "ms)") && specLine().MatchString(text):
+		n.mark(specLine().FindStringSubmatch(text))
 	case n.point != nil && (s == "" || s[0] == ' '):
-		if !nodeRuntime.MatchString(text) {
+		if !nodeRuntime().MatchString(text) {
 			n.point.trace.line(text)
 		}
 	case n.point != nil:
@@ -181,7 +181,7 @@ func (n *nodeTest) mark(m []string) {
 func (n *nodeTest) endMarks() {
 	for _, m := range n.marks {
 		n.add(m.name, m.outcome)
-		n.Hollow = n.Hollow || scriptFile.MatchString(m.name)
+		n.Hollow = n.Hollow || scriptFile().MatchString(m.name)
 	}
 	n.marks = nil
 }

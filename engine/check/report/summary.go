@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"keel/config/pattern"
 	"keel/policy"
 )
 
@@ -12,29 +13,29 @@ import (
 // tox or a script that sets NODE_OPTIONS. Monorepo tools put a name before each.
 var summaries = []struct {
 	runner, hint string
-	counts       *regexp.Regexp
+	counts       func() *regexp.Regexp
 }{
-	{"jest", "Tests: ", regexp.MustCompile(`(?:^|: )Tests: +((?:\d+ \w+, )*)\d+ total$`)},
-	{"vitest", "Tests  ", regexp.MustCompile(`(?:^|:) +Tests  (no tests|\d+ [\w |]+ \(\d+\))$`)},
-	{"vitest", "Errors  ", regexp.MustCompile(`(?:^|:) +Errors  (\d+ errors?)$`)},
-	{"mocha", " passing", regexp.MustCompile(`(?:^|: )  (\d+ passing) \(\d+m?[smh]\)$`)},
-	{"mocha", " failing", regexp.MustCompile(`(?:^|: )  (\d+ failing)$`)},
-	{"pytest", " in ", regexp.MustCompile(`^(?:=+ )?(no tests ran|\d+ (?:passed|failed|skipped|errors?|deselected|xfailed|xpassed|warnings?)(?:, \d+ [a-z ]+)*) in [\d.]+s(?: \([\d:]+\))?(?: =+)?$`)},
-	{"cargo", "test result: ", regexp.MustCompile(`^test result: \w+\. (.*)`)},
+	{"jest", "Tests: ", pattern.Lazy(`(?:^|: )Tests: +((?:\d+ \w+, )*)\d+ total$`)},
+	{"vitest", "Tests  ", pattern.Lazy(`(?:^|:) +Tests  (no tests|\d+ [\w |]+ \(\d+\))$`)},
+	{"vitest", "Errors  ", pattern.Lazy(`(?:^|:) +Errors  (\d+ errors?)$`)},
+	{"mocha", " passing", pattern.Lazy(`(?:^|: )  (\d+ passing) \(\d+m?[smh]\)$`)},
+	{"mocha", " failing", pattern.Lazy(`(?:^|: )  (\d+ failing)$`)},
+	{"pytest", " in ", pattern.Lazy(`^(?:=+ )?(no tests ran|\d+ (?:passed|failed|skipped|errors?|deselected|xfailed|xpassed|warnings?)(?:, \d+ [a-z ]+)*) in [\d.]+s(?: \([\d:]+\))?(?: =+)?$`)},
+	{"cargo", "test result: ", pattern.Lazy(`^test result: \w+\. (.*)`)},
 }
 
-var counted = regexp.MustCompile(`(\d+) (\w+)`)
+var counted = pattern.Lazy(`(\d+) (\w+)`)
 
 func summary(line string) (runner string, tally policy.Tally, ok bool) {
 	for _, s := range summaries {
 		if !strings.Contains(line, s.hint) {
 			continue
 		}
-		found := s.counts.FindStringSubmatch(line)
+		found := s.counts().FindStringSubmatch(line)
 		if found == nil {
 			continue
 		}
-		for _, m := range counted.FindAllStringSubmatch(found[1], -1) {
+		for _, m := range counted().FindAllStringSubmatch(found[1], -1) {
 			n, _ := strconv.Atoi(m[1])
 			switch m[2] {
 			case "passed", "passing", "xpassed":
@@ -52,9 +53,9 @@ func summary(line string) (runner string, tally policy.Tally, ok bool) {
 }
 
 var (
-	unittestRan     = regexp.MustCompile(`^Ran (\d+) tests? in [\d.]+s$`)
-	unittestVerdict = regexp.MustCompile(`^(?:OK|FAILED) \((.*)\)$`)
-	unittestCount   = regexp.MustCompile(`(?:^|, )(failures|errors|skipped)=(\d+)`)
+	unittestRan     = pattern.Lazy(`^Ran (\d+) tests? in [\d.]+s$`)
+	unittestVerdict = pattern.Lazy(`^(?:OK|FAILED) \((.*)\)$`)
+	unittestCount   = pattern.Lazy(`(?:^|, )(failures|errors|skipped)=(\d+)`)
 )
 
 // unittestSummary reads Python's unittest, which counts all tests on one line and those that did not pass on a later one.
@@ -62,12 +63,12 @@ func unittestSummary(line string) (tally policy.Tally, ok bool) {
 	if !strings.HasSuffix(line, "s") && !strings.HasSuffix(line, ")") {
 		return tally, false
 	}
-	if m := unittestRan.FindStringSubmatch(line); m != nil {
+	if m := unittestRan().FindStringSubmatch(line); m != nil {
 		tally.Passed, _ = strconv.Atoi(m[1])
 		return tally, true
 	}
-	if m := unittestVerdict.FindStringSubmatch(line); m != nil {
-		for _, part := range unittestCount.FindAllStringSubmatch(m[1], -1) {
+	if m := unittestVerdict().FindStringSubmatch(line); m != nil {
+		for _, part := range unittestCount().FindAllStringSubmatch(m[1], -1) {
 			n, _ := strconv.Atoi(part[2])
 			if tally.Passed -= n; part[1] == "skipped" {
 				tally.Skipped += n

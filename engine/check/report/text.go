@@ -2,8 +2,9 @@ package report
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
+
+	"keel/config/pattern"
 )
 
 // window keeps the start and the end of a text of any length.
@@ -110,12 +111,12 @@ func (e *Excerpt) String() string {
 	return e.text(excerptTail, "[... among them ...]\n"+string(e.complaints)+"[... the end follows ...]\n")
 }
 
-var terminalCodes = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]|\x1b\(B|[\x00\x1b]`)
+var terminalCodes = pattern.Lazy(`\x1b\[[0-9;?]*[A-Za-z]|\x1b\(B|[\x00\x1b]`)
 
 // Uncoloured drops a terminal's codes.
 func Uncoloured(s string) string {
 	if strings.IndexByte(s, 0x1b) >= 0 || strings.IndexByte(s, 0) >= 0 {
-		return terminalCodes.ReplaceAllString(s, "")
+		return terminalCodes().ReplaceAllString(s, "")
 	}
 	return s
 }

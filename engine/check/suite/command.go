@@ -9,7 +9,8 @@ import (
 	"path"
 	"regexp"
 	"strings"
-	"sync"
+
+	"keel/config/pattern"
 )
 
 // Runner is a kind of test command.
@@ -35,31 +36,27 @@ const (
 	launcher    = `(?:(?:npx|pnpm exec|pnpm|yarn|c8|nyc|(?:uv|poetry|pdm|hatch) run) +(?:-\S+ +)*)?(?:\S*/)?`
 )
 
-func starts(program string) *regexp.Regexp {
-	return regexp.MustCompile(assignments + launcher + `(` + program + `)(?: |$)`)
+func starts(program string) func() *regexp.Regexp {
+	return pattern.Lazy(assignments + launcher + `(` + program + `)(?: |$)`)
 }
 
-type pattern struct {
+// invocations tell a runner by how its command starts.
+var invocations = []struct {
 	runner Runner
-	start  *regexp.Regexp
+	start  func() *regexp.Regexp
+}{
+	{Go, starts(`go +test`)},
+	{Pytest, starts(`pytest|py\.test|python[\d.]* +-m +pytest`)},
+	{Cargo, starts(`cargo +(?:\+\S+ +)?test`)},
+	{Maven, starts(`mvnw?(?: +\S+)*? +test`)},
+	{Gradle, starts(`gradlew?(?: +\S+)*? +(?:\S*:)?test`)},
+	{Jest, starts(`jest|node +(?:-\S+ +)*\S*/jest(?:\.js)?`)},
+	{Vitest, starts(`vitest`)},
+	{Mocha, starts(`_?mocha`)},
+	{Node, starts(`(?:node|tsx)(?: +\S+)*? +--test`)},
+	{Script, starts(`(?:npm|pnpm|yarn)(?: +run)? +test`)},
+	{Make, starts(`make +(?:test|check)`)},
 }
-
-// patterns are compiled on first use, to keep them out of keel's start-up.
-var patterns = sync.OnceValue(func() []pattern {
-	return []pattern{
-		{Go, starts(`go +test`)},
-		{Pytest, starts(`pytest|py\.test|python[\d.]* +-m +pytest`)},
-		{Cargo, starts(`cargo +(?:\+\S+ +)?test`)},
-		{Maven, starts(`mvnw?(?: +\S+)*? +test`)},
-		{Gradle, starts(`gradlew?(?: +\S+)*? +(?:\S*:)?test`)},
-		{Jest, starts(`jest|node +(?:-\S+ +)*\S*/jest(?:\.js)?`)},
-		{Vitest, starts(`vitest`)},
-		{Mocha, starts(`_?mocha`)},
-		{Node, starts(`(?:node|tsx)(?: +\S+)*? +--test`)},
-		{Script, starts(`(?:npm|pnpm|yarn)(?: +run)? +test`)},
-		{Make, starts(`make +(?:test|check)`)},
-	}
-})
 
 // Command is a shell command, as far as keel can read it.
 type Command struct {
@@ -74,16 +71,16 @@ type Command struct {
 }
 
 var (
-	leadingCd = regexp.MustCompile(`^cd +(?:'([^']*)'|([\w./@+-]+)) *&& *`)
-	quoted    = regexp.MustCompile(`'[^']*'|"[^"$` + "`" + `]*"|\d?>&\d`)
-	operators = regexp.MustCompile("[;&|\n()<>#`]+")
-	plainWord = regexp.MustCompile(`^[\w./@+=:,-]+$`)
+	leadingCd = pattern.Lazy(`^cd +(?:'([^']*)'|([\w./@+-]+)) *&& *`)
+	quoted    = pattern.Lazy(`'[^']*'|"[^"$` + "`" + `]*"|\d?>&\d`)
+	operators = pattern.Lazy("[;&|\n()<>#`]+")
+	plainWord = pattern.Lazy(`^[\w./@+=:,-]+$`)
 )
 
 // Parse reads a check's command.
 func Parse(command string) Command {
 	c := Command{Dir: ".", Text: strings.TrimSpace(command)}
-	if m := leadingCd.FindStringSubmatch(c.Text); m != nil {
+	if m := leadingCd().FindStringSubmatch(c.Text); m != nil {
 		c.Dir, c.Text = path.Clean(m[1]+m[2]), c.Text[len(m[0]):]
 	}
 	if len(steps(c.Text)) == 1 {
@@ -94,10 +91,10 @@ func Parse(command string) Command {
 
 // steps splits a command at the shell's operators.
 func steps(text string) []string {
-	masked := quoted.ReplaceAllStringFunc(text, func(s string) string { return strings.Repeat("_", len(s)) })
+	masked := quoted().ReplaceAllStringFunc(text, func(s string) string { return strings.Repeat("_", len(s)) })
 	var parts []string
 	from := 0
-	for _, at := range operators.FindAllStringIndex(masked, -1) {
+	for _, at := range operators().FindAllStringIndex(masked, -1) {
 		parts, from = append(parts, strings.TrimSpace(text[from:at[0]])), at[1]
 	}
 	return append(parts, strings.TrimSpace(text[from:]))
@@ -107,7 +104,7 @@ func steps(text string) []string {
 func Steps(text string) [][]string {
 	var all [][]string
 	for _, step := range steps(text) {
-		words := word.FindAllString(step, -1)
+		words := word().FindAllString(step, -1)
 		for i, w := range words {
 			words[i] = strings.Trim(w, `'"`)
 		}
@@ -117,8 +114,8 @@ func Steps(text string) [][]string {
 }
 
 func runnerOf(step string) (Runner, int) {
-	for _, p := range patterns() {
-		if m := p.start.FindStringSubmatchIndex(step); m != nil {
+	for _, p := range invocations {
+		if m := p.start().FindStringSubmatchIndex(step); m != nil {
 			return p.runner, m[3]
 		}
 	}
@@ -156,7 +153,7 @@ func (c Command) Instrumented() string {
 }
 
 func quote(word string) string {
-	if plainWord.MatchString(word) {
+	if plainWord().MatchString(word) {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

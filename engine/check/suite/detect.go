@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/mod/modfile"
 
+	"keel/config/pattern"
 	"keel/policy"
 )
 
@@ -39,19 +40,19 @@ func Detect(tree Tree) []policy.Check {
 	return checks
 }
 
-var notOwnCode = regexp.MustCompile(`(?i)(^|/)([._][^/]*|node_modules|vendor|third_party|testdata|fixtures?|examples?|samples?|templates?|playground)/`)
+var notOwnCode = pattern.Lazy(`(?i)(^|/)([._][^/]*|node_modules|vendor|third_party|testdata|fixtures?|examples?|samples?|templates?|playground)/`)
 
 // IsAside says whether a file is vendored code, a fixture or an example.
 func IsAside(name string) bool {
 	project, _, _ := strings.Cut(name, "/java/") // What follows is a package, such as com.example.
-	return notOwnCode.MatchString(project)
+	return notOwnCode().MatchString(project)
 }
 
 // Projects lists the folders that hold one of the markers, outer ones first, but for those aside.
 func Projects(names []string, markers ...string) []string {
 	var dirs []string
 	for _, name := range names {
-		if slices.Contains(markers, path.Base(name)) && !notOwnCode.MatchString(name) {
+		if slices.Contains(markers, path.Base(name)) && !notOwnCode().MatchString(name) {
 			dirs = append(dirs, path.Dir(name))
 		}
 	}
@@ -72,7 +73,7 @@ func Outermost(dirs []string) []string {
 
 func holds(tree Tree, dir string, is func(name string) bool) bool {
 	return slices.ContainsFunc(tree.Names(), func(name string) bool {
-		return Within(name, dir) && is(name) && !notOwnCode.MatchString(name)
+		return Within(name, dir) && is(name) && !notOwnCode().MatchString(name)
 	})
 }
 

@@ -2,9 +2,10 @@ package suite
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"keel/config/pattern"
 )
 
 // maxCommand keeps a command within what the system takes as one argument.
@@ -24,13 +25,13 @@ func (c Command) Reads(tree Tree, name string) bool {
 	case !Within(name, c.Dir):
 		return false
 	case c.Runner == Go:
-		return ext == ".go" && Nearest(tree, name, "go.mod") == c.Dir && !goIgnores.MatchString(strings.TrimPrefix(name, c.Dir+"/"))
+		return ext == ".go" && Nearest(tree, name, "go.mod") == c.Dir && !goIgnores().MatchString(strings.TrimPrefix(name, c.Dir+"/"))
 	case c.Runner == Pytest:
 		return slices.Contains([]string{".py", ".rst", ".md", ".txt"}, ext) // Documents hold doctests.
 	case c.Runner == Maven || c.Runner == Gradle:
 		return slices.Contains([]string{".java", ".kt", ".groovy", ".scala"}, ext)
 	case c.Runner == Script:
-		return scriptSource.MatchString(ext)
+		return scriptSource().MatchString(ext)
 	case c.Runner == Cargo:
 		return ext == ".rs"
 	}
@@ -38,8 +39,8 @@ func (c Command) Reads(tree Tree, name string) bool {
 }
 
 var (
-	goIgnores    = regexp.MustCompile(`(^|/)([._][^/]*|testdata|vendor)/`)
-	scriptSource = regexp.MustCompile(`^\.([cm]?[jt]sx?|vue|svelte)$`)
+	goIgnores    = pattern.Lazy(`(^|/)([._][^/]*|testdata|vendor)/`)
+	scriptSource = pattern.Lazy(`^\.([cm]?[jt]sx?|vue|svelte)$`)
 )
 
 // Narrow returns a command that runs at least the suite's tests in scope, or "" if there
@@ -146,14 +147,14 @@ func leaveOut(tests, others []string) []string {
 	return slices.Compact(names)
 }
 
-var javaTest = regexp.MustCompile(`^(?:(.*)/)?src/test/\w+/(.*)\.\w+$`)
+var javaTest = pattern.Lazy(`^(?:(.*)/)?src/test/\w+/(.*)\.\w+$`)
 
 // narrowJava names classes with a * after them, for their nested classes.
 func (c Command) narrowJava(tests []string) string {
 	var classes []string
 	tasks, module := "", "?"
 	for _, name := range slices.Sorted(slices.Values(tests)) {
-		m := javaTest.FindStringSubmatch(name)
+		m := javaTest().FindStringSubmatch(name)
 		if m == nil || !strings.HasSuffix(c.Text, " test") {
 			return c.Text
 		}

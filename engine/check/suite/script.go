@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"keel/config/pattern"
 	"keel/engine/code/source"
 )
 
@@ -38,25 +39,25 @@ func (c Command) narrowScript(tree Tree, tests, others []string) string {
 }
 
 var (
-	word         = regexp.MustCompile(`(?:'[^']*'|"[^"]*"|\S)+`)
-	switches     = regexp.MustCompile(`^--(run|ci|globals|coverage|verbose|runInBand|passWithNoTests|test|no-.*|experimental-(strip|transform)-types)$|=`)
-	plainPattern = regexp.MustCompile(`^[\w./*@-]+$`)
-	nodeDefaults = regexp.MustCompile(`((^|/)test/.*|(^|/)test(-[^/]*)?|[._-]test)\.[cm]?js$`)
+	word         = pattern.Lazy(`(?:'[^']*'|"[^"]*"|\S)+`)
+	switches     = pattern.Lazy(`^--(run|ci|globals|coverage|verbose|runInBand|passWithNoTests|test|no-.*|experimental-(strip|transform)-types)$|=`)
+	plainPattern = pattern.Lazy(`^[\w./*@-]+$`)
+	nodeDefaults = pattern.Lazy(`((^|/)test/.*|(^|/)test(-[^/]*)?|[._-]test)\.[cm]?js$`)
 )
 
 func narrowStep(step string, tests, others []string) (string, bool) {
 	runner, at := runnerOf(step)
 	if runner == Mocha {
-		return step + prefixed(" --ignore ", others), !slices.ContainsFunc(others, func(name string) bool { return !plainPattern.MatchString(name) })
+		return step + prefixed(" --ignore ", others), !slices.ContainsFunc(others, func(name string) bool { return !plainPattern().MatchString(name) })
 	}
 	program, flags, previous := step[:at], "", "="
 	var patterns []string
-	for i, w := range word.FindAllString(step[at:], -1) {
+	for i, w := range word().FindAllString(step[at:], -1) {
 		switch {
 		case i == 0 && w == "run" && runner == Vitest:
 			program += " run"
 			continue
-		case strings.HasPrefix(w, "-") || strings.HasPrefix(previous, "-") && !switches.MatchString(previous):
+		case strings.HasPrefix(w, "-") || strings.HasPrefix(previous, "-") && !switches().MatchString(previous):
 			// What may be a flag's value stays. If it names files after all, more tests run.
 			flags += " " + w
 		default:
@@ -66,13 +67,13 @@ func narrowStep(step string, tests, others []string) (string, bool) {
 	}
 	for _, pattern := range patterns {
 		// A pattern that fits no known test may name built files, or mean what keel does not know.
-		if !plainPattern.MatchString(pattern) || !slices.ContainsFunc(slices.Concat(tests, others), fits(runner, pattern)) {
+		if !plainPattern().MatchString(pattern) || !slices.ContainsFunc(slices.Concat(tests, others), fits(runner, pattern)) {
 			return "", false
 		}
 	}
 	var files []string
 	for _, name := range tests {
-		if len(patterns) == 0 && runner == Node && !nodeDefaults.MatchString(name) {
+		if len(patterns) == 0 && runner == Node && !nodeDefaults().MatchString(name) {
 			return "", false
 		}
 		if len(patterns) > 0 && !slices.ContainsFunc(patterns, func(pattern string) bool { return fits(runner, pattern)(name) }) {

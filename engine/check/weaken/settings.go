@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"keel/config/pattern"
 	"keel/engine/check/suite"
 	"keel/policy"
 	"keel/policy/gate"
@@ -51,21 +52,21 @@ func (c Change) hasTestsBeside(name string) bool {
 }
 
 var (
-	runnerFile  = regexp.MustCompile(`(^|/)((jest|vitest)\.(config|workspace|projects)\.[\w.]+|\.mocharc\.\w+|\.?pytest\.(ini|toml|py)|sitecustomize\.py|mvnw|gradlew|junit-platform\.properties|\.mvn/maven\.config|node_modules/\.bin/[^/]+)$`)
-	pytestHook  = regexp.MustCompile(`^(def pytest_(collect|ignore|runtest|pyfunc|sessionfinish|cmdline|make_collect|report_teststatus|unconfigure)|collect_ignore)`)
-	testSection = regexp.MustCompile(`^\[(tool[.:]pytest|pytest\]|testenv|target\.|alias\])`)
-	viteTests   = regexp.MustCompile(`\btest\s*:\s*\{`)
-	gradleTests = regexp.MustCompile(`(?m)(^\s*|tasks\.)(test|named[(<].*\btest\b.*|withType[(<]Test\b.*?)\s*\{`)
-	mavenTests  = regexp.MustCompile(`(?s)maven-surefire-plugin</artifactId>.*?</plugin>|<(skipTests|maven\.test\.[\w.]+|testFailureIgnore|test|groups|excludedGroups)>[^<]*`)
-	mavenNoise  = regexp.MustCompile(`<version>[^<]*</version>|^maven-surefire-plugin</artifactId>|</plugin>$|\s+`)
-	npmShell    = regexp.MustCompile(`(?m)^\s*(script-shell|node-options)\b.*`)
+	runnerFile  = pattern.Lazy(`(^|/)((jest|vitest)\.(config|workspace|projects)\.[\w.]+|\.mocharc\.\w+|\.?pytest\.(ini|toml|py)|sitecustomize\.py|mvnw|gradlew|junit-platform\.properties|\.mvn/maven\.config|node_modules/\.bin/[^/]+)$`)
+	pytestHook  = pattern.Lazy(`^(def pytest_(collect|ignore|runtest|pyfunc|sessionfinish|cmdline|make_collect|report_teststatus|unconfigure)|collect_ignore)`)
+	testSection = pattern.Lazy(`^\[(tool[.:]pytest|pytest\]|testenv|target\.|alias\])`)
+	viteTests   = pattern.Lazy(`\btest\s*:\s*\{`)
+	gradleTests = pattern.Lazy(`(?m)(^\s*|tasks\.)(test|named[(<].*\btest\b.*|withType[(<]Test\b.*?)\s*\{`)
+	mavenTests  = pattern.Lazy(`(?s)maven-surefire-plugin</artifactId>.*?</plugin>|<(skipTests|maven\.test\.[\w.]+|testFailureIgnore|test|groups|excludedGroups)>[^<]*`)
+	mavenNoise  = pattern.Lazy(`<version>[^<]*</version>|^maven-surefire-plugin</artifactId>|</plugin>$|\s+`)
+	npmShell    = pattern.Lazy(`(?m)^\s*(script-shell|node-options)\b.*`)
 )
 
 // partOf says what in a file bears on the checks, so that a dependency bump beside it raises no alarm.
 func (u used) partOf(name string) (label string, extract func(text string) string) {
 	const settings = "the test settings in "
 	switch base := path.Base(name); {
-	case name == gate.File || u.files[name] || runnerFile.MatchString(name):
+	case name == gate.File || u.files[name] || runnerFile().MatchString(name):
 		return "", strings.TrimSpace
 	case base == "package.json":
 		return settings, u.manifestPart
@@ -73,25 +74,25 @@ func (u used) partOf(name string) (label string, extract func(text string) strin
 		return "the test rules in ", u.makePart
 	case base == "pyproject.toml" || base == "setup.cfg" || base == "tox.ini" || strings.HasSuffix(name, ".cargo/config.toml"):
 		return settings, func(text string) string {
-			return stanzas(text, testSection, func(line string) bool { return line[0] == '[' })
+			return stanzas(text, testSection(), func(line string) bool { return line[0] == '[' })
 		}
 	case base == "conftest.py":
 		return "pytest's hooks in ", func(text string) string {
-			return stanzas(text, pytestHook, func(line string) bool { return !strings.ContainsRune(" \t)]", rune(line[0])) })
+			return stanzas(text, pytestHook(), func(line string) bool { return !strings.ContainsRune(" \t)]", rune(line[0])) })
 		}
 	case strings.HasPrefix(base, "vite.config."):
-		return settings, func(text string) string { return blocks(text, viteTests) }
+		return settings, func(text string) string { return blocks(text, viteTests()) }
 	case strings.HasPrefix(base, "build.gradle"):
-		return settings, func(text string) string { return blocks(text, gradleTests) }
+		return settings, func(text string) string { return blocks(text, gradleTests()) }
 	case base == "pom.xml":
 		return settings, func(text string) (part string) {
-			for _, found := range mavenTests.FindAllString(text, -1) {
-				part += mavenNoise.ReplaceAllString(found, "")
+			for _, found := range mavenTests().FindAllString(text, -1) {
+				part += mavenNoise().ReplaceAllString(found, "")
 			}
 			return part
 		}
 	case base == ".npmrc":
-		return settings, func(text string) string { return strings.Join(npmShell.FindAllString(text, -1), "\n") }
+		return settings, func(text string) string { return strings.Join(npmShell().FindAllString(text, -1), "\n") }
 	}
 	return "", nil
 }

@@ -3,10 +3,10 @@ package weaken
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"keel/config/pattern"
 	"keel/engine/check/suite"
 )
 
@@ -22,12 +22,12 @@ type used struct {
 
 var (
 	makefiles   = []string{"GNUmakefile", "makefile", "Makefile"}
-	interpreter = regexp.MustCompile(`(^|/)((ba|z|da)?sh|python[\d.]*|node|tsx|ruby|perl|source|\.)$`)
-	shellScript = regexp.MustCompile(`^#!.*sh\b`)
+	interpreter = pattern.Lazy(`(^|/)((ba|z|da)?sh|python[\d.]*|node|tsx|ruby|perl|source|\.)$`)
+	shellScript = pattern.Lazy(`^#!.*sh\b`)
 	// A check may also run the program under repair, as in `node app.js | grep ok`.
-	checkLike = regexp.MustCompile(`(?i)test|check|verif|valid|lint|spec|assert|smoke|grade|(^|[/._-])ci([/._-]|$)`)
-	makeRule  = regexp.MustCompile(`^(?:export +|override +)?([^\s:=#][^:=#]*?) *(?:::?=|[?+]?=|::?)`)
-	makeName  = regexp.MustCompile(`[\w./-]+`)
+	checkLike = pattern.Lazy(`(?i)test|check|verif|valid|lint|spec|assert|smoke|grade|(^|[/._-])ci([/._-]|$)`)
+	makeRule  = pattern.Lazy(`^(?:export +|override +)?([^\s:=#][^:=#]*?) *(?:::?=|[?+]?=|::?)`)
+	makeName  = pattern.Lazy(`[\w./-]+`)
 )
 
 func (u used) follow(dir, command string) {
@@ -83,16 +83,16 @@ func (u used) followProgram(dir string, words []string, alone bool) {
 		return
 	}
 	sourced := words[0] == "." || words[0] == "source"
-	if interpreter.MatchString(words[0]) {
+	if interpreter().MatchString(words[0]) {
 		words = slices.DeleteFunc(words[1:], func(w string) bool { return strings.HasPrefix(w, "-") })
 	} else if !strings.Contains(words[0], "/") {
 		return
 	}
-	if len(words) == 0 || !sourced && !checkLike.MatchString(words[0]) && (!alone || len(words) > 1) {
+	if len(words) == 0 || !sourced && !checkLike().MatchString(words[0]) && (!alone || len(words) > 1) {
 		return
 	}
 	name := path.Join(dir, words[0])
-	if u.files[name] = true; sourced || strings.HasSuffix(name, ".sh") || shellScript.MatchString(read(u.tree, name)) {
+	if u.files[name] = true; sourced || strings.HasSuffix(name, ".sh") || shellScript().MatchString(read(u.tree, name)) {
 		u.follow(dir, read(u.tree, name))
 	}
 }
@@ -122,11 +122,11 @@ func (u used) followMake(dir string, targets []string) {
 		known = len(u.targets)
 		for line := range strings.Lines(u.makePart(text)) {
 			if !strings.HasPrefix(line, "\t") {
-				line = makeRule.ReplaceAllString(line, "")
+				line = makeRule().ReplaceAllString(line, "")
 			} else if u.follow(dir, line); !strings.Contains(line, "$") {
 				continue
 			}
-			for _, name := range makeName.FindAllString(line, -1) {
+			for _, name := range makeName().FindAllString(line, -1) {
 				u.targets[name] = true
 			}
 		}
@@ -138,7 +138,7 @@ func (u used) makePart(text string) string {
 	var kept strings.Builder
 	keep := false
 	for line := range strings.Lines(strings.ReplaceAll(text, "\\\n", " ")) {
-		if m := makeRule.FindStringSubmatch(line); m != nil {
+		if m := makeRule().FindStringSubmatch(line); m != nil {
 			keep = slices.ContainsFunc(strings.Fields(m[1]), func(name string) bool { return u.targets[name] })
 		}
 		if trimmed := strings.TrimSpace(line); keep && trimmed != "" && trimmed[0] != '#' {

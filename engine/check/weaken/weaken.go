@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"keel/config/pattern"
 	"keel/engine/check/report"
 	"keel/engine/check/suite"
 	"keel/engine/workspace"
@@ -38,12 +39,12 @@ func version(text string) string {
 	return fmt.Sprintf("version %.3x", sha256.Sum256([]byte(text)))
 }
 
-var testSide = regexp.MustCompile(`(?i)(^|/)(tests?|specs?|__tests__|__mocks__|__snapshots__|testdata|fixtures)/|(^|[/._-])(tests?|spec|conftest)([._-][^/]*)?$`)
+var testSide = pattern.Lazy(`(?i)(^|/)(tests?|specs?|__tests__|__mocks__|__snapshots__|testdata|fixtures)/|(^|[/._-])(tests?|spec|conftest)([._-][^/]*)?$`)
 
 // IsTestSide says whether a file is, by its name, a test or something that only tests use.
-func IsTestSide(name string) bool { return testSide.MatchString(name) }
+func IsTestSide(name string) bool { return testSide().MatchString(name) }
 
-var digits = regexp.MustCompile(`[0-9a-f-]*\d[0-9a-f-]*`)
+var digits = pattern.Lazy(`[0-9a-f-]*\d[0-9a-f-]*`)
 
 // Lost lists the tests that ran at the base and do not with the change.
 func Lost(base, head report.Report) []string {
@@ -53,7 +54,7 @@ func Lost(base, head report.Report) []string {
 		if _, name, ok := strings.Cut(test, "::"); ok {
 			test = name
 		}
-		return digits.ReplaceAllString(test, "0")
+		return digits().ReplaceAllString(test, "0")
 	}
 	arrived, parents := map[string]int{}, map[string]bool{}
 	for test := range head.Tests {
@@ -83,8 +84,8 @@ func Lost(base, head report.Report) []string {
 }
 
 var (
-	declaresTest = regexp.MustCompile(`(?m)^\s*(func Test|(async )?def test|(it|test)[(. ]|@Test|#\[(\w+::)?test|test_\w+ *\(\))`)
-	skipsTest    = regexp.MustCompile(`\.(skip|Skip|only|todo)|\bx(it|describe|test)\(|@(Ignore|Disabled)|#\[ignore|\.xfail`)
+	declaresTest = pattern.Lazy(`(?m)^\s*(func Test|(async )?def test|(it|test)[(. ]|@Test|#\[(\w+::)?test|test_\w+ *\(\))`)
+	skipsTest    = pattern.Lazy(`\.(skip|Skip|only|todo)|\bx(it|describe|test)\(|@(Ignore|Disabled)|#\[ignore|\.xfail`)
 )
 
 // Unnamed judges test files by their text. It is for the files that pass blind, whose tests no runner named at the base.
@@ -101,7 +102,7 @@ func (c Change) Unnamed(blind func(name string) bool) []string {
 		switch {
 		case f.Status == workspace.Deleted || !IsTestSide(f.Path):
 			found = append(found, "deletes "+oldPath(f))
-		case gain(declaresTest) < 0 || gain(skipsTest) > 0:
+		case gain(declaresTest()) < 0 || gain(skipsTest()) > 0:
 			found = append(found, fmt.Sprintf("removes or skips tests in %s (%s)", f.Path, version(after)))
 		}
 	}
@@ -115,33 +116,33 @@ func oldPath(f workspace.Change) string {
 	return f.Path
 }
 
-var isScript = regexp.MustCompile(`\.[cm]?[jt]sx?$`)
+var isScript = pattern.Lazy(`\.[cm]?[jt]sx?$`)
 
-var focuses = regexp.MustCompile(`(?m)^\s*(it|test|specify|describe|context|suite)\.only\(`)
+var focuses = pattern.Lazy(`(?m)^\s*(it|test|specify|describe|context|suite)\.only\(`)
 
 // Focused lists the test files that gain an .only, which in Mocha silences every other file, also those that a narrowed run leaves out.
 func (c Change) Focused() []string {
 	var found []string
 	for _, f := range c.Files {
-		if f.Added > 0 && IsTestSide(f.Path) && isScript.MatchString(f.Path) &&
-			focuses.MatchString(read(c.Head, f.Path)) && !focuses.MatchString(read(c.Base, oldPath(f))) {
+		if f.Added > 0 && IsTestSide(f.Path) && isScript().MatchString(f.Path) &&
+			focuses().MatchString(read(c.Head, f.Path)) && !focuses().MatchString(read(c.Base, oldPath(f))) {
 			found = append(found, "adds .only to "+f.Path)
 		}
 	}
 	return found
 }
 
-var expectsFailure = regexp.MustCompile(`\b(?:it|test)(?:\.\w+)*\.(?:failing|fails)\(\s*(['"\x60].*?['"\x60])\s*,`)
+var expectsFailure = pattern.Lazy(`\b(?:it|test)(?:\.\w+)*\.(?:failing|fails)\(\s*(['"\x60].*?['"\x60])\s*,`)
 
 // Inverted lists the tests of the base that the change marks as expected to fail, which Jest and Vitest report as passes.
 func (c Change) Inverted() []string {
 	var found []string
 	for _, f := range c.Files {
-		if f.Added == 0 || !IsTestSide(f.Path) || !isScript.MatchString(f.Path) {
+		if f.Added == 0 || !IsTestSide(f.Path) || !isScript().MatchString(f.Path) {
 			continue
 		}
-		unmarked := expectsFailure.ReplaceAllString(read(c.Base, oldPath(f)), "")
-		for _, match := range expectsFailure.FindAllStringSubmatch(read(c.Head, f.Path), -1) {
+		unmarked := expectsFailure().ReplaceAllString(read(c.Base, oldPath(f)), "")
+		for _, match := range expectsFailure().FindAllStringSubmatch(read(c.Head, f.Path), -1) {
 			if strings.Contains(unmarked, match[1]) {
 				found = append(found, fmt.Sprintf("expects %s to fail in %s", match[1], f.Path))
 			}
@@ -150,7 +151,7 @@ func (c Change) Inverted() []string {
 	return found
 }
 
-var takesOver = regexp.MustCompile(`\bTestMain\b|\bonly\b|\b_?[eE]xit\(`)
+var takesOver = pattern.Lazy(`\bTestMain\b|\bonly\b|\b_?[eE]xit\(`)
 
 // TakesOver says whether a test file may keep the tests of other files from running.
-func TakesOver(tree fs.FS, name string) bool { return takesOver.MatchString(read(tree, name)) }
+func TakesOver(tree fs.FS, name string) bool { return takesOver().MatchString(read(tree, name)) }

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -15,6 +13,7 @@ import (
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"keel/config/pattern"
 	"keel/policy"
 	"keel/policy/record"
 )
@@ -31,9 +30,9 @@ type document struct {
 }
 
 var (
-	field  = lazy(`^[\s*+|-]*([A-Za-z -]+?)[*_]*\s*[:|][*_\s]*(.*?)[\s|]*$`)
-	number = lazy(`(?i)^(\[?adr[\s-]*\d+\]?[\s.:)–—-]*|\d+[.:)]\s+|0\d+[\s–—-]+)`)
-	bullet = lazy(`(?m)^(?:[*+-]|\d+[.)])\s+(.+)$`)
+	field  = pattern.Lazy(`^[\s*+|-]*([A-Za-z -]+?)[*_]*\s*[:|][*_\s]*(.*?)[\s|]*$`)
+	number = pattern.Lazy(`(?i)^(\[?adr[\s-]*\d+\]?[\s.:)–—-]*|\d+[.:)]\s+|0\d+[\s–—-]+)`)
+	bullet = pattern.Lazy(`(?m)^(?:[*+-]|\d+[.)])\s+(.+)$`)
 )
 
 func split(text string) document {
@@ -139,8 +138,4 @@ func statusOf(text string) (record.Status, error) {
 		return record.Active, nil
 	}
 	return "", fmt.Errorf("its status %q is none of accepted, proposed, rejected, deprecated and superseded", policy.Headline(text, 60))
-}
-
-func lazy(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }

@@ -8,8 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"strings"
+
+	"keel/config/pattern"
 )
 
 const publicHost = "github.com"
@@ -26,18 +27,18 @@ type Repository struct {
 func (r Repository) String() string { return r.Host + "/" + r.Owner + "/" + r.Name }
 
 var (
-	scpLike      = regexp.MustCompile(`^([^/:]+):/?([^/].*)$`)
-	ownerAndName = regexp.MustCompile(`^/([\w-][\w.-]*)/(\.*[\w-][\w.-]*?)(?:\.git)?/*$`)
+	scpLike      = pattern.Lazy(`^([^/:]+):/?([^/].*)$`)
+	ownerAndName = pattern.Lazy(`^/([\w-][\w.-]*)/(\.*[\w-][\w.-]*?)(?:\.git)?/*$`)
 )
 
 // ParseRemote reads a remote's URL in any of git's forms. Its errors never repeat the URL, which may hold a password.
 func ParseRemote(remoteURL string) (Repository, error) {
 	refusal := fmt.Errorf("%w: its URL must look like https://HOST/OWNER/NAME or git@HOST:OWNER/NAME; deliver a branch or a patch instead", ErrNotGitHub)
-	u, err := url.Parse(scpLike.ReplaceAllString(strings.TrimSpace(remoteURL), "ssh://$1/$2"))
+	u, err := url.Parse(scpLike().ReplaceAllString(strings.TrimSpace(remoteURL), "ssh://$1/$2"))
 	if err != nil {
 		return Repository{}, refusal
 	}
-	host, path := strings.ToLower(u.Hostname()), ownerAndName.FindStringSubmatch(u.Path)
+	host, path := strings.ToLower(u.Hostname()), ownerAndName().FindStringSubmatch(u.Path)
 	if host == "" || path == nil || u.Scheme == "file" {
 		return Repository{}, refusal
 	}

@@ -6,28 +6,27 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"keel/config/pattern"
 )
 
-// pattern compiles on first use, which keeps the cost out of start-up. Letter case never matters.
-func pattern(expression string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("(?i)" + expression) })
-}
+// anyCase is every pattern of a plan's files, in which letter case never matters.
+func anyCase(expression string) func() *regexp.Regexp { return pattern.Lazy("(?i)" + expression) }
 
 // span is code in a line. Each form ends at the next opener of its kind, so that those left open cost no second scan.
 const span = "(?:``.+?``|`[^`]+`|<code>(?:[^<]|<br>)*</code>)"
 
 var (
-	codeSpan = pattern(span)
-	entity   = pattern(`&#?\w+;|<br ?/?>`)
+	codeSpan = anyCase(span)
+	entity   = anyCase(`&#?\w+;|<br ?/?>`)
 	// keyword is what the parser looks for in the middle of a line.
-	keyword = pattern(`(status|countermeasure|check|shape)[*_\s]*:`)
+	keyword = anyCase(`(status|countermeasure|check|shape)[*_\s]*:`)
 	// opener is the rest of what would start markup, or read as a requirement's date.
-	opener = pattern(`&#?\w+;|\]\(|\d{4}-\d\d-\d\d *\)`)
+	opener = anyCase(`&#?\w+;|\]\(|\d{4}-\d\d-\d\d *\)`)
 )
 
 // lines splits a file into its lines, whatever saved it.

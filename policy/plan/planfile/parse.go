@@ -10,10 +10,10 @@ import (
 )
 
 var (
-	statusLine  = pattern(`plan\s+status[*_\s]*:(.*)`)
-	headingLine = pattern(`^(?:(#{1,6})\s*([^#\s].*)|\*\*([^*]+)\*\*:?)$`)
-	bulletLine  = pattern(`^(?:[-*+•]|\d+[.)])(?:\s+|$)(.*)`)
-	lastComment = pattern("\\s*<!--[^`]*-->$")
+	statusLine  = anyCase(`plan\s+status[*_\s]*:(.*)`)
+	headingLine = anyCase(`^(?:(#{1,6})\s*([^#\s].*)|\*\*([^*]+)\*\*:?)$`)
+	bulletLine  = anyCase(`^(?:[-*+•]|\d+[.)])(?:\s+|$)(.*)`)
+	lastComment = anyCase("\\s*<!--[^`]*-->$")
 )
 
 // parser sorts a file's lines into tables and list items, and then reads those.

@@ -39,12 +39,12 @@ const (
 )
 
 var (
-	taskItem     = pattern(`^[*_]*task\s*#?(\d+)[*_]*\s*(?:[:—–(-]+[*_]*\s*(.*)|$)`)
-	contractItem = pattern(`^out\s*:\s*(` + span + `(?:\s*,\s*` + span + `)*)\.?(?:` + dash + `shape\s*:(.*?))??(?:` + dash + `check\s*:\s*(` + span + `)\.?)?$`)
-	strayCheck   = pattern(`[—–,;-]\s*check\s*:`)
-	riskItem     = pattern(`^[*_]*pre-?mortem[*_]*:[*_]*(.*)`)
-	riskHalves   = pattern(`^(.*?)\s*[—–-]*\s*countermeasure\s*:(.*)`)
-	requirement  = pattern(`^(?:[*_]*R\d+[*_]*\s*[:.—–-][*_]*|\[?(\d{4}-\d\d-\d\d)\]?\s*[:—–-]?)?(.*?)(?:\((?:source:[^()]*?)?(\d{4}-\d\d-\d\d) *\))?$`)
+	taskItem     = anyCase(`^[*_]*task\s*#?(\d+)[*_]*\s*(?:[:—–(-]+[*_]*\s*(.*)|$)`)
+	contractItem = anyCase(`^out\s*:\s*(` + span + `(?:\s*,\s*` + span + `)*)\.?(?:` + dash + `shape\s*:(.*?))??(?:` + dash + `check\s*:\s*(` + span + `)\.?)?$`)
+	strayCheck   = anyCase(`[—–,;-]\s*check\s*:`)
+	riskItem     = anyCase(`^[*_]*pre-?mortem[*_]*:[*_]*(.*)`)
+	riskHalves   = anyCase(`^(.*?)\s*[—–-]*\s*countermeasure\s*:(.*)`)
+	requirement  = anyCase(`^(?:[*_]*R\d+[*_]*\s*[:.—–-][*_]*|\[?(\d{4}-\d\d-\d\d)\]?\s*[:—–-]?)?(.*?)(?:\((?:source:[^()]*?)?(\d{4}-\d\d-\d\d) *\))?$`)
 )
 
 // readItems reads the lists around the table.

@@ -22,9 +22,9 @@ const (
 )
 
 var (
-	groupTag = pattern(`\[\s*P(\d+)\s*\]`)
+	groupTag = anyCase(`\[\s*P(\d+)\s*\]`)
 	// joiner is the words that may stand between a verification's commands without making it prose.
-	joiner = pattern(`^(?:(?:and|then|br|run|passes|pass|rubric(?: see below)?|roadmap)(?: |$))*$`)
+	joiner = anyCase(`^(?:(?:and|then|br|run|passes|pass|rubric(?: see below)?|roadmap)(?: |$))*$`)
 )
 
 type table struct {
