@@ -11,6 +11,7 @@ import (
 
 	"keel/config"
 	"keel/config/scrub"
+	"keel/engine/catalog"
 	"keel/policy"
 	"keel/store"
 )
@@ -46,7 +47,7 @@ func (c *change) step(ctx context.Context, event policy.Event) error {
 		if err := c.Lock(ctx, "catalog"); err != nil {
 			return err
 		}
-		if _, err := Get[policy.Agent](ctx, c.Reader, agent.Handle); errors.Is(err, store.ErrNotFound) {
+		if _, err := catalog.Get[policy.Agent](ctx, c.Reader, agent.Handle); errors.Is(err, store.ErrNotFound) {
 			if err := c.Put(ctx, agent); err != nil {
 				return err
 			}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"keel/config/progress"
+	"keel/config/safefs"
 	"keel/engine/extend"
 	"keel/policy"
 	"keel/store"
@@ -118,7 +119,7 @@ func (e *Engine) Restore(ctx context.Context, path string, replace bool) (b Back
 		b.Notices = append(b.Notices, "Its schedules go on from their next time: stop any server that still runs them on another store.")
 	}
 	former := filepath.Join(b.Home, "worktrees")
-	if left, _ := os.ReadDir(former); len(left) > 0 && resolved(b.Home) != resolved(e.Config.Home) {
+	if left, _ := os.ReadDir(former); len(left) > 0 && safefs.Resolved(b.Home) != safefs.Resolved(e.Config.Home) {
 		b.Notices = append(b.Notices, "The worktrees in "+former+" still hold their sessions' branches. Before such a session goes on here, "+
 			"stop the keel of that home, save any edits there, delete the worktree, and run `git worktree prune` in its repository.")
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 
+	"keel/engine/catalog"
 	"keel/engine/extend"
 	"keel/engine/extend/boards"
 	"keel/policy"
@@ -29,7 +30,7 @@ func (e *Engine) Board(ctx context.Context, name string, version int) (SavedBoar
 }
 
 func savedBoard(ctx context.Context, r store.Reader, name string, version int) (saved SavedBoard, err error) {
-	if saved.Board, err = Get[board.Board](ctx, r, name); err != nil {
+	if saved.Board, err = catalog.Get[board.Board](ctx, r, name); err != nil {
 		return saved, err
 	}
 	versions, err := r.BoardVersions(ctx, saved.Name, 1)
@@ -59,7 +60,7 @@ func (e *Engine) PutBoard(ctx context.Context, by policy.Actor, b board.Board, v
 }
 
 func (e *Engine) putBoard(ctx context.Context, by policy.Actor, b board.Board, version int, mayReplace func(SavedBoard) error) (saved SavedBoard, err error) {
-	if err := storable(by, b); err != nil {
+	if err := catalog.Storable(by, b); err != nil {
 		return saved, err
 	}
 	err = e.Store.Update(ctx, func(tx store.Tx) error {
@@ -141,7 +142,7 @@ func (e *Engine) RunBoard(ctx context.Context, by policy.Actor, b board.Board, l
 	values, secrets, err := b.Values(action, given)
 	var project policy.Project
 	if err == nil && b.Project != "" {
-		project, err = Get[policy.Project](ctx, e.Store.Reader, b.Project)
+		project, err = catalog.Get[policy.Project](ctx, e.Store.Reader, b.Project)
 	}
 	if err != nil {
 		return nil, false, err

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"keel/engine/catalog"
 	"keel/policy"
 	"keel/store"
 )
@@ -43,7 +44,7 @@ func (e *Engine) payer(ctx context.Context, given string) (string, error) {
 	}
 	kind, name, _ := strings.Cut(given, "/")
 	if kind == "project" {
-		project, err := Get[policy.Project](ctx, e.Store.Reader, name)
+		project, err := catalog.Get[policy.Project](ctx, e.Store.Reader, name)
 		return "project/" + project.Name, err
 	}
 	tokens, err := e.Store.Tokens(ctx, "")

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,9 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"keel/engine/catalog"
 	"keel/policy"
 	"keel/store"
-	"keel/turn/process"
 )
 
 // For returns the engine as a caller has it. A scoped one finds in the store only its projects and what they
@@ -27,74 +26,13 @@ func (e *Engine) For(ctx context.Context, caller policy.Caller, also ...policy.R
 	if !caller.Scoped() {
 		return &own, nil
 	}
-	catalog, err := stored(ctx, e.whole.Store.Reader)
+	all, err := catalog.Stored(ctx, e.whole.Store.Reader)
 	if err != nil {
 		return nil, err
 	}
-	scope := store.Scope{Projects: caller.Projects, Items: visible(catalog, caller.Projects, also)}
-	own.Store, own.named, own.hidden = e.Store.Within(scope), "", foreignFolders(catalog, scope.Items)
+	scope := store.Scope{Projects: caller.Projects, Items: all.Visible(caller.Projects, also)}
+	own.Store, own.named, own.hidden = e.Store.Within(scope), "", all.Unseen(scope.Items)
 	return &own, nil
-}
-
-// visible finds what a project's sessions can come to use: its own items, and those that are for everyone.
-func visible(catalog shelved, projects []string, also []policy.Ref) map[policy.Ref]bool {
-	seen, others := map[policy.Ref]bool{}, othersBases(catalog, projects)
-	var see func(policy.Ref)
-	see = func(ref policy.Ref) {
-		if item, stored := catalog[ref]; stored && !seen[ref] && !others[ref] {
-			seen[ref] = true
-			for _, used := range item.Uses() {
-				see(used)
-			}
-		}
-	}
-	for _, builtin := range policy.Builtins() {
-		see(builtin.Ref())
-	}
-	for _, ref := range also {
-		see(ref)
-	}
-	for ref, item := range catalog {
-		guidance, _ := item.(policy.Guidance)
-		extension, _ := item.(policy.Extension)
-		if guidance.Global || extension.Global || ref.Shelf == policy.Projects && slices.Contains(projects, ref.Name) {
-			see(ref)
-		}
-	}
-	return seen
-}
-
-// othersBases finds the knowledge bases that only other projects declare, which are theirs whatever else names them.
-func othersBases(catalog shelved, projects []string) map[policy.Ref]bool {
-	others := map[policy.Ref]bool{}
-	for _, item := range catalog {
-		project, _ := item.(policy.Project)
-		for _, ref := range project.Uses() {
-			if g, _ := catalog[ref].(policy.Guidance); g.Kind == policy.Knowledge {
-				soFar, met := others[ref]
-				others[ref] = (soFar || !met) && !slices.Contains(projects, project.Name)
-			}
-		}
-	}
-	return others
-}
-
-// foreignFolders lists the checkouts and knowledge bases that are not seen, but for any that holds one that is.
-func foreignFolders(catalog shelved, seen map[policy.Ref]bool) (paths []string) {
-	var own []string
-	for ref, item := range catalog {
-		project, _ := item.(policy.Project)
-		guidance, _ := item.(policy.Guidance)
-		if path := cmp.Or(project.Path, guidance.Source); filepath.IsAbs(path) && seen[ref] {
-			own = append(own, resolved(path))
-		} else if filepath.IsAbs(path) {
-			paths = append(paths, resolved(path))
-		}
-	}
-	slices.Sort(paths) // A warm preview is found by its confinement.
-	return slices.DeleteFunc(paths, func(path string) bool {
-		return slices.ContainsFunc(own, func(inside string) bool { return process.Within(path, inside) })
-	})
 }
 
 // Confinable refuses a scoped caller where there is no sandbox. Its choice to go without would hold for every project.
@@ -116,7 +54,7 @@ func liesIn(root, path string) bool {
 
 // scopedPlace turns a scoped caller's place into a project's name. The refusal is the same whatever is at a path.
 func (e *Engine) scopedPlace(ctx context.Context, place Place) (string, error) {
-	projects, err := List[policy.Project](ctx, e.Store.Reader)
+	projects, err := catalog.List[policy.Project](ctx, e.Store.Reader)
 	var names []string
 	for _, project := range projects {
 		if project.Path == place.Project || project.Name == policy.Name(place.Project) || place.Project == "" && len(projects) == 1 {

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"keel/config/safefs"
+	"keel/engine/catalog"
 	"keel/engine/extend/bundle"
 	"keel/engine/extend/pack"
 	"keel/engine/extend/plain"
@@ -30,13 +32,13 @@ type Sync struct {
 
 // Synced is what a [Sync] changes: items when it applies, and files when it exports.
 type Synced struct {
-	Changes []Change `json:"changes"`
-	Notes   []string `json:"notes,omitempty"`
+	Changes []catalog.Change `json:"changes"`
+	Notes   []string         `json:"notes,omitempty"`
 }
 
 // Overwrites counts the changes that lose something of the user's.
 func (s Synced) Overwrites() int {
-	return len(slices.DeleteFunc(slices.Clone(s.Changes), func(c Change) bool { return !c.Overwrites() || c.BuiltIn }))
+	return len(slices.DeleteFunc(slices.Clone(s.Changes), func(c catalog.Change) bool { return !c.Overwrites() || c.BuiltIn }))
 }
 
 // syncable refuses what the tools that change the catalog would.
@@ -61,23 +63,21 @@ func (e *Engine) ApplyCatalog(ctx context.Context, by policy.Actor, sync Sync) (
 	if err != nil || len(c.Items) == 0 {
 		return out, fmt.Errorf("nothing of %s was applied: %w", sync.Dir, cmp.Or(err, plain.ErrNoItems))
 	}
-	now, err := stored(ctx, e.Store.Reader)
+	now, err := catalog.Stored(ctx, e.Store.Reader)
 	if err != nil {
 		return out, err
 	}
 	e.locate(ctx, &c, now, sync.Dir)
-	out = Synced{now.changes(c.Items, sync.Prune), c.Notes}
-	if err := now.vet(by, out.Changes); err != nil {
+	out = Synced{now.Changes(c.Items, sync.Prune), c.Notes}
+	if err := now.Vet(by, out.Changes); err != nil {
 		return out, fmt.Errorf("nothing of %s was applied: %w", sync.Dir, err)
 	} else if err := sync.Confirm(out); err != nil {
 		return out, err
 	}
-	return out, e.install(ctx, by, c.Bundles, func(now shelved) ([]Change, error) {
-		changes := now.changes(c.Items, sync.Prune)
-		shown := func(c Change) bool {
-			return slices.ContainsFunc(out.Changes, func(s Change) bool { return s.URI == c.URI && seal("", []Change{s}) == seal("", []Change{c}) })
-		}
-		if slices.ContainsFunc(changes, func(c Change) bool { return c.Overwrites() && !shown(c) }) {
+	return out, catalog.Install(ctx, e.Store, e.Vault, by, c.Bundles, func(now catalog.Items) ([]catalog.Change, error) {
+		changes := now.Changes(c.Items, sync.Prune)
+
+		if slices.ContainsFunc(changes, func(c catalog.Change) bool { return c.Overwrites() && !slices.ContainsFunc(out.Changes, c.Is) }) {
 			return nil, errors.New("the catalog has changed meanwhile, so nothing was applied: run it again")
 		}
 		return changes, nil
@@ -86,7 +86,7 @@ func (e *Engine) ApplyCatalog(ctx context.Context, by policy.Actor, sync Sync) (
 
 // locate finds each project's repository: where its file says, or else where it is registered.
 // One that this machine lacks is left out, with its boards.
-func (e *Engine) locate(ctx context.Context, c *plain.Catalog, now shelved, dir string) {
+func (e *Engine) locate(ctx context.Context, c *plain.Catalog, now catalog.Items, dir string) {
 	absent := map[string]bool{}
 	for i, item := range c.Items {
 		p, ok := item.(policy.Project)
@@ -95,10 +95,10 @@ func (e *Engine) locate(ctx context.Context, c *plain.Catalog, now shelved, dir 
 		}
 		named := p.Path
 		if !filepath.IsAbs(named) {
-			named = filepath.Join(resolved(dir), named)
+			named = filepath.Join(safefs.Resolved(dir), named)
 		}
 		known, _ := now[p.Ref()].(policy.Project)
-		if repo, err := e.repos.Open(ctx, named, e.env()); err == nil && p.Path != "" && repo.Root == resolved(named) {
+		if repo, err := e.repos.Open(ctx, named, e.env()); err == nil && p.Path != "" && repo.Root == safefs.Resolved(named) {
 			known.Path = repo.Root
 		}
 		if len(p.Setup.Writable) > 0 && !slices.Equal(p.Setup.Writable, known.Setup.Writable) {
@@ -118,30 +118,22 @@ func (e *Engine) locate(ctx context.Context, c *plain.Catalog, now shelved, dir 
 	})
 }
 
-// resolved follows the links of a path, as far as it exists.
-func resolved(path string) string {
-	if found, err := filepath.EvalSymlinks(path); err == nil || path == filepath.Dir(path) {
-		return found
-	}
-	return filepath.Join(resolved(filepath.Dir(path)), filepath.Base(path))
-}
-
 // ExportCatalog writes the catalog into a folder. A file that says the same already is left as it is, with its comments.
 func (e *Engine) ExportCatalog(ctx context.Context, sync Sync) (out Synced, err error) {
 	if err := e.syncable(ctx); err != nil {
 		return out, err
 	}
-	own, err := stored(ctx, e.Store.Reader)
+	own, err := catalog.Stored(ctx, e.Store.Reader)
 	if err != nil {
 		return out, err
 	}
 	for ref, item := range own {
 		if p, ok := item.(policy.Project); ok {
-			p.Path, _ = filepath.Rel(resolved(sync.Dir), p.Path) // Both are absolute.
+			p.Path, _ = filepath.Rel(safefs.Resolved(sync.Dir), p.Path) // Both are absolute.
 			own[ref] = p
 		}
 	}
-	c, err := e.portable(ctx, own.sorted(), false)
+	c, err := e.portable(ctx, own.Sorted(), false)
 	if err != nil {
 		return out, err
 	} else if err := noCredential(pack.Review(c)); err != nil {
@@ -159,11 +151,11 @@ func (e *Engine) ExportCatalog(ctx context.Context, sync Sync) (out Synced, err 
 	out.Notes = c.Notes
 	for _, name := range files.Paths() {
 		old, exists := there[name]
-		change := Change{URI: cmp.Or(old.Path, name), Action: Create}
+		change := catalog.Change{URI: cmp.Or(old.Path, name), Action: catalog.Create}
 		if delete(there, name); exists && bytes.Equal(old.Data, files[name].Data) && old.Executable == files[name].Executable {
-			change.Action = Same
+			change.Action = catalog.Same
 		} else if written[change.URI] = files[name]; exists {
-			change.Action = Replace
+			change.Action = catalog.Replace
 		}
 		out.Changes = append(out.Changes, change)
 	}
@@ -176,7 +168,7 @@ func (e *Engine) ExportCatalog(ctx context.Context, sync Sync) (out Synced, err 
 		out.Notes, removed = append(out.Notes, "Not in the catalog, and left there (--prune removes them): "+policy.List(removed, 10)), nil
 	}
 	for _, name := range removed {
-		out.Changes = append(out.Changes, Change{URI: name, Action: Remove})
+		out.Changes = append(out.Changes, catalog.Change{URI: name, Action: catalog.Remove})
 	}
 	if err := sync.Confirm(out); err != nil {
 		return out, err

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"keel/config/safefs"
 	"keel/policy"
 	"keel/turn/process"
 )
@@ -105,7 +106,7 @@ func outside(dir string, paths []string) []string {
 	dir, _ = filepath.EvalSymlinks(dir)
 	return slices.DeleteFunc(paths, func(path string) bool {
 		path, _ = filepath.EvalSymlinks(path)
-		return process.Within(dir, path)
+		return safefs.Within(dir, path)
 	})
 }
 

@@ -6,12 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 
-	"github.com/google/renameio/v2"
-
+	"keel/config/safefs"
 	"keel/config/scrub"
+	"keel/engine/catalog"
 	"keel/engine/workspace"
 	"keel/engine/workspace/github"
 	"keel/policy"
@@ -128,7 +126,7 @@ func (e *Engine) Lapsed(ctx context.Context, s policy.Session) bool {
 	if tip, err := repo.Tip(ctx, "refs/heads/"+s.Branch); err != nil || tip == s.Head.ID {
 		return false
 	}
-	tip, err := repo.Resolve(ctx, "refs/heads/"+s.Branch)
+	tip, err := repo.BranchTip(ctx, s.Branch)
 	return err == nil && tip.Tree != s.Head.Tree && s.Kept == ""
 }
 
@@ -140,7 +138,7 @@ func (e *Engine) followBranch(ctx context.Context, repo *workspace.Repo, s polic
 			return s, err
 		}
 	}
-	tip, err := repo.Resolve(ctx, "refs/heads/"+s.Branch)
+	tip, err := repo.BranchTip(ctx, s.Branch)
 	switch {
 	case errors.Is(err, workspace.ErrUnknownRef) && s.Head == s.Base:
 		return s, nil
@@ -149,7 +147,7 @@ func (e *Engine) followBranch(ctx context.Context, repo *workspace.Repo, s polic
 	case err != nil, tip == s.Head:
 		return s, err
 	}
-	files, err := changedFiles(ctx, repo, s.Head, tip)
+	files, err := repo.ChangedFiles(ctx, s.Head, tip)
 	if err != nil {
 		return s, err
 	}
@@ -174,11 +172,11 @@ func (e *Engine) handOver(ctx context.Context, repo *workspace.Repo, s policy.Se
 	switch h.As {
 	case AsPatch:
 		var patch bytes.Buffer
-		path := e.path("sessions", s.ID, fmt.Sprintf("%.12s.patch", s.Head.ID))
-		if err := errors.Join(repo.Diff(ctx, s.Base.ID, s.Head.ID, &patch), os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
+		if err := repo.Diff(ctx, s.Base.ID, s.Head.ID, &patch); err != nil {
 			return "", err
 		}
-		return path, renameio.WriteFile(path, patch.Bytes(), 0o600)
+		path := e.path("sessions", s.ID, fmt.Sprintf("%.12s.patch", s.Head.ID))
+		return path, safefs.Replace(path, patch.Bytes())
 	case AsFastForward:
 		if err = repo.FastForward(ctx, h.Target, s.Head.ID); errors.Is(err, workspace.ErrMoved) {
 			err = fmt.Errorf("%w. Deliver as unify first, which merges them into %s and proves the result", err, s.Branch)
@@ -193,7 +191,7 @@ func (e *Engine) handOver(ctx context.Context, repo *workspace.Repo, s policy.Se
 // openPullRequest acts with the caller's own credentials, and checks that it has them before it pushes.
 func (e *Engine) openPullRequest(ctx context.Context, repo *workspace.Repo, s policy.Session, target, title string) (string, error) {
 	project := s.Project
-	if current, err := Get[policy.Project](ctx, e.Store.Reader, project.Name); err == nil && current.Path == project.Path {
+	if current, err := catalog.Get[policy.Project](ctx, e.Store.Reader, project.Name); err == nil && current.Path == project.Path {
 		project = current
 	}
 	remote := remoteOf(project)

@@ -7,13 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
-
+	"keel/config/safefs"
 	"keel/config/scrub"
 	"keel/engine/app"
 	"keel/engine/app/database"
@@ -36,11 +33,11 @@ func (e *Engine) zip(ctx context.Context, repo *workspace.Repo, d *Delivered) (s
 	}
 	d.LeftOut = export.LeftOut
 	archive, err := export.Files.Zip()
-	path := e.path("sessions", s.ID, fmt.Sprintf("%s-%.12s.zip", s.Project.Name, s.Head.ID))
-	if err := errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
+	if err != nil {
 		return "", err
 	}
-	return path, renameio.WriteFile(path, archive, 0o600)
+	path := e.path("sessions", s.ID, fmt.Sprintf("%s-%.12s.zip", s.Project.Name, s.Head.ID))
+	return path, safefs.Replace(path, archive)
 }
 
 // deploy publishes the session's tables and then its tree. It returns the URL, or else leaves the build's log in d.
@@ -71,10 +68,8 @@ func (e *Engine) deploy(ctx context.Context, repo *workspace.Repo, d *Delivered)
 	}
 
 	// One app's deploys take turns, or a repeat would not find the first, and an earlier could replace a later.
-	lock := flock.New(e.path("run", "deploy-"+site.Name+".lock"))
-	if err := os.MkdirAll(e.path("run"), 0o700); err != nil {
-		return "", err
-	} else if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+	lock, err := safefs.Lock(ctx, e.path("run", "deploy-"+site.Name+".lock"))
+	if err != nil {
 		return "", err
 	}
 	defer lock.Close()

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"keel/engine/app"
+	"keel/engine/catalog"
 	"keel/engine/check"
 	"keel/engine/workspace"
 	"keel/policy"
@@ -78,7 +79,7 @@ func (e *Engine) draft(ctx context.Context, by policy.Actor, id string, req Requ
 	if s.Project = project; policy.Name(req.Agent) == policy.Keelai {
 		req.Workflow = cmp.Or(req.Workflow, policy.ChatWorkflow)
 	}
-	if s.Workflow, err = Get[policy.Workflow](ctx, e.Store.Reader, cmp.Or(req.Workflow, project.Workflow, policy.DefaultWorkflow)); err != nil {
+	if s.Workflow, err = catalog.Get[policy.Workflow](ctx, e.Store.Reader, cmp.Or(req.Workflow, project.Workflow, policy.DefaultWorkflow)); err != nil {
 		return s, err
 	}
 	chat := s.Workflow.Kind == policy.Talk
@@ -158,7 +159,7 @@ func survey(ctx context.Context, s *policy.Session, repo *workspace.Repo, req Re
 	prefix := "keel/"
 	group.Go(func() error {
 		// Git cannot hold both a branch "keel" and branches under "keel/".
-		if _, err := repo.Resolve(ctx, "refs/heads/keel"); err == nil {
+		if _, err := repo.BranchTip(ctx, "keel"); err == nil {
 			prefix = "keel-"
 		}
 		return nil
@@ -169,7 +170,7 @@ func survey(ctx context.Context, s *policy.Session, repo *workspace.Repo, req Re
 			return err
 		})
 		s.Base, s.Target, err = repo.Head(ctx)
-	} else if s.Base, err = repo.Resolve(ctx, "refs/heads/"+req.Base); err == nil {
+	} else if s.Base, err = repo.BranchTip(ctx, req.Base); err == nil {
 		s.Target = req.Base
 	} else {
 		s.Base, err = repo.Resolve(ctx, req.Base)

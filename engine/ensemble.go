@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"keel/engine/catalog"
 	"keel/policy"
 	"keel/policy/plan"
 	"keel/store"
@@ -38,7 +39,7 @@ func attempts(ensemble []string, r policy.Rules, kind policy.WorkKind) (all []pl
 
 // rival is the agent of that handle, or else the owner on the provider of that name.
 func rival(ctx context.Context, r store.Reader, name string, owner policy.Agent) (policy.Agent, error) {
-	agent, err := Get[policy.Agent](ctx, r, name)
+	agent, err := catalog.Get[policy.Agent](ctx, r, name)
 	if errors.Is(err, store.ErrNotFound) {
 		standIn := overridden(owner, Request{Provider: policy.Provider(name)})
 		if standIn.Handle = name; standIn.Validate() == nil {

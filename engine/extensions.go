@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"keel/config/scrub"
+	"keel/engine/catalog"
 	"keel/engine/extend"
 	"keel/policy"
 	"keel/store"
@@ -35,7 +36,7 @@ type SavedExtension struct {
 // PutExtension creates or patches an extension, asks for its secrets, and probes an integration.
 func (e *Engine) PutExtension(ctx context.Context, name string, patch func(*policy.Extension) error) (SavedExtension, error) {
 	var inline []string
-	x, created, err := PutVetted(ctx, e, name, func(r store.Reader, x *policy.Extension) (err error) {
+	x, created, err := catalog.PutVetted(ctx, e.Store, e.actor(), name, func(r store.Reader, x *policy.Extension) (err error) {
 		x.Name = policy.Name(name)
 		if err := patch(x); err != nil {
 			return err
@@ -43,7 +44,7 @@ func (e *Engine) PutExtension(ctx context.Context, name string, patch func(*poli
 		if *x, inline, err = extend.Defuse(*x); err != nil {
 			return err
 		}
-		if body, err := Get[policy.Extension](ctx, r, x.Tool); x.Tool != "" && (x.Tool == x.Name || err == nil && body.Kind != policy.Script) {
+		if body, err := catalog.Get[policy.Extension](ctx, r, x.Tool); x.Tool != "" && (x.Tool == x.Name || err == nil && body.Kind != policy.Script) {
 			return fmt.Errorf("tool must name a script, and %s is none", x.Tool)
 		}
 		return extend.CheckInput(*x)

@@ -8,8 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
+	"keel/config/safefs"
 	"keel/policy"
 	"keel/store"
 )
@@ -50,9 +49,9 @@ func (e *Engine) fetchFiles(ctx context.Context, session, prefix string) error {
 			continue
 		}
 		file, err := e.Store.File(ctx, session, name)
-		if err := errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
+		if err != nil {
 			return err
-		} else if err := renameio.WriteFile(path, file.Content, 0o600); err != nil {
+		} else if err := safefs.Replace(path, file.Content); err != nil {
 			return err
 		}
 	}

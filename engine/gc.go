@@ -15,6 +15,7 @@ import (
 
 	"keel/config"
 	"keel/config/progress"
+	"keel/config/safefs"
 	"keel/engine/workspace"
 	"keel/policy"
 	"keel/store"
@@ -133,7 +134,7 @@ func (e *Engine) undelivered(ctx context.Context, s policy.Session) string {
 	if err != nil {
 		return "its work was not delivered, and its repository cannot be opened"
 	}
-	if _, err := repo.Resolve(ctx, "refs/heads/"+s.Branch); s.Archived && errors.Is(err, workspace.ErrUnknownRef) {
+	if _, err := repo.BranchTip(ctx, s.Branch); s.Archived && errors.Is(err, workspace.ErrUnknownRef) {
 		return "" // It was given up twice over.
 	}
 	if s.Target != "" && !s.LeftWorkAside() {
@@ -156,7 +157,7 @@ func (e *Engine) forget(ctx context.Context, s policy.Session, folders []string)
 	})
 	for _, folder := range folders {
 		if err == nil {
-			err = workspace.RemoveAll(folder)
+			err = safefs.RemoveAll(folder)
 		}
 	}
 	return err
@@ -217,7 +218,7 @@ func (c *collector) remove(kind string, before time.Time, paths ...string) {
 	for _, path := range paths {
 		if c.DryRun {
 			break
-		} else if err := workspace.RemoveAll(path); err != nil {
+		} else if err := safefs.RemoveAll(path); err != nil {
 			c.fail(err)
 			return
 		}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -9,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/renameio/v2"
+	"keel/config/safefs"
 )
 
 // Several homes may share a PostgreSQL store. A session that is not for the fleet has its worktree
@@ -23,7 +22,7 @@ func (e *Engine) homeSuffix() (string, error) {
 	id, err := os.ReadFile(e.path("id"))
 	if errors.Is(err, fs.ErrNotExist) {
 		id = []byte(digest([]string{e.site()})) // Processes that race for the file write the same.
-		err = cmp.Or(os.MkdirAll(e.Config.Home, 0o700), renameio.WriteFile(e.path("id"), id, 0o600))
+		err = safefs.Replace(e.path("id"), id)
 	}
 	return "_" + strings.TrimSpace(string(id)), err
 }

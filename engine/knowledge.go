@@ -9,14 +9,13 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gofrs/flock"
-
+	"keel/config/safefs"
+	"keel/engine/catalog"
 	"keel/engine/extend/bundle"
 	"keel/engine/extend/knowledge"
 	"keel/engine/workspace"
 	"keel/policy"
 	"keel/store"
-	"keel/turn/process"
 )
 
 const (
@@ -28,7 +27,7 @@ const (
 
 // PutGuidance creates or patches guidance. A knowledge base must be readable, and one in git is fetched anew.
 func (e *Engine) PutGuidance(ctx context.Context, name string, patch func(*policy.Guidance)) (policy.Guidance, bool, error) {
-	g, _ := Get[policy.Guidance](ctx, e.Store.Reader, name) // Put reports any failure.
+	g, _ := catalog.Get[policy.Guidance](ctx, e.Store.Reader, name) // Put reports any failure.
 	patch(&g)
 	err := g.Validate()
 	if err == nil && g.InGit() {
@@ -42,7 +41,7 @@ func (e *Engine) PutGuidance(ctx context.Context, name string, patch func(*polic
 	if err != nil {
 		return g, false, err
 	}
-	return Put(ctx, e, name, patch)
+	return catalog.Put(ctx, e.Store, e.actor(), name, patch)
 }
 
 // filesOf opens the folder of a knowledge base, or of a skill's files.
@@ -65,7 +64,7 @@ func (e *Engine) filesOf(ctx context.Context, g policy.Guidance, project policy.
 		return base, fmt.Errorf("%s is a folder of the project, and the session has no project", g.Source)
 	default:
 		root, _ := knowledge.Open(project.Path) // If it is missing, so is the base.
-		if base, err = knowledge.Open(filepath.Join(project.Path, g.Source)); err == nil && !process.Within(root.Dir, base.Dir) {
+		if base, err = knowledge.Open(filepath.Join(project.Path, g.Source)); err == nil && !safefs.Within(root.Dir, base.Dir) {
 			return base, fmt.Errorf("%s is a link that leads out of the project", g.Source)
 		}
 	}
@@ -115,15 +114,16 @@ func (e *Engine) mirror(ctx context.Context, g policy.Guidance, env []string, ma
 	}
 	if fresh() {
 		return nil
-	} else if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
-		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	lock := flock.New(dir + ".lock")
-	defer lock.Close()
-	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil || fresh() {
+	lock, err := safefs.Lock(ctx, dir+".lock")
+	if err != nil {
 		return err
+	}
+	defer lock.Close()
+	if fresh() {
+		return nil
 	}
 	if err := workspace.Mirror(ctx, g.Source, g.Branch, dir, env); err != nil {
 		// A remote that is down must not delay every turn.

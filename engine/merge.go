@@ -27,10 +27,10 @@ func (e *Engine) merge(ctx context.Context, s policy.Session, node *policy.Node,
 		}
 		// Which files changed matters only to verdicts.
 		if slices.ContainsFunc(s.Nodes, func(n *policy.Node) bool { return len(n.Seals) > 0 || n.Landings > 0 && n.State != policy.NodeDone }) {
-			if event.Files, err = changedFiles(ctx, repo, s.Head, event.Head); err != nil {
+			if event.Files, err = repo.ChangedFiles(ctx, s.Head, event.Head); err != nil {
 				return err
 			}
-			if event.Merge.Altered, err = changedFiles(ctx, repo, node.Head, event.Head); err != nil {
+			if event.Merge.Altered, err = repo.ChangedFiles(ctx, node.Head, event.Head); err != nil {
 				return err
 			}
 		}

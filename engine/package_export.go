@@ -11,6 +11,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"keel/config/scrub"
+	"keel/engine/catalog"
 	"keel/engine/extend/bundle"
 	"keel/engine/extend/pack"
 	"keel/engine/extend/plain"
@@ -20,7 +21,7 @@ import (
 
 // ExportPackage writes an item, with all that it needs, to a zip, and returns that file's path and review.
 // It replaces no file but a package.
-func (e *Engine) ExportPackage(ctx context.Context, ref policy.Ref, path string) (_ string, r Reviewed, err error) {
+func (e *Engine) ExportPackage(ctx context.Context, ref policy.Ref, path string) (_ string, r catalog.Reviewed, err error) {
 	if !pack.Portable(ref) || policy.Changeable(ref) != nil {
 		return "", r, fmt.Errorf("%s cannot be packed: name an agent, a workflow, guidance or an extension. `keel catalog export` writes everything", ref.URI())
 	} else if !filepath.IsAbs(path) {
@@ -33,12 +34,12 @@ func (e *Engine) ExportPackage(ctx context.Context, ref policy.Ref, path string)
 	if _, err := os.Lstat(path); err == nil && !pack.Written(path) {
 		return "", r, fmt.Errorf("%s exists, and is no package: name another file", path)
 	}
-	own, err := stored(ctx, e.Store.Reader)
+	own, err := catalog.Stored(ctx, e.Store.Reader)
 	if err != nil {
 		return "", r, err
-	} else if own.withBuiltins()[ref] == nil {
-		return "", r, missing(ctx, e.Store.Reader, ref)
-	} else if r.Catalog, err = e.portable(ctx, own.closure(ref), true); err != nil {
+	} else if own.WithBuiltins()[ref] == nil {
+		return "", r, catalog.Missing(ctx, e.Store.Reader, ref)
+	} else if r.Catalog, err = e.portable(ctx, own.Closure(ref), true); err != nil {
 		return "", r, err
 	}
 	r.Findings = pack.Review(r.Catalog)
@@ -55,29 +56,6 @@ func noCredential(findings []review.Finding) error {
 		return fmt.Errorf("nothing was exported: %s: %s Take it out, and keep it with `keel secret set`", findings[i].Where, findings[i].Text)
 	}
 	return nil
-}
-
-// closure is an item and all that it needs. A workflow needs the user's agents that fill its roles.
-func (s shelved) closure(root policy.Ref) []policy.Item {
-	all, needed := s.withBuiltins(), shelved{}
-	queue := []policy.Ref{root}
-	if w, ok := all[root].(policy.Workflow); ok {
-		roles := []string{policy.Name(w.Role)}
-		if w.Rules().Judged() {
-			roles = append(roles, policy.Name(w.Rules().Reviewer))
-		}
-		for ref, item := range s {
-			if a, ok := item.(policy.Agent); ok && a.Role != "" && slices.Contains(roles, policy.Name(a.Role)) {
-				queue = append(queue, ref)
-			}
-		}
-	}
-	for ; len(queue) > 0; queue = queue[1:] {
-		if ref := queue[0]; needed[ref] == nil && (s[ref] != nil || ref == root) {
-			needed[ref], queue = all[ref], append(queue, all[ref].Uses()...)
-		}
-	}
-	return needed.sorted()
 }
 
 // portable gives items their files, and takes out every secret. With gather, a base in a folder of this machine brings its documents.

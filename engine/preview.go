@@ -11,6 +11,7 @@ import (
 
 	"keel/config/progress"
 	"keel/engine/app"
+	"keel/engine/catalog"
 	"keel/engine/workspace"
 	"keel/policy"
 	"keel/store"
@@ -93,7 +94,7 @@ func (e *Engine) foundApp(ctx context.Context, req *Request) error {
 	if req.Workflow == "" || e.Caller.Scoped() {
 		return nil
 	}
-	workflow, err := Get[policy.Workflow](ctx, e.Store.Reader, req.Workflow)
+	workflow, err := catalog.Get[policy.Workflow](ctx, e.Store.Reader, req.Workflow)
 	if err != nil || workflow.Kind != policy.App {
 		return err
 	}

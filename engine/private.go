@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"keel/config/safefs"
 	"keel/policy"
 	"keel/store"
 	"keel/turn/process"
@@ -15,8 +16,8 @@ import (
 
 // offLimits refuses a path that a caller must not have keel read or write for it, outside any sandbox.
 func (e *Engine) offLimits(path string) error {
-	path = resolved(path)
-	holds := func(dir string) bool { return filepath.IsAbs(dir) && process.Within(resolved(dir), path) }
+	path = safefs.Resolved(path)
+	holds := func(dir string) bool { return filepath.IsAbs(dir) && safefs.Within(safefs.Resolved(dir), path) }
 	private := slices.Concat(e.storeLogins(), e.hidden, []string{e.Config.Home, e.Config.File, "/proc"})
 	if e.funder != nil { // keelai is a turn.
 		private = append(private, e.confinementSettings().Hidden...)
@@ -39,7 +40,7 @@ func (e *Engine) storeLogins() []string {
 	}
 	environ := e.environ()
 	file := func(option, variable, inHome string) string {
-		return resolved(cmp.Or(options.Get(option), process.Getenv(environ, variable), filepath.Join(process.Getenv(environ, "HOME"), inHome)))
+		return safefs.Resolved(cmp.Or(options.Get(option), process.Getenv(environ, variable), filepath.Join(process.Getenv(environ, "HOME"), inHome)))
 	}
 	return []string{file("passfile", "PGPASSFILE", ".pgpass"), file("servicefile", "PGSERVICEFILE", ".pg_service.conf"), file("sslkey", "PGSSLKEY", ".postgresql/postgresql.key")}
 }
@@ -60,13 +61,13 @@ func (e *Engine) foreignBases(ctx context.Context, s policy.Session) (folders []
 		if slices.Contains(s.Project.Guidance, g.Name) {
 			needed = append(needed, g.Source)
 		} else if filepath.IsAbs(g.Source) {
-			folders = append(folders, resolved(g.Source))
+			folders = append(folders, safefs.Resolved(g.Source))
 		}
 	}
 	needed = append(needed, e.confinementOf(s).Write...)
 	return slices.DeleteFunc(folders, func(folder string) bool {
-		return slices.ContainsFunc(needed, func(path string) bool { return filepath.IsAbs(path) && overlap(folder, resolved(path)) })
+		return slices.ContainsFunc(needed, func(path string) bool { return filepath.IsAbs(path) && overlap(folder, safefs.Resolved(path)) })
 	}), err
 }
 
-func overlap(a, b string) bool { return process.Within(a, b) || process.Within(b, a) }
+func overlap(a, b string) bool { return safefs.Within(a, b) || safefs.Within(b, a) }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"keel/engine/catalog"
 	"keel/engine/workspace"
 	"keel/policy"
 	"keel/store"
@@ -57,13 +58,13 @@ func (e *Engine) repository(ctx context.Context, place Place, env []string) (*wo
 	}
 	name := place.Project
 	if name == "" {
-		names, err := Names(ctx, e.Store.Reader, policy.Projects)
+		names, err := catalog.Names(ctx, e.Store.Reader, policy.Projects)
 		if len(names) != 1 {
 			return nil, cmp.Or(err, fmt.Errorf("%w: pass project, the absolute path of a git repository or a known name (%s)", errNoProject, cmp.Or(policy.List(names, 30), "there are none yet")))
 		}
 		name = names[0]
 	}
-	project, err := Get[policy.Project](ctx, e.Store.Reader, name)
+	project, err := catalog.Get[policy.Project](ctx, e.Store.Reader, name)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +80,7 @@ func (e *Engine) Project(ctx context.Context, place Place) (project policy.Proje
 		return project, nil, err
 	}
 	if place.Project != "" && !filepath.IsAbs(place.Project) {
-		project, err = Get[policy.Project](ctx, e.Store.Reader, place.Project)
+		project, err = catalog.Get[policy.Project](ctx, e.Store.Reader, place.Project)
 		return project, repo, err
 	}
 	project, known, err := projectAt(ctx, e.Store.Reader, repo.Root)
@@ -97,7 +98,7 @@ func (e *Engine) Project(ctx context.Context, place Place) (project policy.Proje
 
 // projectAt finds the project with that path, or else makes one up under a free name.
 func projectAt(ctx context.Context, r store.Reader, root string) (project policy.Project, known bool, err error) {
-	projects, err := List[policy.Project](ctx, r)
+	projects, err := catalog.List[policy.Project](ctx, r)
 	if i := slices.IndexFunc(projects, func(p policy.Project) bool { return p.Path == root }); i >= 0 {
 		return projects[i], true, nil
 	}
@@ -141,7 +142,7 @@ func (e *Engine) PutProject(ctx context.Context, name, path string, patch func(*
 			return same, false, fmt.Errorf("%s is already the project %q: pass that name, or delete %s first", path, same.Name, same.Ref().URI())
 		}
 	}
-	return Put(ctx, e, name, func(p *policy.Project) {
+	return catalog.Put(ctx, e.Store, e.actor(), name, func(p *policy.Project) {
 		p.Name, p.Path = name, cmp.Or(path, p.Path)
 		patch(p)
 	})
@@ -152,7 +153,7 @@ func (e *Engine) ProjectName(ctx context.Context, given string) (string, error) 
 	if e.Caller.Scoped() {
 		return e.scopedPlace(ctx, Place{Project: given})
 	} else if !filepath.IsAbs(given) {
-		project, err := Get[policy.Project](ctx, e.Store.Reader, given)
+		project, err := catalog.Get[policy.Project](ctx, e.Store.Reader, given)
 		return project.Name, err
 	}
 	repo, err := workspace.Open(ctx, given, e.env())

@@ -35,7 +35,7 @@ func (e *Engine) prove(ctx context.Context, s policy.Session, node *policy.Node,
 		return orLost(ctx, event, err)
 	}
 	if err == nil && node.Slot != "" {
-		event.Files, err = changedFiles(ctx, repo, base, node.Head)
+		event.Files, err = repo.ChangedFiles(ctx, base, node.Head)
 	}
 	if err == nil {
 		event.Proof, err = e.runChecks(ctx, repo, s, node, task, base, s.Subject(node))
@@ -73,19 +73,6 @@ func orLost(ctx context.Context, event policy.Event, err error) policy.Event {
 		return policy.Event{Kind: policy.Lost}
 	}
 	return policy.Event{Kind: policy.Lost, Stranded: true, Text: "The work could not be checked: " + err.Error() + "."}
-}
-
-func changedFiles(ctx context.Context, repo *workspace.Repo, from, to policy.Commit) (files []string, err error) {
-	if from.Tree == to.Tree {
-		return nil, nil
-	}
-	changes, err := repo.Changes(ctx, from.ID, to.ID)
-	for _, change := range changes {
-		if files = append(files, change.Path); change.OldPath != "" {
-			files = append(files, change.OldPath)
-		}
-	}
-	return files, err
 }
 
 // OpenLog opens a check's log, named by its run and its file.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"keel/engine/catalog"
 	"keel/policy"
 	"keel/turn"
 	"keel/turn/chat"
@@ -22,7 +23,7 @@ func (e *Engine) reach(ctx context.Context, agent policy.Agent, found []policy.M
 		return member, err
 	}
 	for _, handle := range agent.Fallbacks {
-		other, err := Get[policy.Agent](ctx, e.Store.Reader, handle)
+		other, err := catalog.Get[policy.Agent](ctx, e.Store.Reader, handle)
 		if other.Provider == "" { // It names only another model.
 			own := member.Agent
 			own.Model, own.Effort, own.Auth = other.Model, other.Effort, cmp.Or(other.Auth, own.Auth)

@@ -42,7 +42,7 @@ func (e *Engine) brief(ctx context.Context, s policy.Session, node *policy.Node,
 		defer root.Close()
 		tree = root.FS()
 	}
-	touched, err := changedFiles(ctx, repo, baseOf(s, node), s.Subject(node))
+	touched, err := repo.ChangedFiles(ctx, baseOf(s, node), s.Subject(node))
 	told := ""
 	if err == nil {
 		told, err = briefing.ForTurn(ctx, l, e.indexes.For(repo), tree, strings.Join(append(text, s.Goal), "\n"), append(files, touched...))
@@ -57,7 +57,7 @@ func (e *Engine) brief(ctx context.Context, s policy.Session, node *policy.Node,
 // verify proves the session's head, with the records of what the session has settled on top.
 func (e *Engine) verify(ctx context.Context, repo *workspace.Repo, s policy.Session, prove func(head policy.Commit) (*policy.Proof, error)) (policy.Event, error) {
 	event, head := policy.Event{Kind: policy.Proved}, s.Head
-	changed, err := changedFiles(ctx, repo, s.Base, head)
+	changed, err := repo.ChangedFiles(ctx, s.Base, head)
 	if err != nil || record.OnlyLedger(changed) {
 		event.Files, event.Proof = changed, &policy.Proof{Tree: head.Tree}
 		return event, err
@@ -93,7 +93,7 @@ func withRecords(ctx context.Context, repo *workspace.Repo, s policy.Session, ti
 	if err := repo.Advance(ctx, s.Branch, s.Head.ID); err != nil && !errors.Is(err, workspace.ErrMoved) {
 		return policy.Commit{}, err
 	}
-	return repo.Resolve(ctx, "refs/heads/"+s.Branch)
+	return repo.BranchTip(ctx, s.Branch)
 }
 
 // Inspect opens the checkout of the turn's project.

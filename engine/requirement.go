@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"keel/engine/catalog"
 	"keel/policy"
 	"keel/policy/requirement"
 	"keel/policy/roadmap"
@@ -145,7 +146,7 @@ func (p Party) Move(ctx context.Context, id string, m requirement.Move) (r requi
 func (p Party) makeTask(ctx context.Context, reader store.Reader, r requirement.Requirement) (id string, err error) {
 	dir := p.dir
 	if dir == "" {
-		target, err := Get[policy.Project](ctx, reader, r.Target)
+		target, err := catalog.Get[policy.Project](ctx, reader, r.Target)
 		if dir = target.Path; err != nil {
 			return "", err
 		} else if target.ReadOnly {

@@ -207,7 +207,7 @@ func (c *claims) holdersIn(ctx context.Context, session string) (nodes []string,
 	if !state.Ended() || len(nodes) == 0 {
 		return nodes, nil
 	}
-	if _, err := c.repo.Resolve(ctx, "refs/heads/"+s.Branch); s.Archived || errors.Is(err, workspace.ErrUnknownRef) {
+	if _, err := c.repo.BranchTip(ctx, s.Branch); s.Archived || errors.Is(err, workspace.ErrUnknownRef) {
 		return nil, nil
 	}
 	// It is this checkout's history that counts: where that lacks the work, the task still reads as free.

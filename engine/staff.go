@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"keel/engine/catalog"
 	"keel/policy"
 	"keel/store"
 )
@@ -13,7 +14,7 @@ import (
 // candidates lists who may fill a workflow's roles, in order of choice: the project's
 // members, or with none the user's own agents, and then the built-in ones.
 func candidates(ctx context.Context, r store.Reader, project policy.Project, w policy.Workflow) ([]policy.Agent, error) {
-	all, err := List[policy.Agent](ctx, r)
+	all, err := catalog.List[policy.Agent](ctx, r)
 	order := slices.Clone(project.Agents)
 	var builtin []string
 	for _, item := range policy.Builtins() {
@@ -39,7 +40,7 @@ func candidates(ctx context.Context, r store.Reader, project policy.Project, w p
 
 // PutWorkflow creates or patches a workflow that the catalog's agents, or one project's, can staff.
 func (e *Engine) PutWorkflow(ctx context.Context, by policy.Actor, name, projectName string, patch func(*policy.Workflow)) (policy.Workflow, bool, error) {
-	w, _ := Get[policy.Workflow](ctx, e.Store.Reader, name) // Put reports any failure.
+	w, _ := catalog.Get[policy.Workflow](ctx, e.Store.Reader, name) // Put reports any failure.
 	refusal := w.Reserved(by)
 	if patch(&w); refusal != nil && w.Approver != policy.Person {
 		return w, false, refusal
@@ -59,7 +60,7 @@ func (e *Engine) PutWorkflow(ctx context.Context, by policy.Actor, name, project
 	if err != nil {
 		return w, false, err
 	}
-	return Put(ctx, e, name, patch)
+	return catalog.Put(ctx, e.Store, e.actor(), name, patch)
 }
 
 // staff picks the session's team, the owner first, and finds each member's CLI.
@@ -70,7 +71,7 @@ func (e *Engine) staff(ctx context.Context, req Request, project policy.Project,
 	}
 	var named *policy.Agent
 	if req.Agent != "" {
-		agent, err := Get[policy.Agent](ctx, e.Store.Reader, req.Agent)
+		agent, err := catalog.Get[policy.Agent](ctx, e.Store.Reader, req.Agent)
 		if named = &agent; err != nil {
 			return nil, err
 		}

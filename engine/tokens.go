@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"keel/config/scrub"
+	"keel/engine/catalog"
 	"keel/policy"
 	"keel/store"
 )
@@ -32,7 +33,7 @@ func (e *Engine) CreateToken(ctx context.Context, by policy.Actor, caller policy
 		return "", errors.New("only a person makes a token that counts as one: run this on a terminal")
 	}
 	for _, name := range caller.Projects {
-		if _, err := Get[policy.Project](ctx, e.Store.Reader, name); err != nil && name != policy.AllProjects {
+		if _, err := catalog.Get[policy.Project](ctx, e.Store.Reader, name); err != nil && name != policy.AllProjects {
 			return "", err
 		}
 	}

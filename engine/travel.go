@@ -152,7 +152,7 @@ func (e *Engine) follow(ctx context.Context, repo *workspace.Repo, s policy.Sess
 	tip, err := repo.Tip(ctx, "refs/heads/"+Branch(s, slot))
 	if errors.Is(err, workspace.ErrUnknownRef) || tip == head.ID {
 		return nil
-	} else if _, behind := repo.Git(ctx, "merge-base", "--is-ancestor", head.ID, tip); err != nil || behind == nil {
+	} else if err != nil || repo.Contains(ctx, tip, head.ID) {
 		return err
 	}
 	return e.dismantle(ctx, repo, s, slot)
@@ -160,11 +160,7 @@ func (e *Engine) follow(ctx context.Context, repo *workspace.Repo, s policy.Sess
 
 // dismantle removes a slot's worktree and branch from this worker. Edits that the session never got are first saved on the remote.
 func (e *Engine) dismantle(ctx context.Context, repo *workspace.Repo, s policy.Session, slot string) error {
-	worktree, err := repo.Checkout(ctx, e.Worktree(s.ID, slot), Branch(s, slot), s.Head.ID)
-	if err != nil {
-		return err
-	}
-	tip, err := worktree.Checkpoint(ctx, commitMessage(s, ""))
+	worktree, tip, err := e.commitSlot(ctx, repo, s, slot)
 	if err != nil {
 		return err
 	}
@@ -184,7 +180,7 @@ func (e *Engine) dismantle(ctx context.Context, repo *workspace.Repo, s policy.S
 			return err
 		}
 	}
-	if tip, err = e.release(ctx, repo, s, slot); err != nil {
+	if err := e.removeCommitted(ctx, s, worktree); err != nil {
 		return err
 	}
 	return repo.DeleteBranch(ctx, Branch(s, slot), tip.ID)

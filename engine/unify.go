@@ -55,7 +55,7 @@ func (e *Engine) unify(ctx context.Context, by policy.Actor, repo *workspace.Rep
 // unification changes nothing, and refuses whatever would lose work.
 func (e *Engine) unification(ctx context.Context, repo *workspace.Repo, s policy.Session, target string) (u Unification, err error) {
 	u = Unification{Target: target, joined: s.Head}
-	if u.onto, err = repo.Resolve(ctx, "refs/heads/"+target); err != nil {
+	if u.onto, err = repo.BranchTip(ctx, target); err != nil {
 		return u, err
 	}
 	if u.Incoming, err = repo.Incoming(ctx, s.Head.ID, u.onto.ID); err != nil {
@@ -108,7 +108,7 @@ func deletions(ctx context.Context, worktree *workspace.Worktree) ([]string, err
 
 // bringIn puts the merge on the branch within the event's transaction, so that no job sees one without the other.
 func (e *Engine) bringIn(ctx context.Context, by policy.Actor, repo *workspace.Repo, s policy.Session, u Unification) (policy.Session, error) {
-	files, err := changedFiles(ctx, repo, s.Head, u.joined)
+	files, err := repo.ChangedFiles(ctx, s.Head, u.joined)
 	if err != nil {
 		return s, err
 	}

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"keel/engine/catalog"
 	"keel/engine/check"
 	"keel/engine/extend"
 	"keel/engine/workspace"
@@ -52,7 +53,7 @@ func (e *Engine) workplace(ctx context.Context, s policy.Session, node *policy.N
 		}
 		return place, err
 	}
-	if now, err := Get[policy.Project](ctx, e.Store.Reader, s.Project.Name); err == nil && now.ReadOnly {
+	if now, err := catalog.Get[policy.Project](ctx, e.Store.Reader, s.Project.Name); err == nil && now.ReadOnly {
 		return place, fmt.Errorf("the project %s has been made read-only: lift that with put_project, or stop", now.Name)
 	}
 	repo, worktree, err := e.checkout(ctx, s, node)

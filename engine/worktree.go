@@ -104,7 +104,7 @@ func (e *Engine) tidy(ctx context.Context, s policy.Session) policy.Event {
 	}
 	if repoErr == nil && event.Head.ID != "" {
 		var err error
-		if event.Files, err = changedFiles(ctx, repo, s.Head, event.Head); err != nil {
+		if event.Files, err = repo.ChangedFiles(ctx, s.Head, event.Head); err != nil {
 			notes, event.Stranded = append(notes, err.Error()), true
 		}
 	}
@@ -121,7 +121,7 @@ func settleBranch(ctx context.Context, repo *workspace.Repo, s policy.Session) (
 	if moved != nil && !errors.Is(moved, workspace.ErrMoved) {
 		return policy.Commit{}, moved
 	}
-	tip, err := repo.Resolve(ctx, "refs/heads/"+s.Branch)
+	tip, err := repo.BranchTip(ctx, s.Branch)
 	if err != nil || moved == nil || !s.Rules.Judged() {
 		return tip, err
 	}
@@ -140,17 +140,27 @@ func settleBranch(ctx context.Context, repo *workspace.Repo, s policy.Session) (
 
 // release commits a slot's edits to its branch, and removes its worktree.
 func (e *Engine) release(ctx context.Context, repo *workspace.Repo, s policy.Session, slot string) (policy.Commit, error) {
-	worktree, err := repo.Checkout(ctx, e.Worktree(s.ID, slot), Branch(s, slot), s.Head.ID)
-	if err != nil {
-		return policy.Commit{}, err
-	}
-	head, err := worktree.Checkpoint(ctx, commitMessage(s, ""))
+	worktree, head, err := e.commitSlot(ctx, repo, s, slot)
 	if err == nil && slot == "" {
 		head, err = withRecords(ctx, repo, s, head)
 	}
 	if err != nil {
 		return head, err
 	}
+	return head, e.removeCommitted(ctx, s, worktree)
+}
+
+func (e *Engine) commitSlot(ctx context.Context, repo *workspace.Repo, s policy.Session, slot string) (*workspace.Worktree, policy.Commit, error) {
+	worktree, err := repo.Checkout(ctx, e.Worktree(s.ID, slot), Branch(s, slot), s.Head.ID)
+	if err != nil {
+		return nil, policy.Commit{}, err
+	}
+	head, err := worktree.Checkpoint(ctx, commitMessage(s, ""))
+	return worktree, head, err
+}
+
+// removeCommitted removes a worktree whose edits are on its branch. It first moves out what no commit holds.
+func (e *Engine) removeCommitted(ctx context.Context, s policy.Session, worktree *workspace.Worktree) error {
 	aside := e.path("sessions", s.ID, "ignored", newID())
 	moved, err := worktree.SetAside(ctx, aside)
 	if len(moved) > 0 {
@@ -159,9 +169,9 @@ func (e *Engine) release(ctx context.Context, repo *workspace.Repo, s policy.Ses
 		err = errors.Join(err, noteErr)
 	}
 	if err != nil {
-		return head, err
+		return err
 	}
-	return head, worktree.Release(ctx)
+	return worktree.Release(ctx)
 }
 
 // removeWorktrees removes what tidying had to keep. It gives up unsaved work only if discard is set.

@@ -5,7 +5,7 @@ import (
 	"context"
 	"strings"
 
-	"keel/engine"
+	"keel/engine/catalog"
 	"keel/policy"
 )
 
@@ -32,7 +32,7 @@ func workflowLine(w policy.Workflow) string { return w.Description }
 
 func readShelf[T policy.Item](about func(T) string) func(context.Context, request) (Page, error) {
 	return func(ctx context.Context, r request) (Page, error) {
-		items, err := engine.List[T](ctx, r.Store.Reader)
+		items, err := catalog.List[T](ctx, r.Store.Reader)
 		if err != nil {
 			return Page{}, err
 		}
@@ -46,7 +46,7 @@ func readShelf[T policy.Item](about func(T) string) func(context.Context, reques
 
 func readItem[T policy.Item](variable string) func(context.Context, request) (Page, error) {
 	return func(ctx context.Context, r request) (Page, error) {
-		item, err := engine.Get[T](ctx, r.Store.Reader, r.variables[variable])
+		item, err := catalog.Get[T](ctx, r.Store.Reader, r.variables[variable])
 		if err != nil {
 			return Page{}, err
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"keel/engine"
+	"keel/engine/catalog"
 	"keel/policy"
 	"keel/policy/board"
 	"keel/store"
@@ -25,7 +26,7 @@ func Complete(ctx context.Context, e *engine.Engine, variable, prefix, session s
 func valuesOf(ctx context.Context, e *engine.Engine, variable, session string) (values []string, err error) {
 	shelves := map[string]policy.Shelf{"agent": policy.Agents, "board": board.Shelf, "extension": policy.Extensions, "guidance": policy.Guidances, "project": policy.Projects, "workflow": policy.Workflows}
 	if shelf, ok := shelves[variable]; ok {
-		return engine.Names(ctx, e.Store.Reader, shelf)
+		return catalog.Names(ctx, e.Store.Reader, shelf)
 	}
 	if variable == "requirement" {
 		live, err := e.Store.Requirements(ctx, "", true)

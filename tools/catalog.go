@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"keel/engine"
+	"keel/engine/catalog"
 	"keel/policy"
 	"keel/resources"
 )
@@ -62,7 +62,7 @@ func putAgent() Tool {
 	return define("put_agent", Writes|Destroys|Repeatable,
 		"Create an agent, or change the given fields of one. Optional: sessions use the built-in coder.",
 		func(ctx context.Context, c Call, in AgentIn) (PutOut, error) {
-			return put(engine.Put(ctx, c.Engine, in.Handle, func(a *policy.Agent) {
+			return put(catalog.Put(ctx, c.Engine.Store, c.By, in.Handle, func(a *policy.Agent) {
 				a.Handle = policy.Name(in.Handle)
 				if in.Provider == nil && in.Command != nil && *in.Command != "" {
 					a.Provider = policy.Custom
@@ -216,7 +216,7 @@ func deleteItem() Tool {
 		func(ctx context.Context, c Call, in DeleteIn) (DeleteOut, error) {
 			uri := strings.TrimSpace(in.URI)
 			if ref, ok := resources.ParseItem(uri); ok {
-				return DeleteOut{uri}, c.Engine.Delete(ctx, c.By, ref)
+				return DeleteOut{uri}, catalog.Delete(ctx, c.Engine.Store, c.By, ref)
 			}
 			if ids, ok := resources.ParseFailures(uri); ok {
 				return DeleteOut{uri}, c.Engine.MarkFailuresRead(ctx, ids...)

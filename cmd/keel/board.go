@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"keel/engine"
+	"keel/engine/catalog"
 	files "keel/engine/extend/plain"
 	"keel/policy/board"
 	"keel/resources"
@@ -26,7 +26,7 @@ func boardCommand() *cobra.Command {
 			} else if len(args) == 1 {
 				return a.showBoard(ctx, args[0])
 			}
-			all, err := engine.List[board.Board](ctx, a.Engine.Store.Reader)
+			all, err := catalog.List[board.Board](ctx, a.Engine.Store.Reader)
 			if err != nil {
 				return err
 			}

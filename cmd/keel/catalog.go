@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"keel/engine"
+	"keel/engine/catalog"
 	"keel/policy"
 )
 
@@ -78,7 +79,7 @@ func printChanges(to io.Writer, s engine.Synced) {
 	same := 0
 	for _, c := range s.Changes {
 		switch {
-		case c.Action == engine.Same:
+		case c.Action == catalog.Same:
 			same++
 		case len(c.Fields) > 0:
 			fmt.Fprintf(to, "%-8s %s (%s)\n", c.Action, c.URI, strings.Join(c.Fields, ", "))

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"keel/engine"
+	"keel/engine/catalog"
 	"keel/policy"
 	"keel/tools"
 )
@@ -55,7 +56,7 @@ func packageCommand() *cobra.Command {
 				return errors.New("nothing was installed: run `keel package review`, and pass its --hash")
 			} else if in.Hash == "" {
 				if printPackage(out); len(out.Clashes) > 0 && in.Clashes == "" {
-					in.Clashes = a.choose(ctx, "Replace the items that clash, or keep yours?", engine.Replace, engine.Keep)
+					in.Clashes = a.choose(ctx, "Replace the items that clash, or keep yours?", catalog.Replace, catalog.Keep)
 				}
 				if in.Hash, in.Acknowledge = out.Hash, true; a.choose(ctx, fmt.Sprintf("Install it, with %d findings of high severity?", out.High), "yes", "no") != "yes" {
 					return errors.New("nothing was installed")

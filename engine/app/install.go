@@ -15,8 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
-
+	"keel/config/safefs"
 	"keel/engine/check/deps"
 	"keel/engine/check/suite"
 	"keel/turn/process"
@@ -118,13 +117,13 @@ func (j job) shared(ctx context.Context, home string, files fs.FS, confine *proc
 	if installed() {
 		return modules, nil
 	}
-	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
+	lock, err := safefs.Lock(ctx, dir+".lock")
+	if err != nil {
 		return "", err
 	}
-	lock := flock.New(dir + ".lock")
 	defer lock.Close()
-	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil || installed() {
-		return modules, err
+	if installed() {
+		return modules, nil
 	}
 	expire(filepath.Dir(dir), "*.done", packagesKept)
 	err = errors.Join(os.RemoveAll(stamp), os.RemoveAll(dir), os.Mkdir(dir, 0o700))

@@ -83,7 +83,7 @@ func Snapshot(ctx context.Context, repo *workspace.Repo) (policy.Commit, error) 
 	for _, f := range files {
 		folders := strings.Split(f.Path, "/")
 		if f.Status == workspace.Added && (slices.Contains(folders, "node_modules") || slices.Contains(folders, "__pycache__") ||
-			slices.ContainsFunc(venvs, func(dir string) bool { return suite.Within(f.Path, dir) })) {
+			slices.ContainsFunc(venvs, func(dir string) bool { return suite.Under(f.Path, dir) })) {
 			installed++
 		} else if own = append(own, f.Path); f.OldPath != "" {
 			own = append(own, f.OldPath)

@@ -33,10 +33,10 @@ func locate(failures []report.Failure, names []string, dir string) {
 // likeness ranks a file as the one that hint means, for a runner that ran in dir.
 func likeness(name, hint, dir string) []int {
 	exact, inside, shared := 0, 0, 0
-	if name == path.Join(dir, hint) || name == hint && suite.Within(name, dir) {
+	if name == path.Join(dir, hint) || name == hint && suite.Under(name, dir) {
 		exact = 1
 	}
-	if suite.Within(name, dir) {
+	if suite.Under(name, dir) {
 		inside = 1
 	}
 	a, b := strings.Split(name, "/"), strings.Split(hint, "/")

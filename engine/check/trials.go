@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"path"
 	"slices"
-
 	"time"
 
 	"github.com/rogpeppe/go-internal/diff"
@@ -143,7 +142,7 @@ func (r *Runner) openLab(ctx context.Context, include []string) (*lab, error) {
 	l.checks = suite.Detect(l.sound.files)
 	for _, name := range l.sound.files.Names() {
 		included := len(include) == 0 && !suite.IsAside(name) || slices.ContainsFunc(include, func(glob string) bool {
-			return suite.Within(name, path.Clean(glob)) || source.Match(path.Clean(glob), name)
+			return suite.Under(name, path.Clean(glob)) || source.Match(path.Clean(glob), name)
 		})
 		tested := func(check policy.Check) bool { return suite.Parse(check.Command).Reads(l.sound.files, name) }
 		if included && fault.Supports(name) && !weaken.IsTestSide(name) && slices.ContainsFunc(l.checks, tested) {

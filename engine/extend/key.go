@@ -14,11 +14,10 @@ import (
 	"time"
 
 	"filippo.io/age"
-	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 	"github.com/zalando/go-keyring"
 
 	"keel/config"
+	"keel/config/safefs"
 	"keel/config/scrub"
 	"keel/turn/process"
 )
@@ -93,11 +92,8 @@ func parseKey(text string) *key {
 
 // own returns the key to encrypt to. It makes one the first time, and when the last one is lost.
 func (ks keys) own(ctx context.Context) (*key, error) {
-	if err := os.MkdirAll(ks.dir, 0o700); err != nil {
-		return nil, err
-	}
-	lock := flock.New(filepath.Join(ks.dir, "lock"))
-	if err := lock.Lock(); err != nil {
+	lock, err := safefs.Lock(ctx, filepath.Join(ks.dir, "lock"))
+	if err != nil {
 		return nil, err
 	}
 	defer lock.Close()
@@ -108,7 +104,7 @@ func (ks keys) own(ctx context.Context) (*key, error) {
 	if err != nil {
 		return nil, err
 	}
-	return k, renameio.WriteFile(filepath.Join(ks.dir, "public"), []byte(k.id+"\n"), 0o600)
+	return k, safefs.Replace(filepath.Join(ks.dir, "public"), []byte(k.id+"\n"))
 }
 
 func (ks keys) existing(ctx context.Context) (*key, error) {
@@ -139,7 +135,7 @@ func (ks keys) create(ctx context.Context) (*key, error) {
 			return k, nil
 		}
 	}
-	return k, renameio.WriteFile(filepath.Join(ks.dir, "key"), []byte(k.text+"\n"), 0o600)
+	return k, safefs.Replace(filepath.Join(ks.dir, "key"), []byte(k.text+"\n"))
 }
 
 // inTime gives up on a keyring that waits for a person who is not there.

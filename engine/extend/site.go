@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"keel/config/safefs"
 	"keel/policy"
 	"keel/turn/process"
 )
@@ -103,7 +104,7 @@ func (s Site) safePath() string {
 		writable = append(writable, s.Confine.Write...)
 	}
 	return strings.Join(slices.DeleteFunc(filepath.SplitList(process.Getenv(s.Env, "PATH")), func(dir string) bool {
-		return !filepath.IsAbs(dir) || slices.ContainsFunc(writable, func(path string) bool { return process.Within(path, filepath.Clean(dir)) })
+		return !filepath.IsAbs(dir) || slices.ContainsFunc(writable, func(path string) bool { return safefs.Within(path, filepath.Clean(dir)) })
 	}), ":")
 }
 

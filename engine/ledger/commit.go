@@ -34,7 +34,7 @@ func (l *Ledger) Commit(ctx context.Context, parent policy.Commit, records []rec
 		return parent, nil
 	}
 	// A merge replaces an ignored file without a word, and with it the user's own records.
-	if err != nil && l.ignores(ctx, file) {
+	if err != nil && l.Repo.Ignores(ctx, file) {
 		return parent, fmt.Errorf("git ignores %s, so nothing is committed to it: take it out of .gitignore, or set record_sessions to false", file)
 	}
 	additions := map[string]string{file: lines.String()}

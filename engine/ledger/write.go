@@ -166,12 +166,10 @@ func (l *Ledger) target(ctx context.Context, tree fs.FS) string {
 			return file
 		}
 	}
-	return map[bool]string{false: record.File, true: record.Root}[l.ignores(ctx, record.File)]
-}
-
-func (l *Ledger) ignores(ctx context.Context, file string) bool {
-	_, err := l.Repo.Git(ctx, "check-ignore", "--quiet", file)
-	return err == nil
+	if l.Repo.Ignores(ctx, record.File) {
+		return record.Root
+	}
+	return record.File
 }
 
 // mergeRule gives the attribute that has git keep both sides' lines in a merge, unless the tree has it.

@@ -91,14 +91,8 @@ func stage(ctx context.Context, repo *workspace.Repo, indexFile string) (c pendi
 	} else if err != nil {
 		return c, err
 	}
-	changes, err := repo.Changes(ctx, head.ID, staged.ID)
-	if err != nil {
+	if c.changed, err = repo.ChangedFiles(ctx, head, staged); err != nil {
 		return c, err
-	}
-	for _, change := range changes {
-		if c.changed = append(c.changed, change.Path); change.OldPath != "" {
-			c.changed = append(c.changed, change.OldPath)
-		}
 	}
 	c.before, err = repo.Files(ctx, head.ID)
 	return c, err
@@ -122,10 +116,8 @@ func (c pending) lostProgress() (planfile.Problems, error) {
 // read gives a file as staged. One that git ignores cannot be staged, and is read from the checkout.
 func (c pending) read(ctx context.Context, name string) ([]byte, error) {
 	content, err := c.after.ReadFile(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		if _, kept := c.repo.Git(ctx, "check-ignore", "--quiet", "--", name); kept == nil {
-			content, err = os.ReadFile(filepath.Join(c.repo.Root, name))
-		}
+	if errors.Is(err, fs.ErrNotExist) && c.repo.Ignores(ctx, name) {
+		content, err = os.ReadFile(filepath.Join(c.repo.Root, name))
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid) {
 		return nil, fmt.Errorf("the commit has no %s", name)

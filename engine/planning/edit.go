@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"keel/config/safefs"
 	"keel/policy/plan/planfile"
 )
 
@@ -42,7 +43,7 @@ func Permit(dir string, edit Edit) (Permission, error) {
 	} else if !filepath.IsAbs(file) {
 		file = filepath.Join(dir, file)
 	}
-	file = resolved(filepath.Clean(file))
+	file = safefs.Resolved(filepath.Clean(file))
 	for root := filepath.Dir(file); root != filepath.Dir(root); root = filepath.Dir(root) {
 		if _, err := os.Lstat(filepath.Join(root, ".git")); err != nil {
 			continue
@@ -53,7 +54,7 @@ func Permit(dir string, edit Edit) (Permission, error) {
 			return Permission{}, err
 		}
 		name, _ := filepath.Rel(root, file)
-		switch isPlan := file == resolved(path); {
+		switch isPlan := file == safefs.Resolved(path); {
 		case approves(text):
 			return Permission{}, nil
 		case isPlan && approves(edit.applied(text)):
@@ -87,14 +88,4 @@ func (e Edit) applied(text []byte) []byte {
 		}
 	}
 	return []byte(result)
-}
-
-// resolved follows the links in a path whose end need not exist.
-func resolved(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
-	} else if path == filepath.Dir(path) {
-		return path
-	}
-	return filepath.Join(resolved(filepath.Dir(path)), filepath.Base(path))
 }

@@ -175,7 +175,7 @@ func (g golang) resolve(ctx context.Context, u *Upgrader, b *policy.Bump, versio
 // provider is the module that an import path lies in: the longest that fits.
 func provider(modules []string, imported string) (found string) {
 	for _, name := range modules {
-		if suite.Within(imported, name) && len(name) > len(found) {
+		if suite.Under(imported, name) && len(name) > len(found) {
 			found = name
 		}
 	}
@@ -185,7 +185,7 @@ func provider(modules []string, imported string) (found string) {
 func (g golang) owns(files suite.Tree, b policy.Bump) func(string) bool {
 	modules := append(g.names(files), b.Package, b.Name())
 	return func(imported string) bool {
-		return suite.Within(imported, b.Package) && provider(modules, imported) == b.Package || suite.Within(imported, b.Name()) && provider(modules, imported) == b.Name()
+		return suite.Under(imported, b.Package) && provider(modules, imported) == b.Package || suite.Under(imported, b.Name()) && provider(modules, imported) == b.Name()
 	}
 }
 

@@ -69,7 +69,7 @@ func names(r record.Record, b policy.Bump) bool {
 			word = word[:at]
 		}
 		word = strings.TrimRight(word, ".")
-		if suite.Within(word, wanted) || b.Ecosystem == "go" && strings.HasSuffix("/"+wanted, "/"+stem(word)) || slices.Contains(b.Modules, word) {
+		if suite.Under(word, wanted) || b.Ecosystem == "go" && strings.HasSuffix("/"+wanted, "/"+stem(word)) || slices.Contains(b.Modules, word) {
 			return true
 		}
 	}

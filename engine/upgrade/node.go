@@ -196,7 +196,7 @@ func (node) owns(_ suite.Tree, b policy.Bump) func(string) bool {
 			name = "@" + strings.Replace(typed, "__", "/", 1)
 		}
 	}
-	return func(specifier string) bool { return suite.Within(specifier, name) }
+	return func(specifier string) bool { return suite.Under(specifier, name) }
 }
 
 func (node) undone(files suite.Tree, b policy.Bump) string {

@@ -161,17 +161,3 @@ func (c Courier) Settled(ctx context.Context, commit string) bool {
 	tip, err := c.Repo.Tip(ctx, c.Ref("settled"))
 	return err == nil && tip == commit
 }
-
-// Tip is the commit of a full ref. One that keel has just written is a loose file, and needs no process.
-func (r *Repo) Tip(ctx context.Context, ref string) (string, error) {
-	if id := r.looseTip(ref); isID(id) {
-		return id, nil
-	}
-	commit, err := r.Resolve(ctx, ref)
-	return commit.ID, err
-}
-
-func (r *Repo) looseTip(ref string) string {
-	text, _ := os.ReadFile(filepath.Join(r.CommonDir, ref))
-	return strings.TrimSpace(string(text))
-}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"keel/policy"
 )
 
 // Status says what a change did to a file.
@@ -75,4 +77,18 @@ func (r *Repo) Changes(ctx context.Context, from, to string) ([]Change, error) {
 // Diff writes the patch between two commits, binary files included, in the form that `git apply` takes.
 func (r *Repo) Diff(ctx context.Context, from, to string, w io.Writer) error {
 	return r.git().configured("diff.suppressBlankEmpty=false").stream(ctx, w, diffTree(from, to, "--patch", "--binary", "--find-renames")...)
+}
+
+// ChangedFiles names the files that differ between two commits, a renamed one by both its names.
+func (r *Repo) ChangedFiles(ctx context.Context, from, to policy.Commit) (files []string, err error) {
+	if from.Tree == to.Tree {
+		return nil, nil
+	}
+	changes, err := r.Changes(ctx, from.ID, to.ID)
+	for _, change := range changes {
+		if files = append(files, change.Path); change.OldPath != "" {
+			files = append(files, change.OldPath)
+		}
+	}
+	return files, err
 }

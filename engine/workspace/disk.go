@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"keel/config/safefs"
 )
 
 // lock waits for a lock that all of keel's processes on this repository share.
@@ -43,13 +45,7 @@ func canonical(path string) string {
 	if absolute, err := filepath.Abs(path); err == nil {
 		path = absolute
 	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(canonical(parent), filepath.Base(path))
-	}
-	return path
+	return safefs.Resolved(path)
 }
 
 func exists(path string) bool {
@@ -61,20 +57,6 @@ func exists(path string) bool {
 func vacant(path string) bool {
 	entries, err := os.ReadDir(path)
 	return errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0
-}
-
-// RemoveAll removes folders that tools have made read-only too, such as Go's module cache.
-func RemoveAll(path string) error {
-	if os.RemoveAll(path) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(name, 0o700) // A failure shows in the removal.
-		}
-		return nil
-	})
-	return os.RemoveAll(path)
 }
 
 // copyIndex copies an index, if there is one, with its time: git compares

@@ -51,3 +51,8 @@ func (w *Worktree) SetAside(ctx context.Context, dir string) ([]string, error) {
 	}
 	return moved, nil
 }
+
+// Ignores reports whether git ignores a path of the checkout.
+func (r *Repo) Ignores(ctx context.Context, path string) bool {
+	return r.git().run(ctx, "check-ignore", "--quiet", "--", path) == nil
+}

@@ -35,13 +35,8 @@ func (l Leak) String() string {
 
 // Clean refuses the commits from base to head if any of them adds a secret, in a file, a file's name or its message.
 func (r *Repo) Clean(ctx context.Context, base, head string) error {
-	leaks, err := newGit(r.Root, r.Env).leaks(ctx, base, head)
+	leaks, err := r.git().leaks(ctx, base, head)
 	return cmp.Or(refusal(leaks), err)
-}
-
-// Contains reports whether commit is in the history of head.
-func (r *Repo) Contains(ctx context.Context, head, commit string) bool {
-	return newGit(r.Root, r.Env).run(ctx, "merge-base", "--is-ancestor", commit, head) == nil
 }
 
 func refusal(leaks []Leak) error {
@@ -148,7 +143,7 @@ func (s *leakScanner) search(keep int) {
 // commits from the first that added one become a single commit of the same tree. It follows a [Worktree.Checkpoint],
 // and returns the branch's tip, beside [ErrHoldsSecret] if the files still hold one.
 func (w *Worktree) Purge(ctx context.Context, base string, tip policy.Commit, message string) (policy.Commit, error) {
-	g := newGit(w.repo.Root, w.repo.Env)
+	g := w.repo.git()
 	leaks, err := g.leaks(ctx, base, tip.ID)
 	if len(leaks) == 0 || err != nil {
 		return tip, err

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+
+	"keel/config/safefs"
 )
 
 const (
@@ -39,7 +41,7 @@ func (w *Worktree) Lend(ctx context.Context) (string, error) {
 	// A turn that was killed goes on with what it had.
 	if at, _ := os.ReadFile(loan); string(at) != known.Last.ID {
 		if err = w.furnish(dir, known); err != nil { // The agent may have left anything there.
-			err = errors.Join(RemoveAll(dir), w.furnish(dir, known))
+			err = errors.Join(safefs.RemoveAll(dir), w.furnish(dir, known))
 		}
 		if err := errors.Join(err, copyIndex(filepath.Join(gitDir, "index"), filepath.Join(dir, "index")), os.WriteFile(loan, []byte(known.Last.ID), 0o666)); err != nil {
 			return "", fmt.Errorf("make the agent's repository: %w", err)

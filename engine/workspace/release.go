@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"keel/config/safefs"
 )
 
 // Unsaved lists what removing the worktree would lose. Ignored files, and what keel placed, do not count.
@@ -77,12 +79,6 @@ func (w *Worktree) unsaved(ctx context.Context, known *record) (unsaved Unsaved,
 	return unsaved, err
 }
 
-// log lists commits, each as an id and a subject.
-func (g git) log(ctx context.Context, revisions ...string) ([]string, error) {
-	args := append([]string{"log", "-z", "--no-show-signature", "--format=%h %s"}, revisions...)
-	return g.records(ctx, append(args, "--")...)
-}
-
 func (w *Worktree) refuseForeign(known *record) error {
 	if known == nil && !vacant(w.realPath) {
 		return fmt.Errorf("%s is %w: delete it yourself if you do not need it", w.Path, ErrNoWorktree)
@@ -106,12 +102,28 @@ func (w *Worktree) remove(ctx context.Context, known *record) error {
 
 // erase removes the folder and git's entry for it. `git worktree prune` would drop the user's entries too.
 func (w *Worktree) erase(ctx context.Context) error {
-	if err := RemoveAll(w.realPath); err != nil {
+	if err := safefs.RemoveAll(w.realPath); err != nil {
 		return err
 	}
 	lent.Delete(w.realPath)
 	if gitDir, err := w.gitDir(); err == nil {
-		return w.repo.withRegistry(ctx, func() error { return RemoveAll(gitDir) })
+		return w.repo.withRegistry(ctx, func() error { return safefs.RemoveAll(gitDir) })
 	}
 	return nil
+}
+
+// Is reports whether path names the worktree's folder.
+func (w *Worktree) Is(path string) bool { return path != "" && canonical(path) == w.realPath }
+
+// Untracked lists what the worktree holds beside its branch's files, ignored files included.
+// A folder that holds nothing else is named alone, with a final slash.
+func (w *Worktree) Untracked(ctx context.Context) ([]string, error) {
+	if vacant(w.realPath) {
+		return nil, nil
+	}
+	gitDir, err := w.gitDir()
+	if err != nil {
+		return nil, err
+	}
+	return w.repo.gitIn(w.realPath, gitDir).records(ctx, "ls-files", "-z", "--others", "--directory", "--no-empty-directory")
 }

@@ -161,3 +161,31 @@ func (g git) commitTree(ctx context.Context, tree, message string, parents ...st
 	}
 	return policy.Commit{ID: id, Tree: tree}, nil
 }
+
+// HooksDir is the folder whose hooks the user's git runs. It need not exist.
+func (r *Repo) HooksDir(ctx context.Context) (string, error) {
+	return r.git().withHooks().line(ctx, "rev-parse", "--path-format=absolute", "--git-path", "hooks")
+}
+
+// Init makes dir a repository, if it is none yet, whose first commit holds the named files.
+func Init(ctx context.Context, dir string, env, names []string, message string) error {
+	g := newGit(dir, env)
+	if chosen, _ := g.line(ctx, "config", "init.defaultBranch"); chosen == "" {
+		g = g.configured("init.defaultBranch=main")
+	}
+	if err := g.run(ctx, "init", "--quiet"); err != nil {
+		return err
+	}
+	if err := g.run(ctx, append([]string{"add", "--force", "--"}, names...)...); err != nil {
+		return err
+	}
+	tree, err := g.line(ctx, "write-tree")
+	if err != nil {
+		return err
+	}
+	commit, err := g.commitTree(ctx, tree, message)
+	if err != nil {
+		return err
+	}
+	return g.run(ctx, "update-ref", "-m", "keel: create", "HEAD", commit.ID, "")
+}

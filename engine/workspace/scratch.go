@@ -9,6 +9,8 @@ import (
 	"strconv"
 
 	"github.com/gofrs/flock"
+
+	"keel/config/safefs"
 )
 
 // Scratch is a throw-away tree. Git works inside it, and `git worktree list` does not show it.
@@ -41,7 +43,7 @@ func (r *Repo) Scratch(ctx context.Context, poolDir, commit string, keep ...stri
 	if err != nil && ctx.Err() == nil {
 		// Start afresh where a check left folders that git cannot delete, or where
 		// the index is locked: the git of a killed keel may still be writing there.
-		if err = RemoveAll(slot); err == nil {
+		if err = safefs.RemoveAll(slot); err == nil {
 			err = r.resetScratch(ctx, slot, tree, resolved.ID, keep)
 		}
 	}
@@ -68,7 +70,7 @@ func freeSlot(pool string) (string, *flock.Flock, error) {
 func (r *Repo) resetScratch(ctx context.Context, slot, tree, commit string, keep []string) error {
 	// Keel's index lies apart from the one that checks see, so that nothing they do to theirs hides a changed file.
 	gitDir, index := filepath.Join(slot, "git"), filepath.Join(slot, "index")
-	if err := errors.Join(RemoveAll(gitDir), os.MkdirAll(tree, 0o777)); err != nil {
+	if err := errors.Join(safefs.RemoveAll(gitDir), os.MkdirAll(tree, 0o777)); err != nil {
 		return err
 	}
 	if err := r.writeGitDir(ctx, gitDir, tree, commit); err != nil {
@@ -95,7 +97,7 @@ func (g git) clean(ctx context.Context, commit string, keep []string) error {
 		return err
 	}
 	for _, folder := range folders {
-		if err := RemoveAll(filepath.Join(g.dir, folder, ".git")); err != nil {
+		if err := safefs.RemoveAll(filepath.Join(g.dir, folder, ".git")); err != nil {
 			return err
 		}
 	}

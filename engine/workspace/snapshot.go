@@ -2,10 +2,12 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"keel/policy"
 )
@@ -82,4 +84,47 @@ func (r *Repo) derive(ctx context.Context, parent policy.Commit, seed, message s
 		return err
 	})
 	return commit, err
+}
+
+// Staged returns an index as a commit on top of HEAD that no ref points to. Pass a hook's
+// GIT_INDEX_FILE, since `git commit -a` has an index of its own, or "" for the checkout's.
+func (r *Repo) Staged(ctx context.Context, indexFile string) (policy.Commit, error) {
+	head, _, err := r.Head(ctx)
+	if err != nil && !errors.Is(err, ErrNoCommit) {
+		return policy.Commit{}, err
+	}
+	return r.derive(ctx, head, cmp.Or(indexFile, filepath.Join(r.GitDir, "index")), "Staged change", func(git) error { return nil })
+}
+
+// Append commits lines at the end of some of a commit's text files, which need not exist. No ref points to the result.
+func (r *Repo) Append(ctx context.Context, parent policy.Commit, lines map[string]string, message string) (policy.Commit, error) {
+	return r.derive(ctx, parent, "", message, func(g git) error {
+		if err := g.run(ctx, "read-tree", parent.ID); err != nil {
+			return err
+		}
+		for name, text := range lines {
+			entry, err := g.line(ctx, "ls-files", "--stage", "--", name)
+			mode, held := "100644", []byte(nil)
+			if fields := strings.Fields(entry); err == nil && len(fields) > 1 {
+				mode = fields[0]
+				held, err = g.output(ctx, "cat-file", "blob", fields[1])
+			}
+			switch {
+			case err != nil:
+				return err
+			case !strings.HasPrefix(mode, "100") || strings.Contains(string(held), "\x00"):
+				return fmt.Errorf("%s is not a plain UTF-8 file", name)
+			case len(held) > 0 && held[len(held)-1] != '\n':
+				text = "\n" + text
+			}
+			blob, err := g.reading(string(held)+text).line(ctx, "hash-object", "-w", "--stdin")
+			if err == nil {
+				err = g.run(ctx, "update-index", "--add", "--cacheinfo", mode+","+blob+","+name)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }

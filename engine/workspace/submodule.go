@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"keel/config/safefs"
 )
 
 // submodules lists the links in the index, of a tree that declares any.
@@ -45,7 +47,7 @@ func (r *Repo) fillSubmodules(ctx context.Context, g git, source string) error {
 	}
 	for _, link := range links {
 		from, to := filepath.Join(source, link.path), filepath.Join(g.dir, link.path)
-		if err := RemoveAll(to); err != nil {
+		if err := safefs.RemoveAll(to); err != nil {
 			return err
 		}
 		if err := os.MkdirAll(to, 0o777); err != nil {

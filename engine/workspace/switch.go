@@ -33,24 +33,3 @@ func (r *Repo) Switch(ctx context.Context, branch string) error {
 	}
 	return r.git().moveFiles(ctx, "switch", "--quiet", "--no-guess", "--no-overwrite-ignore", "--end-of-options", branch)
 }
-
-// Incoming lists the commits that from has and commit lacks, newest first, each as an id and a subject.
-func (r *Repo) Incoming(ctx context.Context, commit, from string) ([]string, error) {
-	return r.git().log(ctx, "--end-of-options", commit+".."+from)
-}
-
-// Is reports whether path names the worktree's folder.
-func (w *Worktree) Is(path string) bool { return path != "" && canonical(path) == w.realPath }
-
-// Untracked lists what the worktree holds beside its branch's files, ignored files included.
-// A folder that holds nothing else is named alone, with a final slash.
-func (w *Worktree) Untracked(ctx context.Context) ([]string, error) {
-	if vacant(w.realPath) {
-		return nil, nil
-	}
-	gitDir, err := w.gitDir()
-	if err != nil {
-		return nil, err
-	}
-	return w.repo.gitIn(w.realPath, gitDir).records(ctx, "ls-files", "-z", "--others", "--directory", "--no-empty-directory")
-}

@@ -16,6 +16,7 @@ import (
 	"github.com/google/renameio/v2"
 	"golang.org/x/sync/semaphore"
 
+	"keel/config/safefs"
 	"keel/policy"
 )
 
@@ -228,7 +229,7 @@ func link(tree, gitDir string) error {
 	if got, _ := os.ReadFile(path); string(got) == want {
 		return nil
 	}
-	if err := RemoveAll(path); err != nil {
+	if err := safefs.RemoveAll(path); err != nil {
 		return err
 	}
 	return os.WriteFile(path, []byte(want), 0o666)

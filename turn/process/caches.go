@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"keel/config/safefs"
 )
 
 // Caches lists what builds and tests write to outside their tree. It makes the folders of the tools
@@ -69,7 +71,7 @@ func Caches(env []string, spared ...string) []string {
 // around returns a folder, or if it holds a spared path, those of its entries that hold none.
 func around(dir string, spared []string) (paths []string) {
 	holds := func(dir string) bool {
-		return slices.ContainsFunc(spared, func(path string) bool { return Within(dir, path) })
+		return slices.ContainsFunc(spared, func(path string) bool { return safefs.Within(dir, path) })
 	}
 	if !holds(dir) {
 		return []string{dir}

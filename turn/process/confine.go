@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"keel/config/safefs"
 	"keel/policy"
 )
 
@@ -67,7 +68,7 @@ func (c *Confinement) Covers(path string) bool {
 	named := c.resolved()
 	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
 		resolved, _ := filepath.EvalSymlinks(path)
-		if slices.ContainsFunc(slices.Concat(named.Write, named.Hide), func(dir string) bool { return Within(dir, resolved) }) {
+		if slices.ContainsFunc(slices.Concat(named.Write, named.Hide), func(dir string) bool { return safefs.Within(dir, resolved) }) {
 			return true
 		}
 	}
@@ -129,7 +130,7 @@ func (c *Confinement) resolved() Confinement {
 	// A child may have put a link in the place of what lies in a folder that it can write to.
 	planted := func(path string) bool {
 		return slices.ContainsFunc(c.Write, func(dir string) bool {
-			return dir != path && Within(dir, path) && !slices.ContainsFunc(c.Hide, func(hidden string) bool { return Within(dir, hidden) })
+			return dir != path && safefs.Within(dir, path) && !slices.ContainsFunc(c.Hide, func(hidden string) bool { return safefs.Within(dir, hidden) })
 		})
 	}
 	resolve := func(paths []string, skip func(string) bool) (found []string) {
@@ -147,12 +148,6 @@ func (c *Confinement) resolved() Confinement {
 		Write: resolve(c.Write, planted), Read: resolve(c.Read, planted), Locks: resolve(c.Locks, planted),
 		Hide: resolve(c.Hide, func(string) bool { return false }), NoUDP6: c.NoUDP6,
 	}
-}
-
-// Within reports whether path is dir or lies below it. Both are clean.
-func Within(dir, path string) bool {
-	rest, found := strings.CutPrefix(path, dir)
-	return found && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
 }
 
 // seatbelt returns the options of macOS's sandbox-exec. Paths travel as parameters, so none is read as a rule.

@@ -13,6 +13,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"keel/config/safefs"
 )
 
 // The versions of Landlock that brought what keel uses.
@@ -144,7 +146,7 @@ func (r *ruleset) allowAt(access uint64, parent int, name, path string) error {
 	switch {
 	case slices.Contains(r.hidden, path):
 		return nil
-	case !slices.ContainsFunc(r.hidden, func(hidden string) bool { return Within(path, hidden) }):
+	case !slices.ContainsFunc(r.hidden, func(hidden string) bool { return safefs.Within(path, hidden) }):
 		return r.add(access, parent, name)
 	}
 	dir, err := os.Open(path)

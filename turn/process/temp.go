@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"keel/config/safefs"
 )
 
 // longestTemp leaves room for a socket's name, whose whole path may have 104 bytes.
@@ -55,27 +56,13 @@ func (t temp) remove() {
 		os.Remove(t.link)
 	}
 	if !t.lasting {
-		removeAll(t.path)
+		_ = safefs.RemoveAll(t.path)
 		return
 	}
 	entries, _ := os.ReadDir(t.path)
 	for _, entry := range entries {
 		if name := entry.Name(); !strings.HasPrefix(name, "jest") && name != "node-compile-cache" && name != "metro-cache" {
-			removeAll(filepath.Join(t.path, name))
+			_ = safefs.RemoveAll(filepath.Join(t.path, name))
 		}
 	}
-}
-
-// removeAll also removes the read-only folders that tests leave, such as Go's module cache.
-func removeAll(path string) {
-	if os.RemoveAll(path) == nil {
-		return
-	}
-	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(name, 0o700)
-		}
-		return nil
-	})
-	_ = os.RemoveAll(path)
 }

@@ -61,7 +61,7 @@ func (t Tree) userModules() []string {
 func (t Tree) wanted(root, dir string) string {
 	files, sum := os.DirFS(root), sha256.New()
 	for _, pkg := range suite.Projects(t.Names, "package.json") {
-		if !suite.Within(pkg, dir) {
+		if !suite.Under(pkg, dir) {
 			continue
 		}
 		fmt.Fprintln(sum, pkg, suite.Has(files, pkg, "package.json"), readNeeds(files, pkg))
@@ -149,7 +149,7 @@ func (t Tree) installModules(ctx context.Context, env []string) error {
 		}
 		program, dir := suite.PackageManager(files, pkg)
 		if slices.ContainsFunc(done, func(outer string) bool {
-			return outer == dir || suite.Within(dir, outer) && readNeeds(files, outer).Workspaces != nil
+			return outer == dir || suite.Under(dir, outer) && readNeeds(files, outer).Workspaces != nil
 		}) {
 			continue
 		}

@@ -64,7 +64,7 @@ func Projects(names []string, markers ...string) []string {
 func Outermost(dirs []string) []string {
 	var outer []string
 	for _, dir := range dirs {
-		if !slices.ContainsFunc(outer, func(o string) bool { return Within(dir, o) }) {
+		if !slices.ContainsFunc(outer, func(o string) bool { return Under(dir, o) }) {
 			outer = append(outer, dir)
 		}
 	}
@@ -73,7 +73,7 @@ func Outermost(dirs []string) []string {
 
 func holds(tree Tree, dir string, is func(name string) bool) bool {
 	return slices.ContainsFunc(tree.Names(), func(name string) bool {
-		return Within(name, dir) && is(name) && !notOwnCode().MatchString(name)
+		return Under(name, dir) && is(name) && !notOwnCode().MatchString(name)
 	})
 }
 
@@ -129,7 +129,7 @@ func scriptSuites(tree Tree) []found {
 // covers says whether the test script of outer is taken to run the tests of inner: it
 // does unless inner is a project apart, or needs another runner than the one that outer starts.
 func covers(tree Tree, outer, inner string) bool {
-	if !Within(inner, outer) || Has(tree, inner, LockFiles...) {
+	if !Under(inner, outer) || Has(tree, inner, LockFiles...) {
 		return false
 	}
 	starts := Parse(ReadManifest(tree, outer).Scripts["test"]).Runner
@@ -196,7 +196,7 @@ func javaSuites(tree Tree) []found {
 			}
 		}
 		hasTests := slices.ContainsFunc(tree.Names(), func(name string) bool {
-			return Within(name, dir) && (strings.Contains("/"+name, "/test/") || strings.Contains(name, "Test"))
+			return Under(name, dir) && (strings.Contains("/"+name, "/test/") || strings.Contains(name, "Test"))
 		})
 		suites = append(suites, found{name, Command{Dir: dir, Text: program + args}, hasTests})
 	}

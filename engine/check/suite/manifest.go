@@ -76,7 +76,7 @@ func Has(tree fs.FS, dir string, names ...string) bool {
 	return false
 }
 
-// Within says whether a path is dir or lies below it.
-func Within(name, dir string) bool {
+// Under says whether a path is dir or lies below it.
+func Under(name, dir string) bool {
 	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
 }

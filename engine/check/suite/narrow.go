@@ -22,7 +22,7 @@ type Scope struct {
 // Reads says whether a file is in the language and the project of the command's runner.
 func (c Command) Reads(tree Tree, name string) bool {
 	switch ext := path.Ext(name); {
-	case !Within(name, c.Dir):
+	case !Under(name, c.Dir):
 		return false
 	case c.Runner == Go:
 		return ext == ".go" && Nearest(tree, name, "go.mod") == c.Dir && !goIgnores().MatchString(strings.TrimPrefix(name, c.Dir+"/"))

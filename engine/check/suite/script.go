@@ -98,6 +98,6 @@ func narrowStep(step string, tests, others []string) (string, bool) {
 // fits says whether a runner's argument takes in a file.
 func fits(runner Runner, pattern string) func(name string) bool {
 	return func(name string) bool {
-		return Within(name, path.Clean(pattern)) || source.Match(pattern, name) || runner != Node && strings.Contains(strings.ToLower(name), strings.ToLower(pattern))
+		return Under(name, path.Clean(pattern)) || source.Match(pattern, name) || runner != Node && strings.Contains(strings.ToLower(name), strings.ToLower(pattern))
 	}
 }

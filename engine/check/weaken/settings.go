@@ -47,7 +47,7 @@ func (c Change) hasTestsBeside(name string) bool {
 		dir = path.Dir(dir)
 	}
 	return slices.ContainsFunc(c.Base.Names(), func(other string) bool {
-		return suite.Within(other, dir) && (IsTestSide(other) || strings.HasSuffix(other, ".rs"))
+		return suite.Under(other, dir) && (IsTestSide(other) || strings.HasSuffix(other, ".rs"))
 	})
 }
 

@@ -10,8 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
+	"keel/config/safefs"
 	"keel/engine/code/wire"
 )
 
@@ -36,7 +35,5 @@ func Load(path string) *wire.Reader {
 
 // Save replaces a file in one step. To fail only costs the next process time.
 func Save(path string, w wire.Writer) {
-	if os.MkdirAll(filepath.Dir(path), 0o700) == nil {
-		_ = renameio.WriteFile(path, w.Bytes, 0o600)
-	}
+	_ = safefs.Replace(path, w.Bytes)
 }

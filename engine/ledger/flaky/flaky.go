@@ -153,11 +153,8 @@ func (r Runs) List(ctx context.Context) ([]Flake, error) {
 func (r Runs) Proven(ctx context.Context, test string, base policy.Commit) (bool, error) {
 	flakes, err := r.List(ctx)
 	for _, f := range flakes {
-		if time.Since(f.Seen) < proofLasts && (f.Test == test || f.Source == CI && sameTest(f.Test, test)) {
-			// It fails for a commit that this clone lacks, too.
-			if _, err := r.Repo.Git(ctx, "merge-base", "--is-ancestor", f.Commit, base.ID); err == nil {
-				return true, nil
-			}
+		if time.Since(f.Seen) < proofLasts && (f.Test == test || f.Source == CI && sameTest(f.Test, test)) && r.Repo.Contains(ctx, base.ID, f.Commit) {
+			return true, nil
 		}
 	}
 	return false, err

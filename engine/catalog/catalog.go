@@ -1,4 +1,8 @@
-package engine
+// Package catalog reads and changes what users register: agents, guidance, workflows, projects, extensions and boards.
+//
+// Every read includes the items that are built in. No change leaves an item that names one that is not there, or
+// that holds a secret. What a caller may name on this machine, and asking for an item's secrets, is for package engine.
+package catalog
 
 import (
 	"cmp"
@@ -36,10 +40,11 @@ func Get[T policy.Item](ctx context.Context, r store.Reader, name string) (item 
 	} else if len(items) == 1 {
 		return items[0], nil
 	}
-	return item, missing(ctx, r, policy.Ref{Shelf: item.Ref().Shelf, Name: name})
+	return item, Missing(ctx, r, policy.Ref{Shelf: item.Ref().Shelf, Name: name})
 }
 
-func missing(ctx context.Context, r store.Reader, ref policy.Ref) error {
+// Missing is the error for a name that its shelf lacks.
+func Missing(ctx context.Context, r store.Reader, ref policy.Ref) error {
 	names, err := Names(ctx, r, ref.Shelf)
 	if err != nil {
 		return err
@@ -60,13 +65,13 @@ func Names(ctx context.Context, r store.Reader, shelf policy.Shelf) ([]string, e
 }
 
 // Put creates or patches an item. patch gets the item as it stands in the store at that moment.
-func Put[T policy.Item](ctx context.Context, e *Engine, name string, patch func(*T)) (item T, created bool, err error) {
-	return PutVetted(ctx, e, name, func(_ store.Reader, item *T) error { patch(item); return nil })
+func Put[T policy.Item](ctx context.Context, s *store.Store, by policy.Actor, name string, patch func(*T)) (item T, created bool, err error) {
+	return PutVetted(ctx, s, by, name, func(_ store.Reader, item *T) error { patch(item); return nil })
 }
 
 // PutVetted is [Put] with a patch that may refuse.
-func PutVetted[T policy.Item](ctx context.Context, e *Engine, name string, patch func(store.Reader, *T) error) (item T, created bool, err error) {
-	err = e.Store.Update(ctx, func(tx store.Tx) error {
+func PutVetted[T policy.Item](ctx context.Context, s *store.Store, by policy.Actor, name string, patch func(store.Reader, *T) error) (item T, created bool, err error) {
+	err = s.Update(ctx, func(tx store.Tx) error {
 		item, err = Get[T](ctx, tx.Reader, name)
 		if created = errors.Is(err, store.ErrNotFound); err != nil && !created {
 			return err
@@ -74,12 +79,12 @@ func PutVetted[T policy.Item](ctx context.Context, e *Engine, name string, patch
 		if err := patch(tx.Reader, &item); err != nil {
 			return err
 		}
-		if err := storable(e.actor(), item); err != nil {
+		if err := Storable(by, item); err != nil {
 			return err
 		}
 		for _, used := range item.Uses() {
 			if names, err := Names(ctx, tx.Reader, used.Shelf); !slices.Contains(names, used.Name) {
-				return cmp.Or(err, missing(ctx, tx.Reader, used))
+				return cmp.Or(err, Missing(ctx, tx.Reader, used))
 			}
 		}
 		return tx.Put(ctx, item)
@@ -87,8 +92,8 @@ func PutVetted[T policy.Item](ctx context.Context, e *Engine, name string, patch
 	return item, created, err
 }
 
-// storable checks an item by itself.
-func storable[T policy.Item](by policy.Actor, item T) error {
+// Storable checks an item by itself.
+func Storable[T policy.Item](by policy.Actor, item T) error {
 	if err := cmp.Or(policy.Changeable(item.Ref()), policy.MayStore(by, item), item.Validate()); err != nil {
 		return err
 	} else if scrub.Value(&item) {
@@ -103,12 +108,12 @@ func storable[T policy.Item](by policy.Actor, item T) error {
 }
 
 // Delete removes an item that no other uses. A built-in one goes back to how it came.
-func (e *Engine) Delete(ctx context.Context, by policy.Actor, ref policy.Ref) error {
+func Delete(ctx context.Context, s *store.Store, by policy.Actor, ref policy.Ref) error {
 	if err := policy.Changeable(ref); err != nil {
 		return err
 	}
 	builtin := slices.ContainsFunc(policy.Builtins(), func(item policy.Item) bool { return item.Ref() == ref })
-	return e.Store.Update(ctx, func(tx store.Tx) error {
+	return s.Update(ctx, func(tx store.Tx) error {
 		if w, _ := Get[policy.Workflow](ctx, tx.Reader, ref.Name); ref.Shelf == policy.Workflows && w.Reserved(by) != nil {
 			return w.Reserved(by)
 		}
@@ -116,14 +121,14 @@ func (e *Engine) Delete(ctx context.Context, by policy.Actor, ref policy.Ref) er
 		if err != nil || builtin {
 			return err
 		} else if !deleted {
-			return missing(ctx, tx.Reader, ref)
+			return Missing(ctx, tx.Reader, ref)
 		}
-		all, err := stored(ctx, tx.Reader)
+		all, err := Stored(ctx, tx.Reader)
 		if err != nil {
 			return err
 		}
 		var users []string
-		for _, item := range all.sorted() {
+		for _, item := range all.Sorted() {
 			if slices.Contains(item.Uses(), ref) {
 				users = append(users, item.Ref().URI())
 			}

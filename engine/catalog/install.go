@@ -1,15 +1,13 @@
-package engine
+package catalog
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
+	"keel/engine/extend"
 	"keel/engine/extend/bundle"
 	"keel/engine/extend/plain"
 	"keel/policy"
@@ -39,42 +37,10 @@ type Change struct {
 // Overwrites reports whether something is lost by the change.
 func (c Change) Overwrites() bool { return c.Action == Replace || c.Action == Remove }
 
-// shelved holds items by name.
-type shelved map[policy.Ref]policy.Item
-
-func (s shelved) sorted() []policy.Item {
-	return slices.SortedFunc(maps.Values(s), func(a, b policy.Item) int { return cmp.Compare(a.Ref().URI(), b.Ref().URI()) })
-}
-
-// stored reads the whole catalog, less what is built in.
-func stored(ctx context.Context, r store.Reader) (shelved, error) {
-	all := shelved{}
-	return all, errors.Join(
-		shelve[policy.Agent](ctx, r, all), shelve[policy.Guidance](ctx, r, all), shelve[policy.Project](ctx, r, all),
-		shelve[policy.Workflow](ctx, r, all), shelve[policy.Extension](ctx, r, all), shelve[board.Board](ctx, r, all))
-}
-
-func shelve[T policy.Item](ctx context.Context, r store.Reader, into shelved) error {
-	items, err := store.Items[T](ctx, r)
-	for _, item := range items {
-		into[item.Ref()] = item
-	}
-	return err
-}
-
-func (s shelved) withBuiltins() shelved {
-	all := shelved{}
-	for _, item := range policy.Builtins() {
-		all[item.Ref()] = item
-	}
-	maps.Copy(all, s)
-	return all
-}
-
-// changes compares items with the catalog. With prune, what they lack is removed. Projects
+// Changes compares items with the catalog. With prune, what they lack is removed. Projects
 // and their boards are the machine's own, so those are never removed.
-func (s shelved) changes(items []policy.Item, prune bool) (changes []Change) {
-	all, left := s.withBuiltins(), maps.Clone(s)
+func (s Items) Changes(items []policy.Item, prune bool) (changes []Change) {
+	all, left := s.WithBuiltins(), maps.Clone(s)
 	for _, item := range items {
 		c := Change{URI: item.Ref().URI(), Action: Create, old: all[item.Ref()], next: item}
 		if delete(left, item.Ref()); c.old != nil {
@@ -84,7 +50,7 @@ func (s shelved) changes(items []policy.Item, prune bool) (changes []Change) {
 		}
 		changes = append(changes, c)
 	}
-	for _, item := range left.sorted() {
+	for _, item := range left.Sorted() {
 		if prune && item.Ref().Shelf != policy.Projects {
 			changes = append(changes, Change{URI: item.Ref().URI(), Action: Remove, old: item})
 		}
@@ -103,8 +69,13 @@ func seal(hash string, changes []Change) string {
 	return hash
 }
 
-// vet refuses changes that by may not make, or that would leave an item naming one that is not there.
-func (s shelved) vet(by policy.Actor, changes []Change) error {
+// Is reports whether two changes are to one item, and would overwrite the same.
+func (c Change) Is(other Change) bool {
+	return c.URI == other.URI && seal("", []Change{c}) == seal("", []Change{other})
+}
+
+// Vet refuses changes that by may not make, or that would leave an item naming one that is not there.
+func (s Items) Vet(by policy.Actor, changes []Change) error {
 	after := maps.Clone(s)
 	for _, c := range changes {
 		was, _ := c.old.(policy.Workflow)
@@ -112,15 +83,15 @@ func (s shelved) vet(by policy.Actor, changes []Change) error {
 			return was.Reserved(by)
 		} else if c.next == nil {
 			delete(after, c.old.Ref())
-		} else if err := storable(by, c.next); err != nil {
+		} else if err := Storable(by, c.next); err != nil {
 			return fmt.Errorf("%s: %w", c.URI, err)
 		} else {
 			after[c.next.Ref()] = c.next
 		}
 	}
-	after = after.withBuiltins()
+	after = after.WithBuiltins()
 	paths := map[string]string{}
-	for _, item := range after.sorted() {
+	for _, item := range after.Sorted() {
 		for _, used := range item.Uses() {
 			if after[used] == nil {
 				return fmt.Errorf("%s uses %s, which would not be there: add it, or mend the name", item.Ref().URI(), used.URI())
@@ -138,8 +109,8 @@ func (s shelved) vet(by policy.Actor, changes []Change) error {
 	return nil
 }
 
-// install makes the changes that plan picks, all or none. plan sees the catalog as it is in the transaction.
-func (e *Engine) install(ctx context.Context, by policy.Actor, bundles map[string]bundle.Files, plan func(shelved) ([]Change, error)) (err error) {
+// Install makes the changes that plan picks, all or none. plan sees the catalog as it is in the transaction.
+func Install(ctx context.Context, s *store.Store, vault *extend.Vault, by policy.Actor, bundles map[string]bundle.Files, plan func(Items) ([]Change, error)) (err error) {
 	archives := map[string][]byte{}
 	for digest, files := range bundles {
 		if archives[digest], err = files.Zip(); err != nil {
@@ -147,14 +118,14 @@ func (e *Engine) install(ctx context.Context, by policy.Actor, bundles map[strin
 		}
 	}
 	var changes []Change
-	err = e.Store.Update(ctx, func(tx store.Tx) error {
-		now, err := stored(ctx, tx.Reader)
+	err = s.Update(ctx, func(tx store.Tx) error {
+		now, err := Stored(ctx, tx.Reader)
 		if err == nil {
 			changes, err = plan(now)
 		}
 		if err != nil {
 			return err
-		} else if err := now.vet(by, changes); err != nil {
+		} else if err := now.Vet(by, changes); err != nil {
 			return err
 		}
 		for _, c := range changes {
@@ -166,7 +137,7 @@ func (e *Engine) install(ctx context.Context, by policy.Actor, bundles map[strin
 	})
 	for _, c := range changes {
 		if r, ok := c.next.(policy.Recipient); ok && err == nil {
-			err = e.Vault.Want(ctx, r.Receiver(), r.Needs()...)
+			err = vault.Want(ctx, r.Receiver(), r.Needs()...)
 		}
 	}
 	return err
