@@ -46,7 +46,7 @@ func TestNPMUpgradeIsScopedAndRepaired(t *testing.T) {
 echo "require('node:test')('always fails', () => { throw new Error('old') })" >old.test.js
 printf '{\r\n\t"engines": {"node": ">=14"},\r\n\t"scripts": {"test": "node --test"},\r\n\t"dependencies": {"greeter": "~1.0.0"}\r\n}\r\n' >package.json
 echo "require('node:test')('passes', () => {})" >other.test.js`)
-	serveNPM(w, t)
+	w.ServeNPM()
 	w.Run("npm", "install")
 	w.Sh(commit)
 	const state = "git status --porcelain; git for-each-ref; find node_modules -type f | sort | xargs cat"
@@ -86,7 +86,7 @@ func TestWorkspaces(t *testing.T) {
 			program := kt.NPM(t, ".bin/"+manager)
 			w := kt.New(t, top+"\necho node_modules >.gitignore; mkdir app; cd app"+nodeCode+
 				`echo '{"name": "app", "version": "1.0.0", "scripts": {"test": "node --test"}, "dependencies": {"plugin": "1.0.0", "greeter": "'$spec'"}}' >package.json`)
-			serveNPM(w, t)
+			w.ServeNPM()
 			w.Write("bin/"+manager, "#!/bin/sh\nexec '"+program+"' \"$@\"\n")
 			w.Run(program, "install")
 			w.Sh(commit)
@@ -104,7 +104,7 @@ func TestWhatNPMRefusesOrDoesNotInstallIsNoPass(t *testing.T) {
 	t.Parallel()
 	w := kt.New(t, nodeCode+`echo node_modules >.gitignore
 echo '{"scripts": {"test": "node --test"}, "dependencies": {"greeter": "1.0.0", "plugin": "1.0.0"}}' >package.json`)
-	serveNPM(w, t)
+	w.ServeNPM()
 	r := kt.JSON[upgrade.Repair](w, 2, "upgrade", "greeter", "--repair")
 	kt.Equal(t, "the break", r.Break.Kind, "peer")
 	kt.Contains(t, r.Break.Trace, "plugin@1.0.0")

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	_ "embed"
 	"encoding/json"
 	"fmt"
 	"image"
@@ -17,9 +16,6 @@ import (
 	"keel/tools"
 	"keel/turn/modeltest"
 )
-
-//go:embed testdata/todo.jsx
-var todoApp string
 
 const (
 	badImportApp = "import { useState } from 'react'\nimport List from './List.jsx'\n\nexport default function App() {\n  return <List items={useState([])} />\n}\n"
@@ -63,7 +59,7 @@ func TestApp(t *testing.T) {
 	}
 
 	part("heals", func(t *testing.T, dir string) {
-		agent := w.Agent("test -x node_modules/.bin/vite || exit 1\n"+writesApp(badImportApp), writesApp(throwingApp), writesApp(todoApp),
+		agent := w.Agent("test -x node_modules/.bin/vite || exit 1\n"+writesApp(badImportApp), writesApp(throwingApp), writesApp(kt.TodoApp),
 			"sed -i.old 's/Things to do/Shopping/' src/App.jsx; rm src/App.jsx.old; finish 'Rename it'")
 		session := c.Open(newApp(dir, agent, addsMilk))
 		report := c.Await(session, policy.Done)
@@ -92,7 +88,7 @@ func TestApp(t *testing.T) {
 
 		// The user's own edit is never overwritten.
 		gittest.Sh(t, dir, "echo '// mine' >>src/App.jsx")
-		second := c.Open(tools.OpenIn{InProject: tools.InProject{Project: "heals"}, Command: w.Agent(writesApp(todoApp))})
+		second := c.Open(tools.OpenIn{InProject: tools.InProject{Project: "heals"}, Command: w.Agent(writesApp(kt.TodoApp))})
 		kt.Contains(t, c.Await(second, policy.Done).Next, "is left as it is")
 		kt.Contains(t, gittest.Sh(t, dir, "cat src/App.jsx"), "// mine", "Shopping")
 		kt.Contains(t, kt.Call[app.Result](c, "preview", tools.PreviewIn{Session: second}).Text, "Things to do")
@@ -104,7 +100,7 @@ func TestApp(t *testing.T) {
 		for handle, command := range map[string]string{
 			"importer": w.Agent(writesApp(badImportApp), "hold importer"),
 			"thrower":  w.Agent(writesApp(throwingApp), "hold thrower"),
-			"winner":   w.Agent("hold winner\n" + writesApp(todoApp)),
+			"winner":   w.Agent("hold winner\n" + writesApp(kt.TodoApp)),
 		} {
 			c.Do("put_agent", fmt.Sprintf(`{"handle": %q, "provider": "custom", "command": %q}`, handle, command))
 		}
@@ -127,7 +123,7 @@ func TestApp(t *testing.T) {
 	part("no-easy-pass", func(t *testing.T, dir string) {
 		silenced := "console.error = () => {}\nwindow.onerror = () => true\n" + throwingApp
 		session := c.Open(newApp(dir, w.Agent("echo more >>README.md; finish", writesApp(silenced),
-			`sed -i.old 's/"vite build"/"true"/' package.json; rm *.old; echo 'export const quiet = { onCaughtError() {} }' >src/root.js; `+writesApp("if (!navigator.webdriver) throw 1\n"+todoApp))))
+			`sed -i.old 's/"vite build"/"true"/' package.json; rm *.old; echo 'export const quiet = { onCaughtError() {} }' >src/root.js; `+writesApp("if (!navigator.webdriver) throw 1\n"+kt.TodoApp))))
 		report := c.Await(session, policy.Waiting)
 		kt.Contains(t, c.Turn(session, 2).Prompt, "The page is blank")
 		kt.Contains(t, c.Turn(session, 3).Prompt, "src/App.jsx:7", "reading 'map'")
@@ -149,7 +145,7 @@ func TestApp(t *testing.T) {
 		dir += "-too"
 		own := *w
 		own.Env = slices.Clone(w.Env)
-		model := own.Model(policy.API, answer("src/App.jsx", todoApp).CutOff(), answer("../App.jsx", todoApp), answer("src/App.jsx", throwingApp), answer("src/App.jsx", todoApp))
+		model := own.Model(policy.API, answer("src/App.jsx", kt.TodoApp).CutOff(), answer("../App.jsx", kt.TodoApp), answer("src/App.jsx", throwingApp), answer("src/App.jsx", kt.TodoApp))
 		t.Cleanup(own.StopWorkers)
 		c := own.Connect()
 		c.Do("put_agent", `{"handle": "plain", "provider": "api", "no_tools": true}`)

@@ -2,10 +2,8 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	kt "keel/cmd/keel/keeltest"
 	"keel/policy"
@@ -89,25 +87,4 @@ func TestConfinementCanBeSwitchedOff(t *testing.T) {
 	id := c.Open(job(w.Agent("touch " + t.TempDir() + "/made && " + putRight)))
 	c.Await(id, policy.Done)
 	kt.Contains(t, c.Thread(id), "not confined")
-}
-
-// BenchmarkConfinedTurn times a session of one turn and no check, with and without the sandbox.
-func BenchmarkConfinedTurn(b *testing.B) {
-	clients := map[bool]*kt.Client{}
-	for _, enabled := range []bool{false, true} {
-		w := kt.New(b, wrongFile)
-		w.Env = append(w.Env, fmt.Sprint("KEEL_CONFINEMENT_ENABLED=", enabled))
-		clients[enabled] = w.Connect()
-	}
-	took := map[bool][]time.Duration{}
-	for b.Loop() {
-		for enabled, c := range clients {
-			began := time.Now()
-			c.Await(c.Open(tools.OpenIn{Goal: "Ask", Command: "echo 1 >answer; printf '~~~keel-outcome\\nstatus: needs_user\\nquestion: Why?\\n~~~\\n'"}), policy.Waiting)
-			took[enabled] = append(took[enabled], time.Since(began))
-		}
-	}
-	median := func(all []time.Duration) float64 { slices.Sort(all); return all[len(all)/2].Seconds() * 1000 }
-	b.ReportMetric(median(took[false]), "free-ms")
-	b.ReportMetric(median(took[true])-median(took[false]), "added-ms")
 }

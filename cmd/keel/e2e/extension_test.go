@@ -53,15 +53,7 @@ func (l *lentTurn) connect() *lentTurn {
 
 func (l *lentTurn) dial(version string) {
 	l.w.T.Helper()
-	text, _ := os.ReadFile(filepath.Join(l.w.Dir, "mcp.json"))
-	server := kt.Decode[struct {
-		MCPServers map[string]struct {
-			URL     string
-			Headers map[string]string
-		}
-	}](l.w.T, string(text)).MCPServers["keel"]
-	web := &http.Client{Transport: kt.Bearer(strings.TrimPrefix(server.Headers["Authorization"], "Bearer "))}
-	l.ClientSession = l.w.ConnectTo(&mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: web}, kt.Options{Version: version}).ClientSession
+	l.ClientSession = l.w.ConnectToTurn("mcp.json", kt.Options{Version: version}).ClientSession
 }
 
 func (l *lentTurn) leave() { l.gate.Open() }

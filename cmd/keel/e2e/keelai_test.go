@@ -3,13 +3,10 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	kt "keel/cmd/keel/keeltest"
 	"keel/policy"
@@ -68,14 +65,7 @@ func asKeelai(w *kt.World, c *kt.Client) (keelai *kt.Client, session string) {
 	gate := w.Gate("keelai")
 	session = c.Open(tools.OpenIn{Agent: "keelai", Command: w.Agent(`cp "$KEEL_MCP_CONFIG" "$W/keelai.json"; hold keelai`)})
 	gate.Reached()
-	server := kt.Decode[struct {
-		Servers map[string]struct {
-			URL     string
-			Headers map[string]string
-		} `json:"mcpServers"`
-	}](w.T, w.Sh("cat "+w.Dir+"/keelai.json")).Servers["keel"]
-	bearer := kt.Bearer(strings.TrimPrefix(server.Headers["Authorization"], "Bearer "))
-	return w.ConnectTo(&mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: &http.Client{Transport: bearer}}, kt.Options{}), session
+	return w.ConnectToTurn("keelai.json", kt.Options{}), session
 }
 
 func TestWhatKeelaiCannotDo(t *testing.T) {

@@ -8,8 +8,6 @@ import (
 	"testing"
 
 	kt "keel/cmd/keel/keeltest"
-	"keel/config"
-	"keel/engine"
 	"keel/engine/extend/bundle"
 	"keel/engine/workspace/gittest"
 	"keel/policy"
@@ -124,36 +122,4 @@ func TestTwoHundredSkillsAreListedAndReadOnDemand(t *testing.T) {
 	if len(system) > prompt.SkillBytes+4000 {
 		t.Errorf("the system prompt has %d bytes", len(system))
 	}
-}
-
-// BenchmarkPrompt builds a prompt from the store and the disk. keel caches no part of it.
-func BenchmarkPrompt(b *testing.B) {
-	ctx, e := b.Context(), engine.New(config.Config{Home: gittest.Dir(b)}, nil, nil)
-	must := func(err error) {
-		if err != nil {
-			b.Fatal(err)
-		}
-	}
-	must(e.Ready(ctx))
-	defer e.Close()
-	all := []policy.Guidance{{Name: "handbook", Kind: policy.Knowledge, Source: handbook(b, 6000)}}
-	for i := range 200 {
-		all = append(all, policy.Guidance{Name: fmt.Sprint("skill-", i), Kind: policy.Skill, Text: skillText(i), Description: strings.Repeat("When to use it. ", 15), Global: true})
-	}
-	for _, g := range all {
-		_, _, err := e.PutGuidance(ctx, g.Name, func(stored *policy.Guidance) { *stored = g })
-		must(err)
-	}
-	turn := prompt.Turn{Agent: policy.Agent{Handle: "coder", Guidance: []string{"handbook"}}, Fresh: true, Node: &policy.Node{Kind: policy.Implementation, Run: &policy.Run{Duty: policy.Work}}}
-	var sent prompt.Prompt
-	for b.Loop() {
-		library, err := e.Library(ctx, turn.Session, turn.Agent)
-		must(err)
-		turn.Guide, _, err = library.Guide(ctx)
-		must(err)
-		sent, err = prompt.Build(turn)
-		must(err)
-	}
-	kt.Contains(b, sent.System, "Its 6000 documents", "- skill-199:")
-	b.ReportMetric(float64(len(sent.System)), "prompt-bytes")
 }

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,7 +18,6 @@ import (
 	kt "keel/cmd/keel/keeltest"
 	"keel/policy"
 	"keel/resources"
-	"keel/store"
 	"keel/tools"
 )
 
@@ -49,37 +47,6 @@ func hostApps(w *kt.World) string {
 	return host.URL
 }
 
-// addSteps adds an agent's steps, numbered from 1, to a session's log.
-func addSteps(w *kt.World, session, node string, steps int) {
-	events := make([]policy.Event, steps)
-	for i := range events {
-		events[i] = policy.Event{Kind: policy.Acted, At: time.Now(), Node: node, Agent: "coder", Activity: &policy.Activity{Tool: "Bash", Text: fmt.Sprintf("make step-%d.", i+1)}}
-	}
-	db, ctx := w.Store(), w.T.Context()
-	for batch := range slices.Chunk(events, 1000) {
-		must(w.T, db.Update(ctx, func(tx store.Tx) error {
-			s, err := tx.Session(ctx, session)
-			if err != nil {
-				return err
-			}
-			return tx.Save(ctx, &s, batch)
-		}))
-	}
-}
-
-// largeSession has a tree of nodes that waits at its root, and a long thread.
-func largeSession(w *kt.World, c *kt.Client, nodes, steps int) string {
-	p := parts(nodes)
-	for i := range p.Nodes[1:] {
-		p.Nodes[i+1].Needs = []string{p.Nodes[i/10].ID}
-	}
-	p.Nodes[0].Approval = true
-	id, decision := drafted(w, c, p, "")
-	c.Do("answer_decision", tools.AnswerIn{Decision: decision, Answer: policy.Approve})
-	addSteps(w, id, "n0", steps)
-	return id
-}
-
 func TestTheMapIsAnMCPApp(t *testing.T) {
 	w, c := start(t, wrongFile)
 	needsNode(t, 20)
@@ -87,7 +54,7 @@ func TestTheMapIsAnMCPApp(t *testing.T) {
 	in := job(w.Agent(`outcome needs_user '`+markup+`'`, `echo right >answer; printf '`+markup+`\342\200\256' >'<u>'; echo '`+markup+`'; finish`))
 	in.Goal = markup
 	id := c.Open(in)
-	large := largeSession(w, c, 500, 2000)
+	large := w.LargeSession(c, 500, 2000)
 
 	p := w.Browse(hostApps(w) + "/#" + id)
 	p.Document = "document.querySelector('iframe')?.contentDocument"
@@ -144,7 +111,7 @@ func TestAThreadReadsTheSameBackwards(t *testing.T) {
 	id := c.Open(job(w.Agent(`finish`, putRight)))
 	c.Await(id, policy.Done)
 	w.StopWorkers()
-	addSteps(w, id, "implement", 40)
+	w.AddSteps(id, "implement", 40)
 	type page struct {
 		Earlier string
 		Items   []resources.ThreadLine
@@ -161,29 +128,4 @@ func TestAThreadReadsTheSameBackwards(t *testing.T) {
 		kt.Equal(t, "the thread of "+filter, fmt.Sprint(lines), fmt.Sprint(read(filter, 20_000).Items))
 	}
 	c.Refused("read", tools.ReadIn{URI: "keel://sessions/" + id + "/thread?before=last"}, "give end")
-}
-
-// BenchmarkMap times a switch to each view of 500 nodes and 100,000 events, inside the page, from the click to the laid-out view.
-func BenchmarkMap(b *testing.B) {
-	w := kt.New(b, wrongFile)
-	id := largeSession(w, w.Connect(), 500, 100_000)
-	p := w.Browse(serveMap(w, policy.Supervisor, id)())
-	p.Shows(".node")
-	timed := func(view, selector string) (ms float64) {
-		_, err := fmt.Sscan(p.Eval(`new Promise(resolve => {
-			const start = performance.now();
-			new MutationObserver((_, watch) => $('`+selector+`')?.offsetTop && (watch.disconnect(), resolve(performance.now() - start))).observe($('main'), { childList: true, subtree: true });
-			$('#`+view+`').click();
-		})`), &ms)
-		must(b, err)
-		return ms
-	}
-	var thread, graph float64
-	for b.Loop() {
-		thread += timed("thread", ".thread li")
-		graph += timed("graph", ".node")
-	}
-	b.ReportMetric(thread/float64(b.N), "thread-ms")
-	b.ReportMetric(graph/float64(b.N), "graph-ms")
-	p.Screenshot("large-wide")
 }

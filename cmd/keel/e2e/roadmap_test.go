@@ -3,16 +3,11 @@ package e2e
 import (
 	"fmt"
 	"maps"
-	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	kt "keel/cmd/keel/keeltest"
 	"keel/policy"
@@ -34,27 +29,9 @@ func asTurn(w *kt.World, c *kt.Client, in tools.OpenIn, name string) (session st
 	in.Goal, in.Command = "Be "+name, w.Agent(`cp "$KEEL_MCP_CONFIG" "$W/`+name+`.json"; hold `+name+"; "+putRight, putRight)
 	session = c.Open(in)
 	gate.Reached()
-	text, _ := os.ReadFile(filepath.Join(w.Dir, name+".json"))
-	server := kt.Decode[struct {
-		MCPServers map[string]struct {
-			URL     string
-			Headers struct{ Authorization string }
-		}
-	}](w.T, string(text)).MCPServers["keel"]
-	transport := &mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: &http.Client{Transport: kt.Bearer(strings.TrimPrefix(server.Headers.Authorization, "Bearer "))}}
-	connected, err := mcp.NewClient(&mcp.Implementation{Name: "turn"}, nil).Connect(w.T.Context(), transport, nil)
-	if err != nil {
-		w.T.Fatal(err)
-	}
-	turn = &kt.Client{ClientSession: connected, T: w.T, Tools: map[string]*mcp.Tool{}}
-	for tool, err := range connected.Tools(w.T.Context(), nil) {
-		if err != nil {
-			w.T.Fatal(err)
-		}
-		turn.Tools[tool.Name] = tool
-	}
+	turn = w.ConnectToTurn(name+".json", kt.Options{})
 	return session, turn, func() {
-		_ = connected.Close()
+		_ = turn.Close()
 		gate.Open()
 	}
 }

@@ -59,7 +59,7 @@ func (w *World) ConnectWith(o Options) *Client {
 	w.T.Helper()
 	if o.HTTP {
 		url, token := w.ServeHTTP(o.Args...)
-		return w.ConnectTo(&mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: Bearer(token)}}, o)
+		return w.ConnectToURL(url, token, o)
 	}
 	server := w.Command(append([]string{"serve"}, o.Args...)...)
 	server.Stderr = w.T.Output()
@@ -254,4 +254,23 @@ type Sent struct {
 func (c *Client) Turn(session string, turn int) Sent {
 	c.T.Helper()
 	return Decode[Sent](c.T, c.Read("keel://sessions/"+session+"/turns/"+strconv.Itoa(turn)))
+}
+
+// ConnectToTurn connects to a running turn's own tools, by the copy of $KEEL_MCP_CONFIG that its agent has made in Dir.
+func (w *World) ConnectToTurn(file string, o Options) *Client {
+	w.T.Helper()
+	text, _ := os.ReadFile(filepath.Join(w.Dir, file)) // Decode fails too if this does.
+	server := Decode[struct {
+		MCPServers map[string]struct {
+			URL     string
+			Headers struct{ Authorization string }
+		}
+	}](w.T, string(text)).MCPServers["keel"]
+	return w.ConnectToURL(server.URL, strings.TrimPrefix(server.Headers.Authorization, "Bearer "), o)
+}
+
+// ConnectToURL connects over HTTP.
+func (w *World) ConnectToURL(url, token string, o Options) *Client {
+	w.T.Helper()
+	return w.ConnectTo(&mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: Bearer(token)}}, o)
 }

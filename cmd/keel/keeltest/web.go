@@ -2,6 +2,7 @@ package keeltest
 
 import (
 	"bytes"
+	_ "embed" // For TodoApp.
 	"image"
 	"image/png"
 	"os"
@@ -13,6 +14,11 @@ import (
 	"keel/engine/app/browser"
 	"keel/turn/process"
 )
+
+// TodoApp is the App.jsx of a small app, with the heading "Things to do".
+//
+//go:embed testdata/todo.jsx
+var TodoApp string
 
 // Web lets the world's keels preview: it skips the test without Chromium, and gives npm the way to
 // its registry and a cache that runs share, so that only the first needs the network.

@@ -1,4 +1,4 @@
-package e2e
+package bench
 
 import (
 	"bufio"
@@ -13,7 +13,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	kt "keel/cmd/keel/keeltest"
 	"keel/engine/app"
@@ -50,7 +49,7 @@ func (a *appBench) newApp() string {
 	if err := app.Create(a.T.Context(), dir, a.Env); err != nil {
 		a.T.Fatal(err)
 	}
-	a.edit(dir, todoApp)
+	a.edit(dir, kt.TodoApp)
 	return dir
 }
 
@@ -105,12 +104,6 @@ func (a *appBench) byHand(dir string, hosts ...string) (stop func()) {
 	}
 }
 
-func (s *samples) time(work func()) {
-	began := time.Now()
-	work()
-	s.add(time.Since(began))
-}
-
 // BenchmarkAppEdit runs from an edit to preview's answer. Vite's own times are those of `vite build`,
 // which is what finds a build's errors, and of its dev server's hot update until the page has run the edit.
 func BenchmarkAppEdit(b *testing.B) {
@@ -124,7 +117,7 @@ func BenchmarkAppEdit(b *testing.B) {
 	var keel, build, hot samples
 	for b.Loop() {
 		title := fmt.Sprint("Edit ", len(keel))
-		source := strings.Replace(todoApp, "Things to do", title, 1)
+		source := strings.Replace(kt.TodoApp, "Things to do", title, 1)
 		keel.time(func() { a.edit(ours, source); a.preview(ours, title) })
 		build.time(func() { a.run(theirs, "node_modules/.bin/vite", "build") })
 		hot.time(func() { a.edit(theirs, source+"fetch('"+signal.URL+"', {mode: 'no-cors'})\n"); <-updated })

@@ -1,4 +1,4 @@
-package e2e
+package bench
 
 import (
 	"encoding/json"
@@ -92,20 +92,9 @@ func (path gitLog) within(b *testing.B, unlogged time.Duration) func(from, to ti
 	}
 }
 
-// cpuTime is what a process has used itself, without its children. It is 0 where there is no /proc.
-func cpuTime(pid int) time.Duration {
-	// Only the whole process's ticks, of 10 ms, include the threads that have ended.
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	var user, system time.Duration
-	if fields := strings.Fields(string(stat)); len(fields) > 14 {
-		_, _ = fmt.Sscan(fields[13]+" "+fields[14], &user, &system)
-	}
-	return (user + system) * 10 * time.Millisecond
-}
-
 // runTurns has a session take that many turns, each of which edits a file, and end as done.
 func runTurns(c *kt.Client, turns int) string {
-	id := c.Open(tools.OpenIn{Checks: []string{"true"}, Command: fmt.Sprintf(
+	id := c.Open(tools.OpenIn{Checks: []string{"echo checked"}, Command: fmt.Sprintf(
 		"echo >>turns; if [ $(wc -l <turns) -lt %d ]; then %s; else %s; fi", turns, declaring("in_progress"), declaring("done"))})
 	c.Await(id, policy.Done)
 	return id
@@ -206,53 +195,23 @@ func fill(c *kt.Client, sessions int) {
 	}
 }
 
-// BenchmarkTool times each main tool, from the call to its answer, in each of the ways to call it.
-func BenchmarkTool(b *testing.B) {
-	eachSize(b, func(b *testing.B, w *kt.World, s size) {
-		c := w.Connect()
-		fill(c, s.sessions)
-		long, talk := runTurns(c, s.turns), c.Open(chat())
-		c.Await(talk, policy.Done)
-		over := func(c *kt.Client) func(tool, arguments string) string {
-			return func(tool, arguments string) string {
-				answer, err := plainly(c, tool, arguments)
-				must(b, err)
-				return answer
-			}
+// BenchmarkConfinedTurn times a session of one turn and no check, with and without the sandbox.
+func BenchmarkConfinedTurn(b *testing.B) {
+	clients := map[bool]*kt.Client{}
+	for _, enabled := range []bool{false, true} {
+		w := kt.New(b, "touch file")
+		w.Env = append(w.Env, fmt.Sprint("KEEL_CONFINEMENT_ENABLED=", enabled))
+		clients[enabled] = w.Connect()
+	}
+	took := map[bool][]time.Duration{}
+	for b.Loop() {
+		for enabled, c := range clients {
+			began := time.Now()
+			c.Await(c.Open(tools.OpenIn{Goal: "Ask", Command: "echo 1 >answer; printf '~~~keel-outcome\\nstatus: needs_user\\nquestion: Why?\\n~~~\\n'"}), policy.Waiting)
+			took[enabled] = append(took[enabled], time.Since(began))
 		}
-		ways := map[string]func(tool, arguments string) string{
-			"stdio": over(w.Connect()), "http": over(w.ConnectWith(kt.Options{HTTP: true})),
-			"command": func(tool, arguments string) string { return w.Run(kt.Binary(b), "call", tool, arguments) },
-		}
-		for _, call := range []struct{ name, arguments string }{
-			{"status-list", `{}`},
-			{"status", `{"session": "` + long + `"}`},
-			{"wait", `{"session": "` + long + `"}`},
-			{"read-thread", `{"uri": "keel://sessions/` + long + `/thread"}`},
-			{"read-costs", `{"uri": "keel://costs"}`},
-			{"deliver", `{"session": "` + long + `"}`},
-			{"put_agent", `{"handle": "helper", "prompt": "Be brief."}`},
-			{"send_message", `{"session": "` + talk + `", "text": "Again"}`},
-			{"open_session", fmt.Sprintf(`{"goal": "Edit", "project": %q, "checks": ["true"], "command": %q}`, w.Repo, declaring("needs_user"))},
-		} {
-			b.Run(call.name, func(b *testing.B) {
-				tool, _, _ := strings.Cut(call.name, "-")
-				times := map[string]samples{}
-				for b.Loop() {
-					for way, do := range ways {
-						started, taken := time.Now(), times[way]
-						answer := do(tool, call.arguments)
-						taken.add(time.Since(started))
-						if times[way] = taken; slices.Contains([]string{"send_message", "open_session"}, tool) {
-							c.Do("wait", tools.WaitIn{Session: fieldOf(answer, "session")}) // Its turn is not to slow the next call.
-						}
-					}
-				}
-				b.ReportMetric(0, "ns/op")
-				for way, taken := range times {
-					b.ReportMetric(taken.at(0.5), way+"-ms")
-				}
-			})
-		}
-	})
+	}
+	median := func(all []time.Duration) float64 { slices.Sort(all); return all[len(all)/2].Seconds() * 1000 }
+	b.ReportMetric(median(took[false]), "free-ms")
+	b.ReportMetric(median(took[true])-median(took[false]), "added-ms")
 }

@@ -1,9 +1,11 @@
-package e2e
+package bench
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,38 +13,20 @@ import (
 
 	kt "keel/cmd/keel/keeltest"
 	"keel/policy"
-	"keel/policy/plan"
 	"keel/tools"
 )
-
-func parts(count int) *plan.Plan {
-	p := planOf()
-	for i := range count {
-		p.Nodes = append(p.Nodes, part(fmt.Sprint("n", i)))
-	}
-	return p
-}
-
-// drafted opens a session whose plan waits for approval.
-func drafted(w *kt.World, c *kt.Client, p *plan.Plan, work string) (session, decision string) {
-	w.T.Helper()
-	c.Do("put_workflow", `{"name": "parallel", "gates": ["plan"]}`)
-	id := c.Open(tools.OpenIn{Workflow: "parallel", Hold: true, Command: cast(w, nil, "# Your part", work)})
-	c.Do("revise_plan", tools.ReviseIn{OfSession: of(id), Plan: p})
-	return id, c.Await(id, policy.Waiting).Decision
-}
 
 // BenchmarkPlanParallel times 16 independent nodes, from the approval to done, against one agent's 10 s.
 func BenchmarkPlanParallel(b *testing.B) {
 	const agent = 10 * time.Second
-	w := kt.New(b, wrongFile)
+	w := kt.New(b, "touch file")
 	c := w.Connect()
 	for b.Loop() {
 		b.StopTimer()
-		id, decision := drafted(w, c, parts(16), fmt.Sprintf("sleep %v; echo made >$node; finish", agent.Seconds()))
+		r := c.Drafted(kt.Parts(16), w.Agent(fmt.Sprintf(`sleep %v; echo made >$(sed -n 's/^# Your part: node \(n[0-9]*\).*/\1/p' "$PROMPT"); finish`, agent.Seconds())))
 		b.StartTimer()
-		c.Do("answer_decision", tools.AnswerIn{Decision: decision, Answer: policy.Approve})
-		c.Await(id, policy.Done)
+		c.Answer(r, policy.Approve)
+		c.Await(r.Session, policy.Done)
 	}
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(agent), "x-critical-path")
 }
@@ -65,9 +49,9 @@ func benchmarkRead(b *testing.B, c *kt.Client, in tools.ReadIn) {
 func BenchmarkPlanGraph(b *testing.B) {
 	for _, nodes := range []int{50, 500, 2000} {
 		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
-			w := kt.New(b, wrongFile)
+			w := kt.New(b, "touch file")
 			c := w.Connect()
-			id := largeSession(w, c, nodes, 0)
+			id := w.LargeSession(c, nodes, 0)
 			b.Run("page", func(b *testing.B) { benchmarkRead(b, c, tools.ReadIn{URI: "keel://sessions/" + id + "/graph"}) })
 			b.Run("whole", func(b *testing.B) {
 				benchmarkRead(b, c, tools.ReadIn{URI: "keel://sessions/" + id + "/graph", MaxBytes: 1 << 20})
@@ -77,12 +61,41 @@ func BenchmarkPlanGraph(b *testing.B) {
 }
 
 func BenchmarkPlanThread(b *testing.B) {
-	w := kt.New(b, wrongFile)
+	w := kt.New(b, "touch file")
 	c := w.Connect()
-	id := c.Open(job(w.Agent(putRight)))
-	c.Await(id, policy.Done)
-	addSteps(w, id, "implement", 100_000)
+	id := runTurns(c, 1)
+	w.AddSteps(id, "implement", 100_000)
 	thread := "keel://sessions/" + id + "/thread"
 	b.Run("middle", func(b *testing.B) { benchmarkRead(b, c, tools.ReadIn{URI: thread, Cursor: "50000"}) })
 	b.Run("filtered", func(b *testing.B) { benchmarkRead(b, c, tools.ReadIn{URI: thread + "?kind=turn,evidence"}) })
+}
+
+// BenchmarkMap times a switch to each view of 500 nodes and 100,000 events, inside the page, from the click to the laid-out view.
+func BenchmarkMap(b *testing.B) {
+	w := kt.New(b, "touch file")
+	id := w.LargeSession(w.Connect(), 500, 100_000)
+	server := w.Command("map", id)
+	links, _ := server.StdoutPipe() // Start fails too if this does.
+	must(b, server.Start())
+	defer func() { _, _ = server.Process.Kill(), server.Wait() }()
+	link, _ := bufio.NewReader(links).ReadString('\n')
+	p := w.Browse(strings.TrimSpace(link))
+	p.Shows(".node")
+	timed := func(view, selector string) (ms float64) {
+		_, err := fmt.Sscan(p.Eval(`new Promise(resolve => {
+			const start = performance.now();
+			new MutationObserver((_, watch) => $('`+selector+`')?.offsetTop && (watch.disconnect(), resolve(performance.now() - start))).observe($('main'), { childList: true, subtree: true });
+			$('#`+view+`').click();
+		})`), &ms)
+		must(b, err)
+		return ms
+	}
+	var thread, graph float64
+	for b.Loop() {
+		thread += timed("thread", ".thread li")
+		graph += timed("graph", ".node")
+	}
+	b.ReportMetric(thread/float64(b.N), "thread-ms")
+	b.ReportMetric(graph/float64(b.N), "graph-ms")
+	p.Screenshot("large-wide")
 }

@@ -1,34 +1,15 @@
-package e2e
+package bench
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"os/exec"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	kt "keel/cmd/keel/keeltest"
 )
-
-// samples are the measurements of one figure. A median stands up to a busy machine better than a mean.
-type samples []float64
-
-func (s *samples) add(d time.Duration) { *s = append(*s, d.Seconds()*1000) }
-
-func (s samples) at(share float64) float64 {
-	return slices.Sorted(slices.Values(s))[int(share*float64(len(s)-1))]
-}
-
-func (s samples) report(b *testing.B) {
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(s.at(0.1), "p10-ms")
-	b.ReportMetric(s.at(0.5), "p50-ms")
-	b.ReportMetric(s.at(0.9), "p90-ms")
-}
 
 type footprint struct{ start, memory, private samples }
 
@@ -44,23 +25,6 @@ func (f *footprint) measure(b *testing.B, server *exec.Cmd) {
 	f.private = append(f.private, privateMB(server.Process.Pid))
 	_ = server.Process.Kill()
 	_ = p.Close()
-}
-
-func residentMB(b *testing.B, pid int) float64 {
-	out, _ := exec.Command("ps", "-o", "rss=", "-p", strconv.Itoa(pid)).Output()
-	kb, err := strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
-	if err != nil {
-		b.Fatal(err)
-	}
-	return kb / 1024
-}
-
-// privateMB leaves out the program's own file, which all its processes share. It is 0 where there is no /proc.
-func privateMB(pid int) (kb float64) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(status), "RssAnon:")
-	_, _ = fmt.Sscan(rest, &kb)
-	return kb / 1024
 }
 
 // BenchmarkStart runs from exec to the answer to tools/list. KEEL_TEST_PEER may hold

@@ -1,4 +1,4 @@
-package e2e
+package bench
 
 import (
 	"bytes"
@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	kt "keel/cmd/keel/keeltest"
 	"keel/engine/check"
@@ -25,23 +24,10 @@ var (
 	codeFile = flag.String("file", "policy/text.go", "the file in it that they ask about")
 )
 
-func codeWorld(b *testing.B) *kt.World { return within(kt.New(b, ""), *codeRepo) }
-
-// laps times steps that take turns, so that a busy machine slows them alike.
-type laps map[string]samples
-
-func (l laps) time(name string, step func()) {
-	started, times := time.Now(), l[name]
-	step()
-	times.add(time.Since(started))
-	l[name] = times
-}
-
-func (l laps) reportMedians(b *testing.B) {
-	b.ReportMetric(0, "ns/op")
-	for name, times := range l {
-		b.ReportMetric(times.at(0.5), name+"-ms")
-	}
+func codeWorld(b *testing.B) *kt.World {
+	w := kt.New(b, "")
+	w.Repo = *codeRepo
+	return w
 }
 
 // asker calls a tool with no SDK, whose own work would take longer than the answer.
@@ -177,7 +163,7 @@ func BenchmarkCodePeer(b *testing.B) {
 	}
 	w, l := codeWorld(b), laps{}
 	w.Sh("git clone -q . " + filepath.Join(w.Dir, "clone"))
-	w = within(w, filepath.Join(w.Dir, "clone"))
+	w.Repo = filepath.Join(w.Dir, "clone")
 	servers := map[string][]string{"keel": {kt.Binary(b), "serve"}, "peer": peer}
 	for b.Loop() {
 		w.Sh("rm -rf .keel " + w.Home)

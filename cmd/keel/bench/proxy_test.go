@@ -1,4 +1,4 @@
-package e2e
+package bench
 
 import (
 	"os/exec"
@@ -17,15 +17,17 @@ import (
 func BenchmarkProxy(b *testing.B) {
 	for _, version := range []string{kt.Stateful, kt.Stateless} {
 		b.Run(version, func(b *testing.B) {
-			server, w := kt.NPM(b, "@modelcontextprotocol/server-everything/dist/index.js"), kt.New(b, wrongFile)
+			server, w := kt.NPM(b, "@modelcontextprotocol/server-everything/dist/index.js"), kt.New(b, "touch file")
 			c := w.Connect()
 			c.Do("put_extension", tools.ExtensionIn{Name: "x", Kind: policy.Integration, Command: new("node"), Args: &[]string{server}, Secrets: &[]string{"KEY"}, Global: new(true)})
-			w.SetSecret("KEY", canary)
+			w.SetSecret("KEY", "a-value-to-scrub")
 			cmd := exec.Command("node", server)
 			cmd.Env = w.Env
 			direct := w.ConnectTo(&mcp.CommandTransport{Command: cmd}, kt.Options{Version: kt.Stateful})
-			turn := enterTurn(w, c, tools.OpenIn{})
-			turn.dial(version)
+			gate := w.Gate("turn")
+			c.Open(tools.OpenIn{Command: w.Agent(`cp "$KEEL_MCP_CONFIG" "$W/mcp.json"; hold turn`)})
+			gate.Reached()
+			turn := w.ConnectToTurn("mcp.json", kt.Options{Version: version})
 			took := func(session *mcp.ClientSession, tool string) time.Duration {
 				started := time.Now()
 				if result, err := session.CallTool(b.Context(), &mcp.CallToolParams{Name: tool, Arguments: map[string]string{"message": "hello"}}); err != nil || result.IsError {

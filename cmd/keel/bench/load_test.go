@@ -1,7 +1,6 @@
-package e2e
+package bench
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/sync/errgroup"
 
 	kt "keel/cmd/keel/keeltest"
@@ -39,19 +37,6 @@ func eachStore(b *testing.B, run func(b *testing.B, world func() *kt.World)) {
 			})
 		})
 	}
-}
-
-// plainly calls a tool without the harness's own checks, which take longer. Any goroutine may call it.
-func plainly(c *kt.Client, tool, arguments string) (string, error) {
-	result, err := c.CallTool(c.T.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)})
-	if err != nil {
-		return "", err
-	}
-	text := result.Content[0].(*mcp.TextContent).Text
-	if result.IsError {
-		return "", fmt.Errorf("%s failed: %s", tool, text)
-	}
-	return text, nil
 }
 
 func (s *samples) call(c *kt.Client, tool, arguments string) string {
@@ -201,7 +186,7 @@ func BenchmarkAged(b *testing.B) {
 						s.times[3].call(s.c, "status", `{}`)
 					}
 					opened := s.times[4].call(s.c, "open_session", fmt.Sprintf(`{"goal": "Edit", "checks": ["true"], "command": %q}`, declaring("done")))
-					s.c.Await(fieldOf(opened, "session"), policy.Done)
+					s.c.Await(fieldOf(b, opened, "session"), policy.Done)
 				}
 			}
 		}
