@@ -26,12 +26,14 @@ func (e *Engine) For(ctx context.Context, caller policy.Caller, also ...policy.R
 	if !caller.Scoped() {
 		return &own, nil
 	}
-	all, err := catalog.Stored(ctx, e.whole.Store.Reader)
+	view, err := e.views.Get(ctx, e.whole.Store, fmt.Sprintf("%q %q", caller.Projects, also), func() (catalog.View, error) {
+		all, err := catalog.Stored(ctx, e.whole.Store.Reader)
+		return all.View(caller.Projects, also), err
+	})
 	if err != nil {
 		return nil, err
 	}
-	scope := store.Scope{Projects: caller.Projects, Items: all.Visible(caller.Projects, also)}
-	own.Store, own.named, own.hidden = e.Store.Within(scope), "", all.Unseen(scope.Items)
+	own.Store, own.named, own.view = e.Store.Within(store.Scope{Projects: caller.Projects, Items: view.Items}), "", view
 	return &own, nil
 }
 

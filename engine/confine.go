@@ -58,7 +58,7 @@ func (e *Engine) confine(settings policy.Confinement, project policy.Project, en
 	if strings.Contains(self, "/go-build/") { // go run keeps it in the very cache that builds need.
 		self = ""
 	}
-	hidden := slices.Concat(settings.Hidden, settings.Foreign, e.hidden, []string{e.Config.Home, e.Config.File})
+	hidden := slices.Concat(settings.Hidden, settings.Foreign, e.view.Hidden(), []string{e.Config.Home, e.Config.File})
 	writable := slices.Concat(process.Caches(env, project.Path, self), settings.Writable, expand(project.Setup.Writable, process.Getenv(env, "HOME")))
 	return &process.Confinement{Hide: hidden, Write: outside(e.Config.Home, writable), TempIn: e.path("tmp")}
 }

@@ -15,6 +15,7 @@ import (
 
 	"keel/config"
 	"keel/engine/app"
+	"keel/engine/catalog"
 	"keel/engine/code"
 	"keel/engine/extend"
 	"keel/engine/workspace"
@@ -45,9 +46,9 @@ type Engine struct {
 	// RunAgent runs the agent of a turn. It is [turn.Run], unless the program that holds the engine has agents of its own.
 	RunAgent func(context.Context, turn.Spec, func(turn.Activity)) policy.TurnResult
 
-	// Caller is who [Engine.For] made it for, and hidden are the checkouts that are not theirs.
+	// Caller is who [Engine.For] made it for, and view is what a scoped one sees.
 	Caller policy.Caller
-	hidden []string
+	view   catalog.View
 
 	endpoint Endpoint
 	observe  Observer
@@ -71,6 +72,7 @@ type shared struct {
 	whole    *Engine
 	previews *app.Previews
 	repos    workspace.Finder
+	views    store.CatalogMemo[catalog.View]
 	hiding   sync.Once
 	// releasing keeps two jobs from removing one worktree at once.
 	releasing  sync.Mutex

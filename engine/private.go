@@ -18,7 +18,7 @@ import (
 func (e *Engine) offLimits(path string) error {
 	path = safefs.Resolved(path)
 	holds := func(dir string) bool { return filepath.IsAbs(dir) && safefs.Within(safefs.Resolved(dir), path) }
-	private := slices.Concat(e.storeLogins(), e.hidden, []string{e.Config.Home, e.Config.File, "/proc"})
+	private := slices.Concat(e.storeLogins(), e.view.Hidden(), []string{e.Config.Home, e.Config.File, "/proc"})
 	if e.funder != nil { // keelai is a turn.
 		private = append(private, e.confinementSettings().Hidden...)
 	}

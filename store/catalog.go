@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 
 	"github.com/uptrace/bun"
 
@@ -22,14 +21,13 @@ type itemRow struct {
 func Items[T policy.Item](ctx context.Context, r Reader, names ...string) ([]T, error) {
 	var zero T
 	var rows []itemRow
-	q := r.db.NewSelect().Model(&rows).Where("shelf = ?", zero.Ref().Shelf).Order("name")
+	q := r.db.NewSelect().Model(&rows).Where("shelf = ?", zero.Ref().Shelf).Order("name").Apply(r.scope.shelf(zero.Ref().Shelf))
 	if len(names) > 0 {
 		q.Where("name IN (?)", bun.List(names))
 	}
 	if err := q.Scan(ctx); err != nil {
 		return nil, err
 	}
-	rows = slices.DeleteFunc(rows, func(row itemRow) bool { return r.scope.hides(row.Shelf, row.Name) })
 	items := make([]T, len(rows))
 	for i, row := range rows {
 		if err := json.Unmarshal(row.Item, &items[i]); err != nil {
@@ -41,8 +39,8 @@ func Items[T policy.Item](ctx context.Context, r Reader, names ...string) ([]T, 
 
 // Names lists the stored names of one shelf.
 func (r Reader) Names(ctx context.Context, shelf policy.Shelf) (names []string, err error) {
-	err = r.db.NewSelect().Model((*itemRow)(nil)).Column("name").Where("shelf = ?", shelf).Scan(ctx, &names)
-	return r.scope.names(shelf, names), err
+	err = r.db.NewSelect().Model((*itemRow)(nil)).Column("name").Where("shelf = ?", shelf).Apply(r.scope.shelf(shelf)).Scan(ctx, &names)
+	return names, err
 }
 
 // Put stores an item, replacing any of the same name.
@@ -55,11 +53,16 @@ func (t Tx) Put(ctx context.Context, item policy.Item) error {
 		return err
 	}
 	row := itemRow{Shelf: item.Ref().Shelf, Name: item.Ref().Name, Item: data}
-	_, err = t.db.NewInsert().Model(&row).On("CONFLICT (shelf, name) DO UPDATE").Set("item = EXCLUDED.item").Exec(ctx)
-	return err
+	if _, err = t.db.NewInsert().Model(&row).On("CONFLICT (shelf, name) DO UPDATE").Set("item = EXCLUDED.item").Exec(ctx); err != nil {
+		return err
+	}
+	return t.newEdition(ctx)
 }
 
 // Delete removes an item, and reports whether it was stored.
 func (t Tx) Delete(ctx context.Context, ref policy.Ref) (bool, error) {
+	if err := t.newEdition(ctx); err != nil {
+		return false, err
+	}
 	return affected(t.db.NewDelete().Model(&itemRow{Shelf: ref.Shelf, Name: ref.Name}).WherePK().Exec(ctx))
 }

@@ -123,7 +123,9 @@ func (r Reader) replaceable(ctx context.Context, replace bool) error {
 		return fmt.Errorf("session %s is running: wait for it or cancel it, and restore again", busy[0])
 	}
 	tables, err := r.tables(ctx)
-	for _, table := range slices.DeleteFunc(tables, func(table string) bool { return table == "leases" || table == "failures" || table == "tallies" }) {
+	for _, table := range slices.DeleteFunc(tables, func(table string) bool {
+		return slices.Contains([]string{"leases", "failures", "tallies", "editions"}, table)
+	}) {
 		if occupied, err := r.db.NewSelect().TableExpr("?", bun.Name(table)).Exists(ctx); err != nil {
 			return err
 		} else if occupied {

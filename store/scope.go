@@ -41,10 +41,18 @@ func (s *Scope) requirements(q *bun.SelectQuery) *bun.SelectQuery {
 	return q.Where("origin IN (?0) AND target IN (?0)", bun.List(s.Projects))
 }
 
-func (s *Scope) names(shelf policy.Shelf, names []string) []string {
-	return slices.DeleteFunc(names, func(name string) bool { return s.hides(shelf, name) })
-}
-
-func (s *Scope) hides(shelf policy.Shelf, name string) bool {
-	return s != nil && !s.Items[policy.Ref{Shelf: shelf, Name: name}]
+// shelf narrows a query of one shelf of the catalog.
+func (s *Scope) shelf(shelf policy.Shelf) func(*bun.SelectQuery) *bun.SelectQuery {
+	return func(q *bun.SelectQuery) *bun.SelectQuery {
+		if s == nil {
+			return q
+		}
+		names := []string{""} // A list cannot be empty.
+		for ref := range s.Items {
+			if ref.Shelf == shelf {
+				names = append(names, ref.Name)
+			}
+		}
+		return q.Where("name IN (?)", bun.List(names))
+	}
 }

@@ -9,8 +9,45 @@ import (
 	"keel/policy"
 )
 
-// Visible finds what a project's sessions can come to use: its own items, and those that are for everyone.
-func (s Items) Visible(projects []string, also []policy.Ref) map[policy.Ref]bool {
+// View is the catalog as a caller for some projects has it. The zero value hides no folder.
+type View struct {
+	Items map[policy.Ref]bool
+	// own are the checkouts and knowledge bases of those items, and foreign those of the rest.
+	own, foreign []string
+}
+
+// View returns what the projects' callers see, with some more items.
+func (s Items) View(projects []string, also []policy.Ref) View {
+	v := View{Items: s.visible(projects, also)}
+	for ref, item := range s {
+		project, _ := item.(policy.Project)
+		guidance, _ := item.(policy.Guidance)
+		if path := cmp.Or(project.Path, guidance.Source); filepath.IsAbs(path) && v.Items[ref] {
+			v.own = append(v.own, path)
+		} else if filepath.IsAbs(path) {
+			v.foreign = append(v.foreign, path)
+		}
+	}
+	return v
+}
+
+// Hidden lists the foreign folders by where their links lead now, but for any that holds one of the caller's own.
+func (v View) Hidden() (paths []string) {
+	var own []string
+	for _, path := range v.own {
+		own = append(own, safefs.Resolved(path))
+	}
+	for _, path := range v.foreign {
+		if path = safefs.Resolved(path); !slices.ContainsFunc(own, func(inside string) bool { return safefs.Within(path, inside) }) {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths) // A warm preview is found by its confinement.
+	return paths
+}
+
+// visible finds what a project's sessions can come to use: its own items, and those that are for everyone.
+func (s Items) visible(projects []string, also []policy.Ref) map[policy.Ref]bool {
 	seen, others := map[policy.Ref]bool{}, s.OthersBases(projects)
 	var see func(policy.Ref)
 	see = func(ref policy.Ref) {
@@ -50,22 +87,4 @@ func (s Items) OthersBases(projects []string) map[policy.Ref]bool {
 		}
 	}
 	return others
-}
-
-// Unseen lists the checkouts and knowledge bases that are not seen, but for any that holds one that is.
-func (s Items) Unseen(seen map[policy.Ref]bool) (paths []string) {
-	var own []string
-	for ref, item := range s {
-		project, _ := item.(policy.Project)
-		guidance, _ := item.(policy.Guidance)
-		if path := cmp.Or(project.Path, guidance.Source); filepath.IsAbs(path) && seen[ref] {
-			own = append(own, safefs.Resolved(path))
-		} else if filepath.IsAbs(path) {
-			paths = append(paths, safefs.Resolved(path))
-		}
-	}
-	slices.Sort(paths) // A warm preview is found by its confinement.
-	return slices.DeleteFunc(paths, func(path string) bool {
-		return slices.ContainsFunc(own, func(inside string) bool { return safefs.Within(path, inside) })
-	})
 }
