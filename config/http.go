@@ -1,6 +1,9 @@
 package config
 
-import "net"
+import (
+	"net"
+	"net/url"
+)
 
 // HTTP guards the HTTP transport.
 type HTTP struct {
@@ -33,11 +36,18 @@ func IsLoopback(host string) bool { return host == "localhost" || net.ParseIP(ho
 
 func (h HTTP) check(need func(ok bool, key, want string)) {
 	for key, address := range map[string]string{"http.url": h.URL, "http.oauth.issuer": h.OAuth.Issuer, "http.oauth.jwks_url": h.OAuth.JWKSURL} {
-		need(address == "" || isSafeURL(address), key, "an https URL with no password, or an http one on loopback")
+		need(address == "" || IsSafeURL(address), key, "an https URL with no password, or an http one on loopback")
 	}
 	need(h.URL != "" || !h.Proxy && h.OAuth.Issuer == "", "http.url", "the address that clients use, such as https://keel.example/mcp, since http.proxy or http.oauth.issuer is set")
 	need(h.OAuth.JWKSURL == "" || h.OAuth.Issuer != "", "http.oauth.issuer", "set with http.oauth.jwks_url")
 	need((h.TLSCert == "") == (h.TLSKey == ""), "http.tls_cert", "set together with http.tls_key")
 	need(h.MaxBodyMB > 0 && h.MaxBodyMB <= 1024, "http.max_body_mb", "from 1 to 1024")
 	need(h.Rate >= 1, "http.rate", "at least 1 request a second")
+}
+
+// IsSafeURL reports whether a credential may be sent to an address, which must hold none itself.
+func IsSafeURL(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && u.Host != "" && u.User == nil &&
+		(u.Scheme == "https" || u.Scheme == "http" && IsLoopback(u.Hostname()))
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"net/url"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -194,17 +193,11 @@ func (c Config) check() error {
 	need(c.Apps.Deploys >= 0, "apps.deploys_per_month", "0 or more")
 	need(c.Apps.PreviewHours >= 0 && c.Apps.PreviewHours <= 1e6, "apps.preview_hours_per_month", "from 0 to 1000000")
 	for key, address := range map[string]string{"apps.api_url": c.Apps.APIURL, "apps.vercel_url": c.Apps.VercelURL} {
-		need(address == "" || isSafeURL(address), key, "an https URL with no password, or an http one on loopback")
+		need(address == "" || IsSafeURL(address), key, "an https URL with no password, or an http one on loopback")
 	}
 	c.HTTP.check(need)
 	for _, p := range c.Prices {
 		need(p.Model != "" && min(p.Input, p.Output, p.CacheRead, p.CacheWrite) >= 0, "prices", "a list of {model, input, output, cache_read, cache_write}, none below 0")
 	}
 	return errors.Join(errs...)
-}
-
-func isSafeURL(address string) bool {
-	u, err := url.Parse(address)
-	return err == nil && u.Host != "" && u.User == nil &&
-		(u.Scheme == "https" || u.Scheme == "http" && IsLoopback(u.Hostname()))
 }

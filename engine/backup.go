@@ -29,21 +29,13 @@ type Backup struct {
 	Notices     []string `json:"notices,omitempty"`
 }
 
-// readyForUpkeep opens the store for one who is not a session's own agent.
-func (e *Engine) readyForUpkeep(ctx context.Context) error {
-	if err := e.Ready(ctx); err != nil {
-		return err
-	}
-	return e.Outside(ctx)
-}
-
 // Backup writes the store and the sessions' files to a new file at path, or in it if it is a folder.
 func (e *Engine) Backup(ctx context.Context, path string) (b Backup, err error) {
 	defer progress.Begin(ctx, "Backing up").End()
 	if !e.HasStore() {
 		return b, fmt.Errorf("%s has no store to back up: set KEEL_HOME to the home that you mean, or KEEL_DATABASE_URL", e.Config.Home)
 	}
-	if err := e.readyForUpkeep(ctx); err != nil {
+	if err := e.ReadyOutside(ctx); err != nil {
 		return b, err
 	}
 	if path == "" {
@@ -79,7 +71,7 @@ func (e *Engine) Backup(ctx context.Context, path string) (b Backup, err error) 
 // what was running then may have finished since, or be running still in another home.
 func (e *Engine) Restore(ctx context.Context, path string, replace bool) (b Backup, err error) {
 	defer progress.Begin(ctx, "Restoring "+path).End()
-	if err := e.readyForUpkeep(ctx); err != nil {
+	if err := e.ReadyOutside(ctx); err != nil {
 		return b, err
 	}
 	b.Path, b.Store = path, e.Store.Name

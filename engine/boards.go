@@ -86,7 +86,7 @@ func (e *Engine) putBoard(ctx context.Context, by policy.Actor, b board.Board, v
 
 // PutBoard saves a board of the turn's project.
 func (t Turn) PutBoard(ctx context.Context, b board.Board, version int) (SavedBoard, error) {
-	e, handle := t.recorder.engine, "@"+t.Node.Run.Agent
+	e, handle := t.Engine(), "@"+t.Node.Run.Agent
 	b.Project = t.Session.Project.Name
 	saved, err := e.putBoard(ctx, policy.Actor(handle+" in session "+t.Session.ID), b, version, func(old SavedBoard) error {
 		if old.Project != b.Project {
@@ -104,7 +104,7 @@ func (t Turn) PutBoard(ctx context.Context, b board.Board, version int) (SavedBo
 
 // Boards lists the boards of the turn's project.
 func (t Turn) Boards(ctx context.Context) (names []string, err error) {
-	all, err := store.Items[board.Board](ctx, t.recorder.engine.Store.Reader)
+	all, err := store.Items[board.Board](ctx, t.Engine().Store.Reader)
 	for _, b := range all {
 		if b.Project == t.Session.Project.Name {
 			names = append(names, b.Name)
@@ -117,7 +117,7 @@ func (t Turn) Boards(ctx context.Context) (names []string, err error) {
 func (t Turn) AskedForBoard(ctx context.Context) bool {
 	texts := []string{t.Session.Goal, t.Session.Member(t.Node.Run.Agent).Agent.Prompt}
 	// A failing store ends the turn by other means.
-	entries, _ := t.recorder.engine.Store.Events(ctx, t.Session.ID, store.Selection{Kinds: []policy.EventKind{policy.Said}})
+	entries, _ := t.Engine().Store.Events(ctx, t.Session.ID, store.Selection{Kinds: []policy.EventKind{policy.Said}})
 	for _, entry := range entries {
 		texts = append(texts, cmp.Or(entry.Event.Input, &policy.Input{}).Text)
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"keel/engine/catalog"
@@ -47,12 +45,6 @@ func (e *Engine) Confinable() error {
 
 // errNoPaths refuses a path of the server's to a scoped caller.
 var errNoPaths = errors.New("this token is for some projects only, and cannot name the server's files")
-
-// liesIn reports whether a path leads from root to a file, and never out of it.
-func liesIn(root, path string) bool {
-	file, err := os.OpenInRoot(root, filepath.Clean(path))
-	return err == nil && file.Close() == nil
-}
 
 // scopedPlace turns a scoped caller's place into a project's name. The refusal is the same whatever is at a path.
 func (e *Engine) scopedPlace(ctx context.Context, place Place) (string, error) {

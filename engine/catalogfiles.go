@@ -43,11 +43,11 @@ func (s Synced) Overwrites() int {
 
 // syncable refuses what the tools that change the catalog would.
 func (e *Engine) syncable(ctx context.Context) error {
-	if err := e.Ready(ctx); err != nil {
-		return err
+	err := e.ReadyOutside(ctx)
+	if err == nil {
+		_ = e.Conceal(ctx) // An export asks again, and stops if it fails.
 	}
-	_ = e.Conceal(ctx) // An export asks again, and stops if it fails.
-	return e.Outside(ctx)
+	return err
 }
 
 // ApplyCatalog makes the catalog what the files in a folder say, all or nothing.
@@ -76,7 +76,6 @@ func (e *Engine) ApplyCatalog(ctx context.Context, by policy.Actor, sync Sync) (
 	}
 	return out, catalog.Install(ctx, e.Store, e.Vault, by, c.Bundles, func(now catalog.Items) ([]catalog.Change, error) {
 		changes := now.Changes(c.Items, sync.Prune)
-
 		if slices.ContainsFunc(changes, func(c catalog.Change) bool { return c.Overwrites() && !slices.ContainsFunc(out.Changes, c.Is) }) {
 			return nil, errors.New("the catalog has changed meanwhile, so nothing was applied: run it again")
 		}

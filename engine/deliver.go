@@ -203,7 +203,7 @@ func (e *Engine) openPullRequest(ctx context.Context, repo *workspace.Repo, s po
 	if err != nil {
 		return "", err
 	}
-	env := append(e.environ(), e.env()...)
+	env := e.envWithCredentials()
 	client, err := github.Connect(ctx, address, github.Options{APIURL: e.Config.GitHub.APIURL, Env: env})
 	if err != nil {
 		return "", err
@@ -217,7 +217,7 @@ func (e *Engine) openPullRequest(ctx context.Context, repo *workspace.Repo, s po
 	if s.State() != policy.Done {
 		title = "[" + string(s.State()) + "] " + title
 	}
-	opened, err := client.OpenDraft(ctx, github.PullRequest{Head: s.Branch, Base: target, Title: policy.Headline(title, 120), Body: Receipt(s)})
+	opened, err := client.OpenDraft(ctx, github.PullRequest{Head: s.Branch, Base: target, Title: policy.Headline(title, 120), Body: s.Receipt()})
 	return opened.URL, err
 }
 

@@ -196,7 +196,7 @@ func checksFor(ctx context.Context, repo *workspace.Repo, base policy.Commit, na
 	}
 	for _, command := range slices.Concat(named, extra) {
 		checks = slices.DeleteFunc(checks, func(c policy.Check) bool { return c.Command == command })
-		checks = append(checks, policy.Check{Name: command, Command: command})
+		checks = append(checks, policy.NamedCheck(command))
 	}
 	return checks, err
 }

@@ -6,9 +6,14 @@ package engine
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -163,4 +168,32 @@ func (e *Engine) Close() error {
 //	run/        locks, and each running turn's private folder
 func (e *Engine) path(parts ...string) string {
 	return filepath.Join(e.Config.Home, filepath.Join(parts...))
+}
+
+// envWithCredentials is for a git or a gh that acts as the caller, and runs nothing of an agent's.
+func (e *Engine) envWithCredentials() []string { return append(e.environ(), e.env()...) }
+
+// newID is short enough to type, and holds no dash.
+func newID() string { return strings.ToLower(rand.Text()[:8]) }
+
+// digest names a set, whatever its order.
+func digest(entries []string) string {
+	sum := sha256.Sum256([]byte(strings.Join(slices.Sorted(slices.Values(entries)), "\x00")))
+	return fmt.Sprintf("%x", sum[:5])
+}
+
+// ReadyOutside opens the store for one who is not a session's own agent.
+func (e *Engine) ReadyOutside(ctx context.Context) error {
+	if err := e.Ready(ctx); err != nil {
+		return err
+	}
+	return e.Outside(ctx)
+}
+
+// maySupervise holds the commands that have no tool to the rules of the tools that write.
+func (e *Engine) maySupervise(ctx context.Context) error {
+	if e.Config.ReadOnly {
+		return errors.New("keel is set to be read-only: turn read_only off to run this")
+	}
+	return e.ReadyOutside(ctx)
 }

@@ -50,8 +50,7 @@ func (i Inspection) Ingest(ctx context.Context, l *ledger.Ledger, from Sources) 
 	var client *github.Client
 	address, err := i.onGitHub(ctx, from.Repository)
 	if err == nil {
-		api := cmp.Or(e.Config.GitHub.APIURL, process.Getenv(e.environ(), "GITHUB_API_URL"))
-		client, err = github.Connect(ctx, address, github.Options{APIURL: api, Env: append(e.environ(), e.env()...)})
+		client, err = e.connectGitHub(ctx, address)
 	}
 	if err != nil && from.Repository == "" {
 		done.Note = "No pull request was read: " + err.Error()

@@ -61,7 +61,7 @@ func (e *Engine) Collect(ctx context.Context, keep config.Retention, dryRun bool
 	sessions, caches := time.Now().AddDate(0, 0, -keep.SessionDays), time.Now().AddDate(0, 0, -keep.CacheDays)
 	idle := true
 	if e.HasStore() {
-		if err := e.readyForUpkeep(ctx); err != nil {
+		if err := e.ReadyOutside(ctx); err != nil {
 			return c.Collection, err
 		}
 		c.fail(c.sessions(ctx, sessions))

@@ -38,7 +38,7 @@ func (e *Engine) Library(ctx context.Context, s policy.Session, agent policy.Age
 
 // Library returns the turn's guidance.
 func (t Turn) Library(ctx context.Context) (Library, error) {
-	return t.recorder.engine.Library(ctx, t.Session, t.Session.Member(t.Node.Run.Agent).Agent)
+	return t.Engine().Library(ctx, t.Session, t.Session.Member(t.Node.Run.Agent).Agent)
 }
 
 // listsSkills reports whether the skills are too long to be sent whole.

@@ -125,7 +125,7 @@ func (i Inspection) runner(ctx context.Context, q *check.Query) (*check.Runner, 
 		return nil, err
 	}
 	for _, command := range project.Checks {
-		q.Checks = append(q.Checks, policy.Check{Name: command, Command: command})
+		q.Checks = append(q.Checks, policy.NamedCheck(command))
 	}
 	q.MaxTests, q.MaxSeconds = cmp.Or(q.MaxTests, e.Config.MaxTests), cmp.Or(q.MaxSeconds, e.Config.MaxSeconds)
 	repo := *i.Repo

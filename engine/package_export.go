@@ -24,9 +24,7 @@ import (
 func (e *Engine) ExportPackage(ctx context.Context, ref policy.Ref, path string) (_ string, r catalog.Reviewed, err error) {
 	if !pack.Portable(ref) || policy.Changeable(ref) != nil {
 		return "", r, fmt.Errorf("%s cannot be packed: name an agent, a workflow, guidance or an extension. `keel catalog export` writes everything", ref.URI())
-	} else if !filepath.IsAbs(path) {
-		return "", r, fmt.Errorf("path %q is relative: give the whole path, from /", path)
-	} else if err := e.offLimits(path); err != nil {
+	} else if err := cmp.Or(absolute(path), e.offLimits(path)); err != nil {
 		return "", r, err
 	} else if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, ref.Name+".zip")
@@ -79,7 +77,7 @@ func (e *Engine) portable(ctx context.Context, items []policy.Item, gather bool)
 			for name, file := range files {
 				if scrub.Text(name) != name {
 					return c, fmt.Errorf("the name of a file of %s holds a secret: rename it", g.Ref().URI())
-				} else if text, isText := bundle.Text(file.Data); isText && scrub.Text(text) != text {
+				} else if text, isText := policy.Decode(file.Data); isText && scrub.Text(text) != text {
 					files[name], scrubbed = bundle.File{Data: []byte(scrub.Text(text)), Executable: file.Executable}, true
 				} else if len(scrub.Found(file.Data)) > 0 {
 					files[name], scrubbed = bundle.File{Data: scrub.Bytes(file.Data), Executable: file.Executable}, true

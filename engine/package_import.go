@@ -1,9 +1,9 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 
 	"keel/engine/catalog"
 	"keel/engine/extend/pack"
@@ -12,9 +12,7 @@ import (
 
 // ReviewPackage reads a package, and changes nothing.
 func (e *Engine) ReviewPackage(ctx context.Context, path string) (r catalog.Reviewed, err error) {
-	if !filepath.IsAbs(path) {
-		return r, fmt.Errorf("path %q is relative: give the whole path, from /", path)
-	} else if err := e.offLimits(path); err != nil {
+	if err := cmp.Or(absolute(path), e.offLimits(path)); err != nil {
 		return r, err
 	} else if r.Package, err = pack.Open(path); err != nil {
 		return r, fmt.Errorf("%s is refused: %w", path, err)

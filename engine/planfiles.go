@@ -29,19 +29,9 @@ func (i Inspection) Verify(ctx context.Context, commands []string) (planning.Ver
 		if strings.TrimSpace(command) == "" {
 			return planning.Verification{}, errors.New("a check is blank, and so would always pass: give it a command")
 		}
-		q.Checks = append(q.Checks, policy.Check{Name: command, Command: command})
+		q.Checks = append(q.Checks, policy.NamedCheck(command))
 	}
 	return planning.Verify(ctx, runner, q.Checks), nil
-}
-
-// maySupervise holds the commands that have no tool to the rules of the tools that write.
-func (e *Engine) maySupervise(ctx context.Context) error {
-	if e.Config.ReadOnly {
-		return errors.New("keel is set to be read-only: turn read_only off to run this")
-	} else if err := e.Ready(ctx); err != nil {
-		return err
-	}
-	return e.Outside(ctx)
 }
 
 // FanOut opens a session for the ready tasks of the checkout's approved PLAN.md: those of one parallel group or, given "", all.

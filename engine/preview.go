@@ -132,7 +132,7 @@ func (e *Engine) foundApp(ctx context.Context, req *Request) error {
 func (e *Engine) admitApp(s policy.Session) error {
 	if s.Workflow.Kind != policy.App {
 		return nil
-	} else if slices.Contains(s.Checks, policy.Check{Name: policy.BrowserCheck, Command: policy.BrowserCheck}) && !app.IsAt(s.Project.Path) {
+	} else if slices.Contains(s.Checks, policy.NamedCheck(policy.BrowserCheck)) && !app.IsAt(s.Project.Path) {
 		return fmt.Errorf("%s holds no web app at its top: for a new one pass project, an empty or new folder; for one in a subfolder, the check `keel preview --dir FOLDER`", s.Project.Path)
 	}
 	return e.previews.Ready(s.Env)

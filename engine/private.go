@@ -29,6 +29,13 @@ func (e *Engine) offLimits(path string) error {
 	return nil
 }
 
+func absolute(path string) error {
+	if !filepath.IsAbs(path) {
+		return fmt.Errorf("path %q is relative: give the whole path, from /", path)
+	}
+	return nil
+}
+
 // storeLogins lists the files that would let their reader into a PostgreSQL store.
 func (e *Engine) storeLogins() []string {
 	if e.Config.DatabaseURL == "" {

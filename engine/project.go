@@ -121,8 +121,8 @@ func projectAt(ctx context.Context, r store.Reader, root string) (project policy
 
 // PutProject creates or patches a project, which is named by name, by its path, or by both.
 func (e *Engine) PutProject(ctx context.Context, name, path string, patch func(*policy.Project)) (policy.Project, bool, error) {
-	if path != "" && !filepath.IsAbs(path) {
-		return policy.Project{}, false, fmt.Errorf("path %q is relative: give the whole path, from /", path)
+	if err := absolute(path); path != "" && err != nil {
+		return policy.Project{}, false, err
 	}
 	var given policy.Project
 	if patch(&given); len(given.Setup.Writable) > 0 && e.funder != nil {

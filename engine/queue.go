@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -26,11 +25,6 @@ func (e *Engine) sharedQueue(secrets []string) string {
 	telemetry := slices.DeleteFunc(os.Environ(), func(entry string) bool { return !strings.HasPrefix(entry, "OTEL_") })
 	held, _ := secretValues(secrets)
 	return digest(held) + "-" + digest(append(telemetry, e.Store.Name, fmt.Sprint(e.Config.Notify))) + e.suffix
-}
-
-func digest(entries []string) string {
-	sum := sha256.Sum256([]byte(strings.Join(slices.Sorted(slices.Values(entries)), "\x00")))
-	return fmt.Sprintf("%x", sum[:5])
 }
 
 // secretValues returns this process's entries for those variables, and the names that it lacks.

@@ -98,7 +98,7 @@ func withRecords(ctx context.Context, repo *workspace.Repo, s policy.Session, ti
 
 // Inspect opens the checkout of the turn's project.
 func (t Turn) Inspect(ctx context.Context) (Inspection, error) {
-	e := t.recorder.engine
+	e := t.Engine()
 	repo, err := e.repoOf(ctx, t.Session)
 	if err != nil {
 		return Inspection{}, err
@@ -115,7 +115,7 @@ func (t Turn) HasLedger() bool {
 func (t Turn) Remember(ctx context.Context, r record.Record) error {
 	r.ID, r.CreatedAt = ledger.NewID(), time.Now().UTC().Format(time.RFC3339)
 	r.DecidedBy = record.Decider{Role: record.Agent, Identifier: t.Node.Run.Agent}
-	if err := t.recorder.engine.ledgerOf(&workspace.Repo{Root: t.Dir}).Vet(&r); err != nil {
+	if err := t.Engine().ledgerOf(&workspace.Repo{Root: t.Dir}).Vet(&r); err != nil {
 		return err
 	}
 	_, err := t.recorder.record(ctx, policy.Activity{Record: &r})

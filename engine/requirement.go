@@ -39,12 +39,12 @@ func (e *Engine) Party(by policy.Actor) Party { return Party{engine: e, by: stri
 
 // Party is the turn's agent, who acts for the session's project.
 func (t Turn) Party() Party {
-	return Party{t.recorder.engine, "@" + t.Session.Agent.Handle, t.Session.ID, t.Session.Project.Name, t.Dir}
+	return Party{t.Engine(), "@" + t.Session.Agent.Handle, t.Session.ID, t.Session.Project.Name, t.Dir}
 }
 
 // Neighbours lists the projects that the turn can ask for something.
 func (t Turn) Neighbours(ctx context.Context) ([]string, error) {
-	names, err := t.recorder.engine.Store.Names(ctx, policy.Projects)
+	names, err := t.Engine().Store.Names(ctx, policy.Projects)
 	slices.Sort(names)
 	return slices.DeleteFunc(names, func(name string) bool { return name == t.Session.Project.Name }), err
 }
@@ -57,7 +57,7 @@ func (t Turn) HasRequirements(ctx context.Context) bool {
 	if others, _ := t.Neighbours(ctx); len(others) > 0 { // A failing store ends the turn by other means.
 		return true
 	}
-	live, _ := t.recorder.engine.Store.Requirements(ctx, t.Session.Project.Name, true)
+	live, _ := t.Engine().Store.Requirements(ctx, t.Session.Project.Name, true)
 	return len(live) > 0
 }
 

@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 
+	"keel/engine/workspace"
 	"keel/policy"
 	"keel/policy/plan"
 	"keel/policy/plan/planfile"
@@ -25,7 +27,7 @@ func (e *Engine) ReadPlan(ctx context.Context, place Place, path string) (*plan.
 		if err != nil {
 			return nil, err
 		}
-		if e.Caller.Scoped() && !liesIn(repo.Root, path) {
+		if _, err := fs.Stat(workspace.Inside(repo.Root), filepath.Clean(path)); err != nil && e.Caller.Scoped() {
 			return nil, fmt.Errorf("%w: give the path of a plan from the repository's top", errNoPaths)
 		}
 		path = filepath.Join(repo.Root, path)

@@ -191,3 +191,19 @@ func (e *Engine) clearRun(task store.Task) error {
 }
 
 func tag(task store.Task) string { return fmt.Sprintf("%s-%d", task.Session, task.Run) }
+
+// glanceEvery is how long one call's look for dead workers serves the calls after it.
+const glanceEvery = 100 * time.Millisecond
+
+// Glance is [Engine.Revive] for a call, of which there may be thousands in a second.
+func (e *Engine) Glance(ctx context.Context) {
+	if !e.glanced() {
+		e.lastGlance.Store(new(time.Now()))
+		e.Revive(ctx)
+	}
+}
+
+func (e *Engine) glanced() bool {
+	last := e.lastGlance.Load()
+	return last != nil && time.Since(*last) < glanceEvery
+}

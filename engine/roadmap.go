@@ -33,7 +33,7 @@ func (e *Engine) Desk(ctx context.Context, place Place) (Desk, error) {
 
 // Desk opens the turn's own worktree.
 func (t Turn) Desk(ctx context.Context) (Desk, error) {
-	e := t.recorder.engine
+	e := t.Engine()
 	repo, err := e.repoOf(ctx, t.Session)
 	return Desk{e, repo, t.Dir}, err
 }

@@ -24,7 +24,7 @@ const sendTries = 5
 // courier carries a fleet session's commits, with this process's own git credentials.
 func (e *Engine) courier(repo *workspace.Repo, s policy.Session) workspace.Courier {
 	trusted := *repo
-	trusted.Env = append(e.environ(), e.env()...)
+	trusted.Env = e.envWithCredentials()
 	if e.offer.Name != "" {
 		return workspace.Courier{Repo: &trusted, Remote: s.Fleet.URL, Session: s.ID}
 	}

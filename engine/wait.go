@@ -52,26 +52,6 @@ func (e *Engine) Wait(ctx context.Context, ids []string, idle bool, timeout time
 	}
 }
 
-// glanceEvery is how long one call's look for dead workers serves the calls after it.
-const glanceEvery = 100 * time.Millisecond
-
-// Glance is [Engine.Revive] for a call, of which there may be thousands in a second.
-func (e *Engine) Glance(ctx context.Context) {
-	if !e.glanced() {
-		e.lastGlance.Store(new(time.Now()))
-		e.Revive(ctx)
-	}
-}
-
-func (e *Engine) glanced() bool {
-	last := e.lastGlance.Load()
-	return last != nil && time.Since(*last) < glanceEvery
-}
-
-func (e *Engine) live(ctx context.Context) ([]store.Heading, error) {
-	return e.Store.Headings(ctx, store.Filter{States: []policy.State{policy.Running, policy.Waiting}})
-}
-
 // AwaitSettled returns when a decision no longer waits, or ctx ends.
 func (e *Engine) AwaitSettled(ctx context.Context, decision string) {
 	changed, stop := e.Store.Follow(store.EveryStep, policy.SessionOf(decision))

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/riverqueue/river"
 
+	"keel/policy"
 	"keel/store"
 	"keel/turn/process"
 )
@@ -154,7 +154,7 @@ func (w *worker) stop() error {
 func (e *Engine) Drain(ctx context.Context) error {
 	for inline := e.inlineWorker(); inline != nil; {
 		changed := e.Store.Changed()
-		live, err := e.live(ctx)
+		live, err := e.Store.Headings(ctx, store.Filter{States: []policy.State{policy.Running, policy.Waiting}})
 		if !slices.ContainsFunc(live, func(h store.Heading) bool { return h.Busy && h.Queue == inline.queue }) {
 			return err
 		}
@@ -166,6 +166,3 @@ func (e *Engine) Drain(ctx context.Context) error {
 	}
 	return nil
 }
-
-// newID is short enough to type, and holds no dash.
-func newID() string { return strings.ToLower(rand.Text()[:8]) }

@@ -61,7 +61,7 @@ func (c Caller) Validate() error {
 	case len(c.Projects) == 0:
 		return errors.New("a token needs its projects: name each, or give '*' for all of them and the catalog")
 	}
-	return validName(c.Name)
+	return ValidName(c.Name)
 }
 
 // The OAuth scopes that keel knows are "keel:" and a role, and "keel:project:" and a project's name or "*".

@@ -68,9 +68,7 @@ func Name(typed string) string {
 }
 
 // ValidName refuses what cannot name an item.
-func ValidName(name string) error { return validName(name) }
-
-func validName(name string) error {
+func ValidName(name string) error {
 	if name == "" || name != Slug(name, MaxName) {
 		return fmt.Errorf("%q is not a valid name: use up to %d letters, digits, _ and -, such as %q", name, MaxName, Slug(name+" x", 20))
 	}
@@ -110,7 +108,7 @@ func (a Agent) Validate() error {
 	case slices.Contains(a.Fallbacks, a.Handle) || len(a.Fallbacks) > 5:
 		return errors.New("fallbacks names up to 5 other agents")
 	}
-	return cmp.Or(validName(a.Handle), oneOf("provider", a.Provider, Providers()...), oneOf("auth", a.Auth, Auths()...))
+	return cmp.Or(ValidName(a.Handle), oneOf("provider", a.Provider, Providers()...), oneOf("auth", a.Auth, Auths()...))
 }
 
 // oneOf refuses a value that is neither empty nor among the options.
@@ -162,7 +160,7 @@ func (p Project) Validate() error {
 	} else if slices.Contains(p.Agents, Keelai) {
 		return errReserved
 	}
-	return errors.Join(validName(p.Name), validLabels(p.Labels), ValidChecks(p.Checks), validPaths(p.Setup.Writable))
+	return errors.Join(ValidName(p.Name), validLabels(p.Labels), ValidChecks(p.Checks), validPaths(p.Setup.Writable))
 }
 
 // ValidChecks refuses a blank command, which would pass without checking anything.

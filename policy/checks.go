@@ -48,22 +48,23 @@ func (c Case) ChecksOf(n *Node) (checks []Check) {
 
 func (n *Node) ownChecks() (checks []Check) {
 	for _, command := range n.Spec.Verify {
-		checks = append(checks, named(command))
+		checks = append(checks, NamedCheck(command))
 	}
 	if contract := n.Spec.Contract; contract != nil {
 		for _, file := range contract.Out {
 			checks = append(checks, exists(file))
 		}
 		if !blank(contract.Check) {
-			checks = append(checks, named(contract.Check))
+			checks = append(checks, NamedCheck(contract.Check))
 		}
 	}
 	return checks
 }
 
-func exists(file string) Check { return named("test -s" + quoted([]string{file})) }
+func exists(file string) Check { return NamedCheck("test -s" + quoted([]string{file})) }
 
-func named(command string) Check { return Check{Name: command, Command: command} }
+// NamedCheck is a check that someone asked for, and that nothing excuses.
+func NamedCheck(command string) Check { return Check{Name: command, Command: command} }
 
 func quoted(words []string) string {
 	var text strings.Builder
@@ -91,5 +92,5 @@ func (c Case) objections(n *Node, p Proof, tree string) (f finding) {
 }
 
 func noMarkers(files []string) Check {
-	return named("! git --literal-pathspecs grep -nIE '^(<<<<<<<|>>>>>>>) ' --" + quoted(files))
+	return NamedCheck("! git --literal-pathspecs grep -nIE '^(<<<<<<<|>>>>>>>) ' --" + quoted(files))
 }

@@ -1,6 +1,9 @@
 package policy
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Check is a command that keel runs to judge a tree.
 type Check struct {
@@ -41,6 +44,16 @@ type Tally struct {
 	Passed  int `json:"passed"`
 	Failed  int `json:"failed"`
 	Skipped int `json:"skipped"`
+}
+
+// Plus adds two counts.
+func (t Tally) Plus(other Tally) Tally {
+	return Tally{Passed: t.Passed + other.Passed, Failed: t.Failed + other.Failed, Skipped: t.Skipped + other.Skipped}
+}
+
+// Tell gives the counts in words.
+func (t Tally) Tell() string {
+	return fmt.Sprintf("%d passed, %d failed, %d skipped", t.Passed, t.Failed, t.Skipped)
 }
 
 // Evidence is a check's result, sealed with the git tree that it ran on.
@@ -97,4 +110,13 @@ type Setup struct {
 type Commit struct {
 	ID   string `json:"id"`
 	Tree string `json:"tree"`
+}
+
+// Tell says in one line what a check came to.
+func (e Evidence) Tell() string {
+	line := fmt.Sprintf("%s in %s", e.Result, e.Duration.Round(time.Millisecond))
+	if e.Tests != nil {
+		line += " (" + e.Tests.Tell() + ")"
+	}
+	return line
 }

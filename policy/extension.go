@@ -133,7 +133,7 @@ func (x Extension) Validate() error {
 			return err
 		}
 	}
-	return cmp.Or(validName(x.Name), x.validKind())
+	return cmp.Or(ValidName(x.Name), x.validKind())
 }
 
 func (x Extension) validKind() error {

@@ -38,7 +38,7 @@ func (w Worker) Validate() error {
 
 func validLabels(labels []string) (err error) {
 	for _, label := range labels {
-		err = errors.Join(err, validName(label))
+		err = errors.Join(err, ValidName(label))
 	}
 	return err
 }

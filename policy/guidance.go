@@ -50,7 +50,7 @@ func (g Guidance) Validate() error {
 		case g.Kind == Rule && g.Bundle != "":
 			return errors.New("this skill has files, which a rule cannot: put the rule under another name")
 		}
-		return validName(g.Name)
+		return ValidName(g.Name)
 	}
 	scheme, rest, _ := strings.Cut(g.Source, "://")
 	authority, _, _ := strings.Cut(rest, "/")
@@ -72,7 +72,7 @@ func (g Guidance) Validate() error {
 	case g.Source != "" && !g.InGit() && !filepath.IsAbs(g.Source) && !filepath.IsLocal(g.Source):
 		return fmt.Errorf("source %q leads out of the project: give the whole path, from /", g.Source)
 	}
-	return validName(g.Name)
+	return ValidName(g.Name)
 }
 
 // InGit reports whether the source is a git URL. As for git, that is a colon before any slash.

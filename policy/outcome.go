@@ -130,7 +130,7 @@ func (c Case) vet(n *Node, duty Duty, o *Outcome) error {
 	}
 	if o.Hire != nil {
 		need(c.seat(o.Hire.Handle) == nil, "@%s is already a member", o.Hire.Handle)
-		errs = append(errs, validName(o.Hire.Handle), Changeable(o.Hire.Ref()))
+		errs = append(errs, ValidName(o.Hire.Handle), Changeable(o.Hire.Ref()))
 	}
 	need(len(o.Findings) <= 50, "report at most 50 findings, the worst first")
 	need(o.Risks == nil || len(o.Risks) == 3 && !slices.ContainsFunc(o.Risks, func(r plan.Risk) bool { return blank(r.Cause) || blank(r.Countermeasure) }),

@@ -17,7 +17,7 @@ func TestTheCleanestAttemptWins(t *testing.T) {
 	} {
 		allowance := Allowance{BudgetUSD: 100, Turns: 100, Tokens: 1e6}
 		c := Case{
-			Checks: []Check{named(BrowserCheck)}, Roster: []Seat{{Handle: "a"}, {Handle: "b"}, {Handle: "c"}},
+			Checks: []Check{NamedCheck(BrowserCheck)}, Roster: []Seat{{Handle: "a"}, {Handle: "b"}, {Handle: "c"}},
 			Rules:  Rules{Ensemble: []plan.Attempt{{Agent: "a"}, {Agent: "b"}, {Agent: "c"}}},
 			Limits: Limits{Allowance: allowance, Ceiling: allowance, Parallel: 16},
 		}

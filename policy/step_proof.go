@@ -35,7 +35,7 @@ func (s *step) closeUnchecked(n *Node) {
 func (s *step) answersFor(p *Proof) *Node {
 	for _, e := range cmp.Or(p, &Proof{}).Evidence {
 		if n := s.find(func(n *Node) bool {
-			return e.Result != Passed && n.Planned() && n.Writes() && n.State == NodeDone && slices.Contains(n.ownChecks(), named(e.Check.Name))
+			return e.Result != Passed && n.Planned() && n.Writes() && n.State == NodeDone && slices.Contains(n.ownChecks(), NamedCheck(e.Check.Name))
 		}); n != nil {
 			return n
 		}
@@ -100,7 +100,7 @@ func (s *step) judge(n *Node) {
 func (c Case) reproduced() []string {
 	checks := c.ChecksOf(c.find(func(n *Node) bool { return n.Kind == Verification }))
 	return slices.DeleteFunc(slices.Clone(c.Proof.Reproduced), func(test string) bool {
-		return slices.Contains(checks, named(test)) && !slices.Contains(c.Checks, named(test))
+		return slices.Contains(checks, NamedCheck(test)) && !slices.Contains(c.Checks, NamedCheck(test))
 	})
 }
 

@@ -301,7 +301,7 @@ func TestEveryCaseEndsOrWaitsAndClosesOnlyOnEvidence(t *testing.T) {
 		w := &world{T: t, now: time.Unix(0, 0), passed: map[string]bool{}, approved: map[string]bool{}}
 		allowance := Allowance{BudgetUSD: pick(w, []float64{1, 1000}), Turns: pick(w, []int{5, 1000}), Tokens: 1e6}
 		w.c = Case{
-			ID: "case", Checks: []Check{named("all")}, Base: w.commit(), Roster: []Seat{{"coder", "implementer"}, {"auditor", "auditor"}},
+			ID: "case", Checks: []Check{NamedCheck("all")}, Base: w.commit(), Roster: []Seat{{"coder", "implementer"}, {"auditor", "auditor"}},
 			Limits: Limits{Allowance: allowance, Ceiling: allowance, Repairs: 2, Parallel: pick(w, []int{2, 16}), Backoff: time.Second},
 			Rules:  Rules{Reviewer: "auditor", Gates: pick(w, [][]Gate{{GatePlan}, {GatePlan, GateReview}, Gates(), {GateReview}, {GateImpact}, nil})},
 		}

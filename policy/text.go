@@ -4,6 +4,10 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf8"
+
+	utf "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Visible drops the characters that a reader cannot see but a model or a
@@ -57,4 +61,12 @@ func Fenced(text string) string {
 	}
 	fence := strings.Repeat("`", longest+1)
 	return fence + "text\n" + text + "\n" + fence
+}
+
+// Decode reads a file as editors save it: UTF-8, or the UTF-16 that a byte order mark
+// announces, with any line ending. For anything else it reports false, beside its best reading.
+func Decode(data []byte) (string, bool) {
+	data, _, err := transform.Bytes(utf.BOMOverride(transform.Nop), data)
+	text := strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")
+	return text, err == nil && utf8.ValidString(text) && !strings.Contains(text, "\x00")
 }

@@ -125,7 +125,7 @@ func (w Workflow) Uses() []Ref { return refs(Guidances, w.Guidance) }
 
 // Validate implements [Item]. It refuses a gate that nothing could satisfy.
 func (w Workflow) Validate() error {
-	errs := []error{validName(w.Name), ValidChecks(w.Checks), oneOf("kind", w.Kind, WorkKinds()...), oneOf("approver", w.Approver, Supervisor, Person)}
+	errs := []error{ValidName(w.Name), ValidChecks(w.Checks), oneOf("kind", w.Kind, WorkKinds()...), oneOf("approver", w.Approver, Supervisor, Person)}
 	refuse := func(wrong bool, why string) {
 		if wrong {
 			errs = append(errs, errors.New(why))

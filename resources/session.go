@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"keel/engine"
 	"keel/policy"
 	"keel/store"
 )
@@ -45,7 +44,7 @@ func readDiff(ctx context.Context, r request) (Page, error) {
 }
 
 func readReceipt(_ context.Context, r request) (Page, error) {
-	return r.slice(strings.NewReader(engine.Receipt(r.session)))
+	return r.slice(strings.NewReader(r.session.Receipt()))
 }
 
 func readTurn(ctx context.Context, r request) (Page, error) {

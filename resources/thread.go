@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"keel/config/spelling"
-	"keel/engine"
 	"keel/policy"
 	"keel/store"
 )
@@ -66,7 +65,7 @@ func tell(e policy.Event) string {
 		}
 		var lines []string
 		for _, evidence := range e.Proof.Evidence {
-			lines = append(lines, policy.Headline(evidence.Check.Command, 200)+": "+engine.Verdict(evidence))
+			lines = append(lines, policy.Headline(evidence.Check.Command, 200)+": "+evidence.Tell())
 		}
 		return strings.Join(lines, "\n")
 	case policy.Asked:

@@ -32,7 +32,7 @@ func (a app) ingest(ctx context.Context, from engine.Sources) error {
 	}
 	return a.show(done, func() {
 		if r := done.Reports; r != nil {
-			fmt.Printf("%d reports on %.12s, %d of them new: %d passed, %d failed, %d skipped\n", r.Reports, r.Commit, r.New, r.Tests.Passed, r.Tests.Failed, r.Tests.Skipped)
+			fmt.Printf("%d reports on %.12s, %d of them new: %s\n", r.Reports, r.Commit, r.New, r.Tests.Tell())
 		}
 		if r := done.ADRs; r != nil {
 			fmt.Printf("ADRs: %d added, %d updated, %d unchanged, %d only proposed, %d not read\n", r.Added, r.Updated, r.Unchanged, r.Proposed, len(r.Refused))

@@ -68,9 +68,7 @@ func secretAction(change func(ctx context.Context, a app, name string, args []st
 		name := policy.SecretName(args[0])
 		if policy.ValidSecretName(name) != nil { // It may be a value, so it is not repeated.
 			return fmt.Errorf("give the secret's name alone, such as GITHUB_TOKEN: up to %d letters, digits and _", policy.MaxName)
-		} else if err := a.Engine.Ready(ctx); err != nil {
-			return err
-		} else if err := a.Engine.Outside(ctx); err != nil {
+		} else if err := a.Engine.ReadyOutside(ctx); err != nil {
 			return err
 		} else if err := change(ctx, a, name, args[1:]); err != nil {
 			return err

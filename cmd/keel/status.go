@@ -103,7 +103,7 @@ func printReport(r resources.Report) {
 	for _, e := range r.Evidence {
 		line := fmt.Sprintf("%s: %s", e.Check, e.Result)
 		if e.Tests != nil {
-			line += fmt.Sprintf(" (%d passed, %d failed, %d skipped)", e.Tests.Passed, e.Tests.Failed, e.Tests.Skipped)
+			line += " (" + e.Tests.Tell() + ")"
 		}
 		field("check", strings.TrimSpace(line+"\n"+e.Failing))
 	}

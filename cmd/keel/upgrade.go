@@ -107,7 +107,7 @@ func (a app) upgradeScope(ctx context.Context, u *upgrade.Upgrader, target upgra
 	}
 	return exitAfter(a.show(s, func() {
 		if say(os.Stdout, "%s", s.Tell()); s.Tests != nil {
-			say(os.Stdout, "\n%s", engine.TellPreflight(*s.Tests))
+			say(os.Stdout, "\n%s", s.Tests.Tell())
 		}
 		say(os.Stdout, "\n%s: %s", s.Verdict, s.Summary)
 		sayPatch(s.Patch, s.Notice)

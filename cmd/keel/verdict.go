@@ -51,7 +51,7 @@ func preflightCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := a.show(p, func() { say(os.Stdout, "%s", engine.TellPreflight(p)) }); err != nil {
+			if err := a.show(p, func() { say(os.Stdout, "%s", p.Tell()) }); err != nil {
 				return err
 			}
 			if p.Status == policy.Passed && p.Dropped == 0 || p.Status == policy.NoTests && len(p.Runs) == 0 {
@@ -121,8 +121,8 @@ func verdictCommand() *cobra.Command {
 }
 
 func printVerdict(to *os.File, v check.Verdict) {
-	if say(to, "%s", engine.TellVerdict(v)); len(v.Preflight.Runs) > 0 {
-		say(to, "\n%s", engine.TellPreflight(v.Preflight))
+	if say(to, "%s", v.Tell()); len(v.Preflight.Runs) > 0 {
+		say(to, "\n%s", v.Preflight.Tell())
 	}
 }
 
@@ -150,7 +150,7 @@ func answerHook(v check.Verdict) error {
 		}
 	}
 	if len(v.Preflight.Runs) > 0 && v.Preflight.Status != policy.Passed {
-		reason.WriteString("\n\n" + policy.Clip(engine.TellPreflight(v.Preflight), 6000))
+		reason.WriteString("\n\n" + policy.Clip(v.Preflight.Tell(), 6000))
 	}
 	return json.NewEncoder(os.Stdout).Encode(struct {
 		Decision string `json:"decision"`

@@ -100,7 +100,7 @@ func localSecrets(ctx context.Context, repo *workspace.Repo, commit string) map[
 	for _, file := range envFiles(repo.Root, Request{}) {
 		held, _ := repo.Git(ctx, "cat-file", "blob", commit+":"+file)
 		data, _ := os.ReadFile(filepath.Join(repo.Root, file))
-		text, _ := bundle.Text(data)
+		text, _ := policy.Decode(data)
 		committed += string(held)
 		// Line by line, or one that is not understood would hide the rest.
 		for line := range strings.Lines(text) {
@@ -145,7 +145,7 @@ func ignoredBy(ctx context.Context, repo *workspace.Repo, commit, file string) (
 	if file == "" || absent != nil {
 		return nil, ctx.Err()
 	}
-	text, _ := bundle.Text(patterns)
+	text, _ := policy.Decode(patterns)
 	args := []string{"ls-files", "-z", "--cached", "--ignored", "--with-tree=" + commit, "--exclude-from=" + os.DevNull}
 	for line := range strings.Lines(text) {
 		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {

@@ -11,8 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/renameio/v2"
-
+	"keel/config/safefs"
 	"keel/engine/check/deps"
 	"keel/policy"
 	"keel/turn/process"
@@ -53,8 +52,8 @@ func (e cacheEntry) write(o outcome) {
 	// A failure that names no test is as likely the network's as the code's.
 	if o.Result != policy.Passed && o.Result != policy.NoTests && (o.Result != policy.Failed || len(o.Report.Failures) == 0) {
 		os.Remove(string(e))
-	} else if data, err := json.Marshal(o); err == nil && e != "" && os.MkdirAll(filepath.Dir(string(e)), 0o700) == nil {
-		_ = renameio.WriteFile(string(e), data, 0o600)
+	} else if data, err := json.Marshal(o); err == nil && e != "" {
+		_ = safefs.Replace(string(e), data)
 	}
 }
 

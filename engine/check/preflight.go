@@ -127,7 +127,7 @@ func (t *tryout) preflight() Preflight {
 	for _, o := range t.outcomes {
 		e, tally := o.sealed(), cmp.Or(o.Tests, &policy.Tally{})
 		worsen(e.Result, e.Detail)
-		p.Tests = policy.Tally{Passed: p.Tests.Passed + tally.Passed, Failed: p.Tests.Failed + tally.Failed, Skipped: p.Tests.Skipped + tally.Skipped}
+		p.Tests = p.Tests.Plus(*tally)
 		p.Flaky = append(p.Flaky, e.Flaky...)
 		run := Run{e.Check.Name, policy.Clip(e.Check.Command, 400), e.Result, e.Detail, "", e.Log, e.Duration.Round(time.Millisecond).Seconds(), o.cached, e.FailsAtBase}
 		if e.Result != policy.Passed && len(e.Failures) == 0 {

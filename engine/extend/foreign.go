@@ -15,7 +15,6 @@ import (
 	"github.com/tailscale/hujson"
 
 	"keel/config/pattern"
-	"keel/engine/extend/bundle"
 	"keel/policy"
 	"keel/turn/process"
 )
@@ -75,16 +74,13 @@ func ReadForeign(path string, env []string) (found []Foreign, err error) {
 			found = append(found, servers[name].convert(name, env))
 		}
 	}
-	events := map[string]policy.HookEvent{"SessionStart": policy.TurnStart, "SessionEnd": policy.TurnEnd}
-	for _, event := range []policy.HookEvent{policy.TurnStart, policy.TurnEnd, policy.BeforeTool, policy.AfterTool} {
-		events[claudeName(event)] = event
-	}
+
 	for _, event := range slices.Sorted(maps.Keys(file.Hooks)) {
 		for _, group := range file.Hooks[event] {
 			for _, hook := range group.Hooks {
 				f := Foreign{Extension: policy.Extension{
 					Name: fmt.Sprintf("claude-%s-%.3x", policy.Slug(event, 30), sha256.Sum256([]byte(group.Matcher+"\x00"+hook.Command))),
-					Kind: policy.Hook, Description: "claude's " + policy.Headline(event, 40) + " hook", Event: events[event], Command: hook.Command,
+					Kind: policy.Hook, Description: "claude's " + policy.Headline(event, 40) + " hook", Event: EventOf(event), Command: hook.Command,
 					TimeoutS: int(min(max(hook.Timeout, 0), 120)), Advisory: strings.HasPrefix(event, "Session"), Disabled: true,
 				}}
 				if f.Event.OnTool() {
@@ -115,7 +111,7 @@ func parseForeign(path string) (file foreignFile, err error) {
 		return file, fmt.Errorf("it must be a JSON file of at most %d MB", maxForeignFile>>20)
 	}
 	data, err := os.ReadFile(path)
-	text, isText := bundle.Text(data)
+	text, isText := policy.Decode(data)
 	if err != nil || !isText {
 		return file, cmp.Or(err, errors.New("it is not text: save it as UTF-8"))
 	}

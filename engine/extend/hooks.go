@@ -37,6 +37,16 @@ func claudeName(event policy.HookEvent) string {
 	}[event]
 }
 
+// EventOf is keel's name for one of claude's events, or "" if it has none.
+func EventOf(claude string) policy.HookEvent {
+	for _, event := range []policy.HookEvent{policy.TurnStart, policy.TurnEnd, policy.BeforeTool, policy.AfterTool} {
+		if claudeName(event) == claude {
+			return event
+		}
+	}
+	return map[string]policy.HookEvent{"SessionStart": policy.TurnStart, "SessionEnd": policy.TurnEnd}[claude]
+}
+
 // hookReply is the JSON by which a hook that exits with 0 can object all the same.
 type hookReply struct {
 	Decision, Reason, StopReason string

@@ -15,7 +15,6 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"keel/engine/extend/bundle"
 	"keel/policy"
 	"keel/turn/process"
 )
@@ -124,7 +123,7 @@ func (s Site) run(ctx context.Context, x policy.Extension, input json.RawMessage
 	defer l.close()
 	words := interpreterOf(x)
 	file := filepath.Join(l.private, "script"+suffixFor(words[0]))
-	code, _ := bundle.Text([]byte(cmp.Or(x.Code, x.Command))) // bash would take a carriage return for part of a word.
+	code, _ := policy.Decode([]byte(cmp.Or(x.Code, x.Command))) // bash would take a carriage return for part of a word.
 	if err := os.WriteFile(file, []byte(code), 0o600); err != nil {
 		return output{}, err
 	}

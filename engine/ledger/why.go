@@ -51,7 +51,10 @@ func (l *Ledger) Why(ctx context.Context, q Question) (a Answer, err error) {
 		take(l.lineage(ctx, q.ID))
 	}
 	// One more than the limit shows whether there are more, and a combination needs each list's lower ranks.
-	depth := limit + map[bool]int{true: 50, false: 1}[q.Question != "" && q.Path+q.Ref != ""]
+	depth := limit + 1
+	if q.Question != "" && q.Path+q.Ref != "" {
+		depth = limit + 50
+	}
 	if q.Path != "" {
 		path, err := l.Path(q.Path)
 		if err != nil {

@@ -154,7 +154,7 @@ func (s Scope) Tell() string {
 		lines = append(lines, c.Kind+" conflict: "+c.Detail)
 	}
 	if p := s.Tests; p != nil {
-		lines = append(lines, fmt.Sprintf("with the bump: %d passed, %d failed, %d skipped", p.Tests.Passed, p.Tests.Failed, p.Tests.Skipped))
+		lines = append(lines, "with the bump: "+p.Tests.Tell())
 	}
 	return strings.Join(lines, "\n")
 }

@@ -89,7 +89,7 @@ func (golang) find(_ context.Context, u *Upgrader, name string) (b policy.Bump, 
 		file := path.Join(dir, "go.mod")
 		modules[file] = readModule(u.files, file)
 		for _, r := range modules[file].Require {
-			rank := map[bool]int{false: 2}[r.Indirect] + map[bool]int{true: 1}[r.Mod.Path == name]
+			rank := 2*oneIf(!r.Indirect) + oneIf(r.Mod.Path == name)
 			if stem(r.Mod.Path) == stem(name) && rank > best {
 				b.Package, best = r.Mod.Path, rank
 			}
@@ -137,7 +137,9 @@ func (g golang) resolve(ctx context.Context, u *Upgrader, b *policy.Bump, versio
 	query := func(name, version string) error {
 		r, err := g.ask(ctx, t, "list", "-m", "-json", "--", name+"@"+version)
 		if err == nil {
-			b.To, b.NewPath = r.Version, map[bool]string{true: name}[name != b.Package]
+			if b.To, b.NewPath = r.Version, name; name == b.Package {
+				b.NewPath = ""
+			}
 		}
 		return err
 	}

@@ -81,7 +81,7 @@ func (u *Upgrader) recall(b policy.Bump, importers []string) (pins, repairs []No
 	records, bad, err := ledger.Read(workspace.Inside(u.runner.Repo.Root))
 	slices.Reverse(records)
 	slices.SortStableFunc(records, func(a, b record.Record) int {
-		return map[bool]int{true: 1}[b.Type == record.Constraint] - map[bool]int{true: 1}[a.Type == record.Constraint]
+		return oneIf(b.Type == record.Constraint) - oneIf(a.Type == record.Constraint)
 	})
 	var near []Note
 	for _, r := range records {
@@ -94,7 +94,7 @@ func (u *Upgrader) recall(b policy.Bump, importers []string) (pins, repairs []No
 			pins = append(pins, note)
 		default:
 			if i := slices.IndexFunc(importers, func(file string) bool {
-				return slices.ContainsFunc(r.Files, func(entry string) bool { return ledger.Covers(entry, file) })
+				return ledger.Bears(r, []string{file})
 			}); i >= 0 {
 				note.Through = importers[i]
 				near = append(near, note)
@@ -168,4 +168,11 @@ func (l Lesson) Commit(ctx context.Context, repo *workspace.Repo, message string
 		return l.Repaired, err
 	}
 	return ledger.Open(repo, "").Commit(ctx, l.Repaired, []record.Record{r}, message) // That needs no index.
+}
+
+func oneIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
 }

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"keel/config/scrub"
-	"keel/engine"
 	"keel/engine/check"
 	"keel/policy"
 	"keel/policy/gate"
@@ -73,9 +72,9 @@ func OfError(command string, err error) Result {
 
 // OfVerdict has a finding for each reason, and for each test that failed.
 func OfVerdict(v check.Verdict) Result {
-	r := Result{name: "keel verdict", summary: section("keel verdict: "+string(v.Verdict), engine.TellVerdict(v))}
+	r := Result{name: "keel verdict", summary: section("keel verdict: "+string(v.Verdict), v.Tell())}
 	if len(v.Preflight.Runs) > 0 {
-		r.summary += section("Tests", engine.TellPreflight(v.Preflight))
+		r.summary += section("Tests", v.Preflight.Tell())
 	}
 	failing := gate.Warn // The policy may let tests fail.
 	for _, reason := range v.Reasons {
@@ -114,7 +113,7 @@ func OfSession(report resources.Report, s policy.Session) Result {
 		r.summary += section(title, text)
 		r.add(finding{rule: "decision", outcome: gate.Block, title: title, text: text})
 	}
-	if r.summary += engine.Receipt(s); len(r.findings) == 0 {
+	if r.summary += s.Receipt(); len(r.findings) == 0 {
 		r.add(finding{rule: "session", outcome: outcome, title: "the work is proven", text: fmt.Sprintf("Session %s is %s. %s", s.ID, report.State, report.Reason)})
 		if outcome == gate.Block {
 			r.findings[0].title = "the work is not proven"
@@ -127,7 +126,7 @@ func OfSession(report resources.Report, s policy.Session) Result {
 		outcome = gate.Warn // What still fails was accepted by a decision.
 	}
 	for _, e := range proof.Evidence {
-		f := finding{rule: "check", outcome: gate.Pass, title: e.Check.Command, text: e.Check.Command + ": " + engine.Verdict(e), seconds: e.Duration.Seconds()}
+		f := finding{rule: "check", outcome: gate.Pass, title: e.Check.Command, text: e.Check.Command + ": " + e.Tell(), seconds: e.Duration.Seconds()}
 		if e.Result != policy.Passed {
 			f.outcome, f.text = outcome, f.text+"\n"+e.Detail+"\n"+e.Output
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"keel/engine/extend/bundle"
 	"keel/policy"
 )
 
@@ -33,8 +32,8 @@ func Parse(file string) (Script, error) {
 	if len(file) > maxScript {
 		return Script{}, fmt.Errorf("the schema is larger than %d KB: it should hold tables, and no data", maxScript>>10)
 	}
-	sql, isText := bundle.Text([]byte(file))
-	if !isText || strings.ContainsRune(sql, 0) {
+	sql, isText := policy.Decode([]byte(file))
+	if !isText {
 		return Script{}, errors.New("the schema is not text: save it as UTF-8")
 	}
 	all, err := lex(sql)

@@ -68,10 +68,6 @@ func count(t *policy.Tally, o outcome) {
 	}
 }
 
-func plus(a, b policy.Tally) policy.Tally {
-	return policy.Tally{Passed: a.Passed + b.Passed, Failed: a.Failed + b.Failed, Skipped: a.Skipped + b.Skipped}
-}
-
 // spoke records that the runner ran, even if no test did.
 func (r *run) spoke() {
 	if r.Tally == nil {
@@ -113,7 +109,7 @@ func (r *run) note(f Failure) {
 
 func (r *run) summarise(t policy.Tally) {
 	if r.summary != nil {
-		t = plus(t, *r.summary)
+		t = t.Plus(*r.summary)
 	}
 	r.summary = &t
 }
@@ -144,9 +140,9 @@ func join(runs map[string]*run) Report {
 			continue
 		}
 		all.spoke()
-		*all.Tally = plus(*all.Tally, *r.Tally)
+		*all.Tally = all.Tally.Plus(*r.Tally)
 		for test, t := range r.Tests {
-			all.Tests[test] = plus(all.Tests[test], t)
+			all.Tests[test] = all.Tests[test].Plus(t)
 		}
 		all.Failures = append(all.Failures, r.Failures...)
 		all.Hollow = all.Hollow || r.Hollow

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"syscall"
 
-	"keel/engine/extend/bundle"
+	"keel/policy"
 )
 
 const (
@@ -104,7 +104,7 @@ func (b Base) resolve(name string) (inside string, info fs.FileInfo, err error) 
 // Read returns a document's text. A path that names none gives [fs.ErrNotExist].
 func (b Base) Read(name string) (string, error) {
 	data, err := b.Bytes(name)
-	text, _ := bundle.Text(data)
+	text, _ := policy.Decode(data)
 	if strings.Contains(text, "\x00") {
 		return "", fmt.Errorf("%s is not text", name)
 	}

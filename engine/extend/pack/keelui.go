@@ -65,7 +65,7 @@ func readKeelUI(files bundle.Files) (plain.Catalog, error) {
 		inCategory := files.Under("catalog/" + category)
 		for _, name := range inCategory.Paths() {
 			var in uiItem
-			text, _ := bundle.Text(inCategory[name].Data)
+			text, _ := policy.Decode(inCategory[name].Data)
 			if err := json.Unmarshal([]byte(text), &in); err != nil {
 				return r.Catalog, fmt.Errorf("catalog/%s/%s: %w", category, name, err)
 			}
@@ -156,11 +156,7 @@ func (r *uiReader) extension(category string, in uiItem) policy.Extension {
 		x.Interpreter = cmp.Or(map[string]string{"python": "python3", "dart": "dart run"}[in.Runtime], in.Runtime)
 		r.note("%s was written to read its arguments from argv, and here gets them as JSON on stdin: adapt it if it takes any.", x.Name)
 	case "hooks":
-		events := map[string]policy.HookEvent{
-			"PreToolUse": policy.BeforeTool, "PostToolUse": policy.AfterTool,
-			"SessionStart": policy.TurnStart, "UserPromptSubmit": policy.TurnStart, "Stop": policy.TurnEnd, "SessionEnd": policy.TurnEnd,
-		}
-		x.Kind, x.Event, x.Command, x.Global, x.Disabled = policy.Hook, events[in.Event], in.Body.Command, in.IsGlobal, in.Enabled != nil && !*in.Enabled
+		x.Kind, x.Event, x.Command, x.Global, x.Disabled = policy.Hook, extend.EventOf(in.Event), in.Body.Command, in.IsGlobal, in.Enabled != nil && !*in.Enabled
 		if x.Tool = strings.Join(r.named(in.Name, "tools", in.Body.ToolName), ""); x.Event.OnTool() && in.Matcher != "*" {
 			x.Matcher = in.Matcher
 		}

@@ -73,7 +73,7 @@ func Review(c plain.Catalog) []review.Finding {
 		g, _ := item.(policy.Guidance)
 		for _, name := range c.Bundles[g.Bundle].Paths() {
 			file := c.Bundles[g.Bundle][name]
-			text, _ := bundle.Text(file.Data)
+			text, _ := policy.Decode(file.Data)
 			r.File(g, name, text, file.Executable)
 		}
 	}
@@ -162,7 +162,7 @@ func unzip(archive []byte) (plain.Catalog, error) {
 
 func read(files bundle.Files) (c plain.Catalog, err error) {
 	var m manifest
-	text, _ := bundle.Text(files[manifestFile].Data)
+	text, _ := policy.Decode(files[manifestFile].Data)
 	_ = json.Unmarshal([]byte(text), &m) // A skill may have a manifest of its own.
 	switch {
 	case max(m.Format, m.Bundle) > format:

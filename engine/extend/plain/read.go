@@ -123,13 +123,17 @@ func group(files bundle.Files) (entries []*entry) {
 }
 
 func (c *Catalog) read(e *entry) (item policy.Item, err error) {
-	text, isText := bundle.Text(e.data)
+	text, isText := policy.Decode(e.data)
 	name, suffix := policy.Name(e.name), strings.ToLower(path.Ext(e.path))
 	switch markdown := e.folder == "agents" || e.folder == "rules"; {
 	case e.folder == "skills" && !strings.EqualFold(path.Base(e.path), skillFile):
 		return nil, fmt.Errorf("a skill is skills/NAME/%s", skillFile)
 	case e.folder != "skills" && e.data != nil && (strings.Contains(name, "/") || markdown && suffix != ".md" || !markdown && suffix != ".yaml" && suffix != ".yml"):
-		return nil, fmt.Errorf("%s/ holds only files named NAME%s: rename it, or move it away", e.folder, map[bool]string{true: ".md", false: ".yaml"}[markdown])
+		wanted := ".yaml"
+		if markdown {
+			wanted = ".md"
+		}
+		return nil, fmt.Errorf("%s/ holds only files named NAME%s: rename it, or move it away", e.folder, wanted)
 	case e.data != nil && strings.TrimSpace(text) == "":
 		return nil, errors.New("it is empty: give it fields, or remove it")
 	case !isText:

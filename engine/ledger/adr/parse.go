@@ -8,10 +8,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-	"unicode/utf8"
-
-	encoding "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"keel/config/pattern"
 	"keel/policy"
@@ -37,7 +33,7 @@ var (
 
 func split(text string) document {
 	d := document{fields: map[string]string{}, sections: [][2]string{{}}}
-	lines := strings.Split(strings.TrimSpace(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(text)), "\n")
+	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(text, "\u00a0", " ")), "\n")
 	fenced, front, depth := false, strings.TrimSpace(lines[0]) == "---", 0
 	for i := 0; i < len(lines); i++ {
 		line := strings.TrimRight(lines[i], " \t")
@@ -82,11 +78,11 @@ func (d document) part(names ...string) string {
 
 // parse reads an ADR in Nygard's form or MADR's. The record lacks its id, files and receipt.
 func parse(data []byte) (record.Record, error) {
-	data, _, _ = transform.Bytes(encoding.BOMOverride(transform.Nop), data) // Neither decoder fails.
-	if !utf8.Valid(data) || slices.Contains(data, 0) {
+	text, isText := policy.Decode(data)
+	if !isText {
 		return record.Record{}, errors.New("it is not UTF-8: save it as UTF-8")
 	}
-	d := split(string(data))
+	d := split(text)
 	title := number().ReplaceAllString(cmp.Or(d.title, d.fields["title"]), "")
 	decision, context := d.part("decision outcome", "decision", "decisions"), d.part("context and problem statement", "context", "problem", "problem statement")
 	if title == "" || decision+context == "" {

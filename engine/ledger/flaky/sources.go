@@ -31,7 +31,10 @@ func (r Runs) Saw(ctx context.Context, commit policy.Commit, command string, tes
 	run := Run{ID: rand.Text(), Subject: fmt.Sprintf("%s %x", commit.Tree, sha256.Sum256([]byte(command))), Commit: commit.ID, Source: Own, At: time.Now(), Tests: map[string]policy.Tally{}}
 	for test, t := range tests {
 		// Within one of keel's runs, a name with both outcomes is two tests.
-		run.Tests[test] = map[bool]policy.Tally{false: t, true: {Failed: 1}}[t.Failed > 0]
+		if t.Failed > 0 {
+			t = policy.Tally{Failed: 1}
+		}
+		run.Tests[test] = t
 	}
 	if _, err := r.Add(ctx, run); err != nil && ctx.Err() == nil {
 		slog.Warn("keep a test run", "error", err)
@@ -90,7 +93,7 @@ func (r Runs) Ingest(ctx context.Context, from Reports) (done Ingested, err erro
 				return fmt.Errorf("%s: %w", name, err)
 			}
 			runs = append(runs, Run{fmt.Sprintf("%s %s %x", done.Commit, from.RunID, sum), done.Commit, done.Commit, CI, at, found.Tests})
-			done.Tests = policy.Tally{Passed: done.Tests.Passed + found.Tally.Passed, Failed: done.Tests.Failed + found.Tally.Failed, Skipped: done.Tests.Skipped + found.Tally.Skipped}
+			done.Tests = done.Tests.Plus(*found.Tally)
 			return nil
 		})
 		if err != nil {

@@ -73,7 +73,12 @@ func Reviewers(tree fs.FS, work []Commit, files []string, now time.Time, author 
 			reviewers = append(reviewers, *p)
 		}
 	}
-	required := func(r Reviewer) float64 { return r.Share + map[bool]float64{true: 2}[r.CodeOwner] }
+	required := func(r Reviewer) float64 {
+		if r.CodeOwner {
+			return r.Share + 2
+		}
+		return r.Share
+	}
 	slices.SortStableFunc(reviewers, func(a, b Reviewer) int { return cmp.Compare(required(b), required(a)) })
 	return reviewers
 }

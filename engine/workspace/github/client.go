@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 	"net/url"
 	"time"
 
 	api "github.com/google/go-github/v93/github"
+
+	"keel/config"
 )
 
 const requestTimeout = 20 * time.Second
@@ -32,7 +33,7 @@ type Client struct {
 func Connect(ctx context.Context, repo Repository, options Options) (*Client, error) {
 	address := cmp.Or(options.APIURL, apiOf(repo.Host))
 	u, err := url.Parse(address)
-	if err != nil || u.Host == "" || u.User != nil || u.Scheme != "https" && (u.Scheme != "http" || !isLoopback(u)) {
+	if err != nil || !config.IsSafeURL(address) {
 		return nil, errors.New("the GitHub API URL must be https, with no password in it: set one such as https://HOST/api/v3")
 	}
 	token, err := findToken(ctx, u, options.APIURL != "", options.Env)
@@ -45,8 +46,4 @@ func Connect(ctx context.Context, repo Repository, options Options) (*Client, er
 		return nil, err
 	}
 	return &Client{api: client, repo: repo, tokenSource: token.source}, nil
-}
-
-func isLoopback(u *url.URL) bool {
-	return u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"keel/config"
 	"keel/turn/process"
 )
 
@@ -34,7 +35,7 @@ func findToken(ctx context.Context, api *url.URL, chosen bool, env []string) (to
 	if !runByGitHub(host) && (chosen || strings.EqualFold(process.Getenv(env, "GH_HOST"), host)) {
 		variables = enterprise
 	}
-	if strings.EqualFold(workflowHost, host) || workflowHost == "" && runByGitHub(host) || chosen && isLoopback(api) {
+	if strings.EqualFold(workflowHost, host) || workflowHost == "" && runByGitHub(host) || chosen && config.IsLoopback(api.Hostname()) {
 		variables = slices.Concat(variables, general)
 	}
 	for _, name := range variables {

@@ -8,10 +8,8 @@ import (
 	"strings"
 	"unicode"
 
-	encoding "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"keel/config/pattern"
+	"keel/policy"
 )
 
 // anyCase is every pattern of a plan's files, in which letter case never matters.
@@ -31,8 +29,8 @@ var (
 
 // lines splits a file into its lines, whatever saved it.
 func lines(data []byte) []string {
-	data, _, _ = transform.Bytes(encoding.BOMOverride(transform.Nop), data) // The decoders replace what they cannot read.
-	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")
+	text, _ := policy.Decode(data)
+	return strings.Split(text, "\n")
 }
 
 // escape makes text one line that shows as typed, and that neither Markdown nor Parse takes for structure.

@@ -48,7 +48,11 @@ func Sealed(task string, at time.Time, mode string, files map[string][]byte, o p
 	votes := cmp.Or(o.Checks, new(policy.Votes))
 	for i, vote := range []policy.Vote{votes.Accurate, votes.Current, votes.References} {
 		name := []string{"accurate", "current", "references"}[i]
-		if s.Checks += " " + name + map[bool]string{true: "=PASS", false: "=FAIL"}[vote.Pass]; vote.Note != "" {
+		result := "=FAIL"
+		if vote.Pass {
+			result = "=PASS"
+		}
+		if s.Checks += " " + name + result; vote.Note != "" {
 			s.Rationale += " " + name + ": " + vote.Note
 		}
 	}

@@ -1,34 +1,31 @@
-package engine
+package policy
 
 import (
 	"cmp"
 	"fmt"
 	"strings"
-	"time"
-
-	"keel/policy"
 )
 
 // Receipt tells in Markdown what was asked, what was proved and what it cost. It is a
 // pull request's body, so all text but keel's own stands in code blocks, where it
 // cannot mention a person, close an issue or load an image.
-func Receipt(s policy.Session) string {
+func (s Session) Receipt() string {
 	var page strings.Builder
 	section := func(title, text string, limit int) {
 		if text != "" {
-			fmt.Fprintf(&page, "\n### %s\n\n%s\n", title, policy.Fenced(policy.Clip(text, limit)))
+			fmt.Fprintf(&page, "\n### %s\n\n%s\n", title, Fenced(Clip(text, limit)))
 		}
 	}
 	fmt.Fprintf(&page, "**keel session `%s`: %s**\n", s.ID, s.State())
 	section("Goal", s.Goal, 4000)
 	section("The agents' summary (not evidence)", s.Result(), 4000)
 
-	section("Plan "+s.PlanHash, strings.Join(planLines(s), "\n"), 12000)
+	section("Plan "+s.PlanHash, strings.Join(s.planLines(), "\n"), 12000)
 
 	evidence := []string{s.Reason}
 	if proof := s.LiveProof(); proof != nil {
 		for _, e := range proof.Evidence {
-			evidence = append(evidence, "\n$ "+e.Check.Command, Verdict(e))
+			evidence = append(evidence, "\n$ "+e.Check.Command, e.Tell())
 		}
 	}
 	if s.Changes() {
@@ -39,20 +36,20 @@ func Receipt(s policy.Session) string {
 	var answers []string
 	for _, d := range s.Decisions {
 		if d.Answer != nil {
-			answers = append(answers, fmt.Sprintf("Q: %s\nA (%s): %s", policy.Clip(d.Question, 600), d.Answer.By, policy.Clip(d.Answer.Text, 600)))
+			answers = append(answers, fmt.Sprintf("Q: %s\nA (%s): %s", Clip(d.Question, 600), d.Answer.By, Clip(d.Answer.Text, 600)))
 		}
 	}
 	section("Decisions", strings.Join(answers, "\n\n"), 8000)
 
 	usage := s.Usage()
 	section("Cost", fmt.Sprintf("%s over %d turns of %s (%s)\n%d tokens in, %d out, %d read from cache\ntrace %s",
-		Price(s), s.Turns, s.Agent.Provider, cmp.Or(s.Agent.Model, "its default model"),
+		s.cost(), s.Turns, s.Agent.Provider, cmp.Or(s.Agent.Model, "its default model"),
 		usage.InputTokens+usage.CacheWriteTokens, usage.OutputTokens, usage.CacheReadTokens, s.TraceID), 1000)
 	return page.String()
 }
 
 // planLines tells of each planned node who did it, and who vouched for it.
-func planLines(s policy.Session) (lines []string) {
+func (s Session) planLines() (lines []string) {
 	for _, n := range s.Nodes {
 		if !n.Planned() || !s.Rules.Judged() {
 			continue
@@ -75,7 +72,7 @@ func planLines(s policy.Session) (lines []string) {
 		lines = append(lines, fmt.Sprintf("  rank %d: %s by @%s, %s, %d turns, %s", i+1, p.Node, strings.TrimSuffix(p.Agent+":"+p.Model, ":"), p.Standing, p.Turns, cost))
 	}
 	for _, area := range s.Matrix {
-		lines = append(lines, fmt.Sprintf("impact on %s: %s. %s", area.Name, area.State, policy.Headline(area.Rationale, 200)))
+		lines = append(lines, fmt.Sprintf("impact on %s: %s. %s", area.Name, area.State, Headline(area.Rationale, 200)))
 	}
 	if s.Rules.SkipGate != "" {
 		lines = append(lines, "The plan gate was skipped: "+s.Rules.SkipGate)
@@ -83,23 +80,14 @@ func planLines(s policy.Session) (lines []string) {
 	return lines
 }
 
-// Verdict says in one line what a check came to.
-func Verdict(e policy.Evidence) string {
-	line := fmt.Sprintf("%s in %s", e.Result, e.Duration.Round(time.Millisecond))
-	if t := e.Tests; t != nil {
-		line += fmt.Sprintf(" (%d passed, %d failed, %d skipped)", t.Passed, t.Failed, t.Skipped)
-	}
-	return line
-}
-
-// Price says what a session has cost, and how far that is known.
-func Price(s policy.Session) string {
+// cost says what a session has cost, and how far that is known.
+func (s Session) cost() string {
 	switch usage := s.Usage(); {
 	case usage.Unpriced && usage.CostUSD > 0:
 		return fmt.Sprintf("at least %.4f USD", usage.CostUSD)
 	case usage.Unpriced:
 		return "cost unknown"
-	case s.Access.Billing == policy.BilledByLogin:
+	case s.Access.Billing == BilledByLogin:
 		return fmt.Sprintf("%.4f USD (an estimate)", usage.CostUSD)
 	default:
 		return fmt.Sprintf("%.4f USD", usage.CostUSD)
