@@ -37,7 +37,7 @@ type Server struct {
 
 // New wires a process. It opens nothing until something needs it.
 func New(ctx context.Context, cfg config.Config) (*Server, error) {
-	exporter, err := telemetry.Start(ctx, Version())
+	exporter, err := telemetry.Start(ctx, engine.Version())
 	if err != nil {
 		return nil, err
 	}
@@ -54,9 +54,6 @@ func (s *Server) Close() error {
 	s.telemetry.Flush()
 	return err
 }
-
-// Version is keel's version.
-func Version() string { return engine.Version() }
 
 // view gives the engine as one caller has it just now, since what a project uses may change.
 type view func(context.Context) (*engine.Engine, error)
@@ -100,7 +97,7 @@ func (s *Server) supervisor(ctx context.Context, caller policy.Caller) (*mcp.Ser
 }
 
 func implementation() *mcp.Implementation {
-	return &mcp.Implementation{Name: "keel", Version: Version()}
+	return &mcp.Implementation{Name: "keel", Version: engine.Version()}
 }
 
 func keepPrivate(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" }

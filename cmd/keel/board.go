@@ -20,10 +20,8 @@ func boardCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "board [NAME]", Short: "List the boards, or show one", Args: cobra.MaximumNArgs(1),
 		Example: "  keel board\n  keel board orders",
-		RunE: action(func(ctx context.Context, a app, args []string) error {
-			if err := a.Engine.Ready(ctx); err != nil {
-				return err
-			} else if len(args) == 1 {
+		RunE: stored(func(ctx context.Context, a app, args []string) error {
+			if len(args) == 1 {
 				return a.showBoard(ctx, args[0])
 			}
 			all, err := catalog.List[board.Board](ctx, a.Engine.Store.Reader)
@@ -57,10 +55,8 @@ func boardCommand() *cobra.Command {
 			out, err := tools.Invoke[tools.BoardRun](ctx, a.call, "run_board", in)
 			if err != nil {
 				return err
-			} else if err := a.show(out, func() { printSteps(out) }); err != nil || out.OK != nil && *out.OK {
-				return err
 			}
-			return exitCode(2)
+			return a.conclude(out, when(out.OK == nil || !*out.OK, exitCode(2)), func() { printSteps(out) })
 		}),
 	}
 	run.Flags().IntVar(&in.Version, "version", 0, "refuse if the board is no longer at this version")

@@ -2,12 +2,9 @@ package main
 
 import (
 	"context"
-	"io"
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"keel/policy"
 	"keel/tools"
@@ -42,9 +39,4 @@ func callCommand() *cobra.Command {
 			return a.Engine.Drain(ctx)
 		}),
 	}
-}
-
-// readText reads UTF-8, or the UTF-16 that a byte order mark announces.
-func readText(r io.Reader) ([]byte, error) {
-	return io.ReadAll(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 }

@@ -66,15 +66,6 @@ func catalogCommand() *cobra.Command {
 	return cmd
 }
 
-// choose asks the person at the terminal. With none, or no answer, it returns "".
-func (a app) choose(ctx context.Context, question string, options ...string) string {
-	answer, _ := a.call.Client.Ask(ctx, policy.Decision{Question: question, Options: options}) // An interruption is no answer.
-	if answer == nil {
-		return ""
-	}
-	return strings.ToLower(answer.Text)
-}
-
 func printChanges(to io.Writer, s engine.Synced) {
 	same := 0
 	for _, c := range s.Changes {

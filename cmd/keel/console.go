@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -81,13 +80,6 @@ func (c *console) Ask(ctx context.Context, d policy.Decision) (*policy.Answer, e
 			}
 		}
 	}
-}
-
-func printJSON(value any) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
 }
 
 func (*console) WantsProgress() bool { return true }

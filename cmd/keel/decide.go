@@ -16,13 +16,10 @@ import (
 
 // memoryCommands work on a checkout's ledger. They give what the memory tools do, but whole and not in pages.
 func memoryCommands() []*cobra.Command {
-	commands := []*cobra.Command{
+	commands := inProject(
 		decideCommand(), supersedeCommand(), decisionCommand(), whyCommand(), contextCommand(), sqlCommand(), chartCommand(),
 		validateCommand(), curateCommand(), ingestCommand(), ciCommand(), mineCommand(),
-	}
-	for _, cmd := range commands {
-		cmd.PersistentFlags().String("project", "", "a project's name or a repository's path (default: KEEL_REPO, or this one)")
-	}
+	)
 	return append(commands, promptContextCommand())
 }
 
@@ -89,7 +86,7 @@ func recording(cmd *cobra.Command, required ...string) *cobra.Command {
 		_ = cmd.MarkFlagRequired(name) // The flag exists.
 	}
 	cmd.RunE = onLedger(func(ctx context.Context, m memory, args []string) error {
-		r.Supersedes, r.DecidedBy.Role = cmp.Or(cmp.Or(args...), r.Supersedes), map[bool]string{true: record.Agent}[agent]
+		r.Supersedes, r.DecidedBy.Role = cmp.Or(cmp.Or(args...), r.Supersedes), when(agent, record.Agent)
 		return m.add(ctx, r)
 	})
 	return cmd

@@ -31,10 +31,7 @@ func evidenceCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := a.show(trials, func() { printTrials(trials) }); err != nil || trials.Escapes == 0 {
-				return err
-			}
-			return exitCode(1)
+			return a.conclude(trials, when(trials.Escapes > 0, exitCode(1)), func() { printTrials(trials) })
 		}),
 	}
 	cmd.Flags().IntVar(&options.Trials, "trials", 20, "how many faults to plant")

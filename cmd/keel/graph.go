@@ -53,7 +53,7 @@ func impactCommand() *cobra.Command {
 					return fmt.Sprintf("%-8s  %s  %s", f.Status, f.Path, policy.List(f.Symbols, 8))
 				})
 				printList("impacted", impact.Impacted, func(f code.ImpactedFile) string {
-					return tellRoute(f.Route) + map[bool]string{true: "  (uses no changed symbol)"}[f.Unaffected]
+					return tellRoute(f.Route) + when(f.Unaffected, "  (uses no changed symbol)")
 				})
 			})
 		}),
@@ -134,7 +134,7 @@ func reportCommand() *cobra.Command {
 					return fmt.Sprintf("%d files, as in %s", len(c.Files), strings.Join(c.Example, " -> "))
 				})
 				printList("hotspots", r.Hotspots, func(h code.Hotspot) string {
-					return fmt.Sprintf("%-7d %s  (commits %d, blast radius %d%s)", h.Score, h.Path, h.Commits, h.BlastRadius, map[bool]string{false: ", no test"}[h.Covered])
+					return fmt.Sprintf("%-7d %s  (commits %d, blast radius %d%s)", h.Score, h.Path, h.Commits, h.BlastRadius, when(!h.Covered, ", no test"))
 				})
 				if r.Note != "" {
 					fmt.Fprintln(os.Stderr, "Note:", r.Note)

@@ -8,28 +8,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"keel/cmd/keel/terminal"
-	"keel/config"
-	"keel/config/progress"
-	"keel/config/scrub"
-	"keel/policy"
-	"keel/server"
+	"keel/engine"
 	"keel/server/telemetry"
-	"keel/tools"
 	"keel/turn/process"
 )
-
-// exitCode ends keel with that code, when the command has already said why.
-type exitCode int
-
-func (c exitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
 
 func main() {
 	process.Init()
@@ -40,7 +28,7 @@ func main() {
 	if code, ok := errors.AsType[exitCode](err); ok {
 		os.Exit(int(code))
 	} else if err != nil {
-		fmt.Fprintln(os.Stderr, "keel:", policy.Visible(scrub.Text(err.Error())))
+		complain(err)
 		os.Exit(1)
 	}
 }
@@ -53,7 +41,7 @@ func root() *cobra.Command {
 		Long: "keel has your own agent CLI do a coding job in a git worktree, runs the project's checks itself,\n" +
 			"and returns a branch with proof and cost. With no command and no terminal, it serves MCP on stdio.",
 		Example:       "  keel demo\n  keel run \"Fix the off-by-one in the pager\"\n  keel init",
-		Version:       server.Version(),
+		Version:       engine.Version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -96,64 +84,6 @@ func root() *cobra.Command {
 	return cmd
 }
 
-// app is the process that a command runs in.
-type app struct {
-	*server.Server
-	cmd *cobra.Command
-	// call is how the command calls tools.
-	call   tools.Call
-	screen *terminal.Screen
-}
-
-// action turns a command's body into what cobra runs.
-func action(body func(ctx context.Context, a app, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		cfg, err := config.Load(cmd.Flags())
-		if err != nil {
-			return err
-		}
-		console := newConsole(app{cmd: cmd}.json())
-		level, _ := cfg.Level() // Load has checked it.
-		slog.SetDefault(slog.New(slog.NewTextHandler(scrub.Records{To: console.screen}, &slog.HandlerOptions{Level: level})))
-		s, err := server.New(cmd.Context(), cfg)
-		if err != nil {
-			return err
-		}
-		slog.SetDefault(slog.New(s.Engine.LogFailures(slog.Default().Handler())))
-		a := app{Server: s, cmd: cmd, screen: console.screen}
-		a.call = tools.Call{Engine: s.Engine, By: console.actor(), Client: console}
-
-		ctx, cancel := context.WithCancel(cmd.Context())
-		if _, passive := cmd.Annotations[startsNoWork]; !passive {
-			go s.Engine.Watch(ctx)
-			err = a.applyCatalog(ctx)
-		}
-		if err == nil {
-			err = body(progress.With(ctx, a.screen.Step), a, args)
-		}
-		a.screen.Pause() // For good: a job that is being stopped may have a step open.
-		cancel()
-		if closeErr := s.Close(); closeErr != nil {
-			slog.Error("shut down", "error", closeErr)
-		}
-		return err
-	}
-}
-
-func (a app) json() bool {
-	wanted, _ := a.cmd.Flags().GetBool("json")
-	return wanted
-}
-
-// show prints a result as JSON if that was asked for, and otherwise through text.
-func (a app) show(result any, text func()) error {
-	if a.json() {
-		return printJSON(result)
-	}
-	text()
-	return nil
-}
-
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print keel's version", Args: cobra.NoArgs,
@@ -161,7 +91,7 @@ func versionCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			version := struct {
 				Version string `json:"version"`
-			}{server.Version()}
+			}{engine.Version()}
 			return app{cmd: cmd}.show(version, func() { fmt.Println("keel", version.Version) })
 		},
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -41,7 +42,7 @@ func planCheckCommand() *cobra.Command {
 			}
 			f, err := planning.Read(path)
 			graph := planning.Check(f, err)
-			return a.conclude(graph, graph.OK, func() {
+			return a.conclude(graph, when(!graph.OK, exitCode(1)), func() {
 				for i, wave := range graph.Waves {
 					fmt.Println("Wave", i+1)
 					for _, number := range wave {
@@ -60,10 +61,7 @@ func planExportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "export SESSION", Short: "Write a session's PLAN.md into its repository, and add to PROGRESS.md", Args: cobra.ExactArgs(1),
 		Example: "  keel plan export k3f7a2xq",
-		RunE: action(func(ctx context.Context, a app, args []string) error {
-			if err := a.Engine.Ready(ctx); err != nil {
-				return err
-			}
+		RunE: stored(func(ctx context.Context, a app, args []string) error {
 			s, err := a.Engine.Session(ctx, args[0])
 			if err != nil {
 				return err
@@ -87,14 +85,6 @@ func planExportCommand() *cobra.Command {
 	return cmd
 }
 
-// conclude shows a result, and exits with 1 unless it is good.
-func (a app) conclude(result any, good bool, text func()) error {
-	if err := a.show(result, text); err != nil || good {
-		return err
-	}
-	return exitCode(1)
-}
-
 func printGraph(graph planning.Graph) {
 	for _, p := range graph.Warnings {
 		say(os.Stdout, "warning: %s", p)
@@ -102,7 +92,7 @@ func printGraph(graph planning.Graph) {
 	for _, p := range graph.Errors {
 		say(os.Stdout, "error: %s", p)
 	}
-	fmt.Println("GRAPH:", map[bool]string{true: "OK", false: "FAIL"}[graph.OK])
+	fmt.Println("GRAPH:", cmp.Or(when(graph.OK, "OK"), "FAIL"))
 }
 
 func verifyCommand() *cobra.Command {
@@ -121,7 +111,7 @@ func verifyCommand() *cobra.Command {
 			if err != nil {
 				v.Unchecked = err.Error()
 			}
-			return a.conclude(v, v.Pass, func() { printVerification(v) })
+			return a.conclude(v, when(!v.Pass, exitCode(1)), func() { printVerification(v) })
 		}),
 	}
 	cmd.Flags().StringArrayVar(&checks, "check", nil, "a shell command that must pass, in place of the project's checks; may repeat")
@@ -155,5 +145,5 @@ func printVerification(v planning.Verification) {
 	if v.Graph.OK || v.Graph.Errors != nil {
 		printGraph(v.Graph)
 	}
-	fmt.Println("VERIFY:", map[bool]string{true: "PASS", false: "FAIL"}[v.Pass])
+	fmt.Println("VERIFY:", cmp.Or(when(v.Pass, "PASS"), "FAIL"))
 }

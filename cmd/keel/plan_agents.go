@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"keel/config/scrub"
 	"keel/engine"
 	"keel/policy"
 	"keel/policy/plan"
@@ -22,10 +23,7 @@ type agentFlags struct{ engine.Request }
 
 func (f *agentFlags) addTo(cmd *cobra.Command) *cobra.Command {
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&f.Provider), "provider", "", "claude, codex, gemini, opencode, copilot, api or custom (default: the first CLI found)")
-	flags.StringVar(&f.Command, "command", "", "the custom provider's shell command, which reads the prompt on stdin")
-	flags.StringVar(&f.Model, "model", "", "the model, as the provider names it")
-	flags.StringVar(&f.Agent, "agent", "", "an agent's handle")
+	chooseAgent(flags, (*string)(&f.Provider), &f.Command, &f.Model, &f.Agent)
 	flags.Func("budget", "the most to spend, in `USD` (default 20)", func(typed string) error {
 		usd, err := strconv.ParseFloat(typed, 64)
 		if f.BudgetUSD = &usd; err != nil || math.IsNaN(usd) || math.IsInf(usd, 0) || usd <= 0 {
@@ -48,11 +46,11 @@ func erring(name string, cmd *cobra.Command) *cobra.Command {
 		if _, told := errors.AsType[exitCode](err); told || err == nil {
 			return err
 		}
-		say(os.Stderr, "keel: %v", err)
+		complain(err)
 		out := struct {
 			Verdict string `json:"verdict"`
 			Error   string `json:"error"`
-		}{"ERROR", err.Error()}
+		}{"ERROR", scrub.Text(err.Error())}
 		return errors.Join(exitCode(2), app{cmd: cmd}.show(out, func() { fmt.Println(name + ": ERROR") }))
 	}
 	run, vet := cmd.RunE, cmd.Args
@@ -113,7 +111,7 @@ func checkerCommand() *cobra.Command {
 			return a.conclude(struct {
 				spent
 				planfile.Seal
-			}{spent{s.ID, s.Usage().Cost()}, seal}, seal.Verdict == policy.Keep, func() {
+			}{spent{s.ID, s.Usage().Cost()}, seal}, when(seal.Verdict != policy.Keep, exitCode(1)), func() {
 				say(os.Stdout, "%sSealed in %s.\nCHECKER: %s", seal.Render(), planfile.SealName(seal.Task), seal.Verdict)
 			})
 		}),

@@ -74,7 +74,7 @@ func commitHook(cmd *cobra.Command, _ []string) (err error) {
 	if result.Refused, err = planning.Commit(cmd.Context(), repo, index); err != nil {
 		return err
 	}
-	return app{cmd: cmd}.conclude(result, len(result.Refused) == 0, func() {
+	return app{cmd: cmd}.conclude(result, when(len(result.Refused) > 0, exitCode(1)), func() {
 		if len(result.Refused) > 0 {
 			say(os.Stderr, "keel refuses this commit:\n%v", result.Refused)
 		}

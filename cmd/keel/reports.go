@@ -45,7 +45,7 @@ func withReports(result **ci.Result, cmd *cobra.Command) *cobra.Command {
 			if f.path == "" || *result == nil {
 				continue
 			} else if err := writeReport(f.path, f.mode, f.render, **result); err != nil {
-				say(os.Stderr, "keel: --%s: %v", f.flag, err)
+				complain(fmt.Errorf("--%s: %w", f.flag, err))
 				if outcome == nil {
 					outcome = exitCode(1)
 				}

@@ -19,14 +19,14 @@ import (
 )
 
 func roadmapCommand() *cobra.Command {
-	var project, holder, cursor string
+	var holder, cursor string
 	atDesk := func(body func(ctx context.Context, a app, desk engine.Desk, task string) error) func(*cobra.Command, []string) error {
 		return action(func(ctx context.Context, a app, args []string) error {
-			place, err := here(project, false)
+			place, err := a.place()
 			if err != nil {
 				return err
 			}
-			desk, err := a.Engine.Desk(ctx, engine.Place{Project: place})
+			desk, err := a.Engine.Desk(ctx, place)
 			if err != nil {
 				return err
 			}
@@ -71,7 +71,7 @@ func roadmapCommand() *cobra.Command {
 		Use: "roadmap", Short: "List, check and claim the tasks in TASKS/", Args: cobra.NoArgs, RunE: list.RunE,
 		Example: "  keel roadmap\n  keel roadmap claim --as laptop\n  keel roadmap release 02-store --as laptop",
 	}
-	cmd.PersistentFlags().StringVar(&project, "project", "", "a project's name or a repository's path (default: this one)")
+	inProject(cmd)
 	cmd.AddCommand(list, check, claim, release)
 	return cmd
 }
@@ -120,16 +120,13 @@ func checkRoadmap(ctx context.Context, a app, desk engine.Desk, _ string) error 
 		Tasks    int               `json:"tasks"`
 		Problems []roadmap.Problem `json:"problems"`
 	}{len(board.Tasks), append([]roadmap.Problem{}, board.Problems...)}
-	err = a.show(result, func() {
+	return a.conclude(result, when(len(result.Problems) > 0, exitCode(2)), func() {
 		for _, problem := range result.Problems {
 			fmt.Println(policy.Visible(problem.String()))
 		}
 		fmt.Printf("Tasks: %d, problems: %d.\n", result.Tasks, len(result.Problems))
 	})
-	if err == nil && len(result.Problems) > 0 {
-		return exitCode(2)
-	}
-	return err
+
 }
 
 func claimTask(ctx context.Context, a app, desk engine.Desk, name, holder string) error {
@@ -139,7 +136,7 @@ func claimTask(ctx context.Context, a app, desk engine.Desk, name, holder string
 	}
 	task, claim, err := desk.Claim(ctx, name, roadmap.Holder{Name: holder})
 	if errors.Is(err, roadmap.ErrUnavailable) {
-		fmt.Fprintln(os.Stderr, "keel:", policy.Visible(err.Error()))
+		complain(err)
 		return exitCode(2)
 	} else if err != nil {
 		return err

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"keel/engine"
 	"keel/policy"
 	"keel/resources"
 	"keel/resources/ci"
@@ -59,21 +58,25 @@ func runCommand() *cobra.Command {
 func sessionFlags(flags *pflag.FlagSet, in *tools.OpenIn) {
 	flags.BoolVar(&in.Roadmap, "roadmap", false, "do the free tasks in TASKS/; GOAL is then optional")
 	flags.StringVar(&in.Upgrade, "upgrade", "", "bump this `package@version`, and have the agent repair what breaks; GOAL is then optional")
-	flags.StringVar(&in.Provider, "provider", "", "claude, codex, gemini, opencode, copilot, api or custom (default: the first CLI found)")
-	flags.StringVar(&in.Command, "command", "", "the custom provider's shell command, which reads the prompt on stdin")
+	chooseAgent(flags, &in.Provider, &in.Command, &in.Model, &in.Agent)
 	flags.StringArrayVar(&in.Checks, "check", nil, "a shell command that must pass, in place of the detected tests; may repeat")
 	flags.StringVar(&in.Workflow, "workflow", "", "quick, app, feature, bug, migration, review, research, chat, or one of your own")
 	flags.Float64("budget", 0, "the most to spend, in USD (default 20)")
 	flags.StringVar(&in.PlanFile, "plan", "", "a PLAN.md to run, in place of a planning turn")
 	flags.StringVar(&in.SkipGate, "skip-plan-gate", "", "approve plans unseen, for this recorded `reason`")
 	flags.StringSliceVar(&in.Ensemble, "ensemble", nil, "agents or providers, each maybe with :MODEL, that all try at once")
-	flags.StringVar(&in.Agent, "agent", "", "an agent's handle")
 	flags.StringVar(&in.Worker, "worker", "", "run it on this enrolled worker")
 	flags.StringVar((*string)(&in.Priority), "priority", "", "high, normal or low")
-	flags.StringVar(&in.Model, "model", "", "the model, as the provider names it")
 	flags.StringVar(&in.Base, "base", "", "the branch or commit to start from (default HEAD)")
 	flags.StringArrayVar(&in.Files.Files, "file", nil, "a file or image for the agent; may repeat")
 	flags.StringVar(&in.Project, "project", "", "a project's name or a repository's path (default: this one)")
+}
+
+func chooseAgent(flags *pflag.FlagSet, provider, command, model, agent *string) {
+	flags.StringVar(provider, "provider", "", "claude, codex, gemini, opencode, copilot, api or custom (default: the first CLI found)")
+	flags.StringVar(command, "command", "", "the custom provider's shell command, which reads the prompt on stdin")
+	flags.StringVar(model, "model", "", "the model, as the provider names it")
+	flags.StringVar(agent, "agent", "", "an agent's handle")
 }
 
 // complete adds to the flags of [sessionFlags] the goal, and what depends on the working directory.
@@ -96,14 +99,6 @@ func (a app) complete(in *tools.OpenIn, goal []string) (err error) {
 		}
 	}
 	return nil
-}
-
-// here makes a command mean the repository that it is run in, and never some other project.
-func here(project string, optional bool) (string, error) {
-	if project == "" && optional || project != "" && !strings.ContainsAny(project, "/.") {
-		return project, nil
-	}
-	return filepath.Abs(cmp.Or(project, engine.NamedRepository()))
 }
 
 // follow waits for a session to end or to need a decision, prints its report and picks the exit code.

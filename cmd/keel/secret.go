@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"keel/config"
 	"keel/engine/extend"
@@ -21,7 +19,7 @@ import (
 
 func secretCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "secret", Short: "Set and grant the secrets of scripts, integrations and boards", Args: cobra.NoArgs, RunE: action(listSecrets),
+		Use: "secret", Short: "Set and grant the secrets of scripts, integrations and boards", Args: cobra.NoArgs, RunE: stored(listSecrets),
 		Long: "Only a person at a terminal can change a secret, and nothing shows its value.\n" +
 			"A CI job sets " + config.SecretPrefix + "NAME to a value, and " + config.GrantPrefix + "NAME to the pins that `keel secret list` shows.",
 		Example: "  keel secret\n  keel secret set API_TOKEN",
@@ -34,7 +32,7 @@ func secretCommand() *cobra.Command {
 	set.Flags().String("file", "", "read the value from this file, as for a key of several lines")
 	cmd.AddCommand(set,
 		&cobra.Command{
-			Use: "list", Short: "List the secrets, and who is granted each", Args: cobra.NoArgs, RunE: action(listSecrets),
+			Use: "list", Short: "List the secrets, and who is granted each", Args: cobra.NoArgs, RunE: stored(listSecrets),
 			Example: "  keel secret list",
 		},
 		&cobra.Command{
@@ -78,9 +76,6 @@ func secretAction(change func(ctx context.Context, a app, name string, args []st
 }
 
 func listSecrets(ctx context.Context, a app, names []string) error {
-	if err := a.Engine.Ready(ctx); err != nil {
-		return err
-	}
 	secrets, err := a.Engine.Secrets(ctx, names...)
 	if err != nil {
 		return err
@@ -124,43 +119,6 @@ func readValue(name, file string) (string, error) {
 	value, err := readText(io.LimitReader(opened, 4*extend.MaxValue))
 	return string(value), err
 }
-
-// typed reads a line from the terminal, or several that are pasted at once.
-func typed(prompt string, hidden bool) (string, error) {
-	state, err := term.MakeRaw(int(os.Stdin.Fd()))
-	if err != nil {
-		return "", err
-	}
-	defer term.Restore(int(os.Stdin.Fd()), state) //nolint:errcheck // The terminal is gone.
-	terminal := term.NewTerminal(struct {
-		io.Reader
-		io.Writer
-	}{byteByByte{os.Stdin}, os.Stderr}, prompt)
-	if !hidden {
-		return terminal.ReadLine()
-	}
-	terminal.SetBracketedPasteMode(true)
-	defer terminal.SetBracketedPasteMode(false)
-	var lines []string
-	for {
-		line, err := terminal.ReadPassword(prompt)
-		if lines, prompt = append(lines, line), ""; len(line) >= maxTyped {
-			return "", fmt.Errorf("a terminal takes no line of %d characters: use --file", maxTyped)
-		} else if errors.Is(err, io.EOF) {
-			return "", errors.New("no value was given, and nothing has changed")
-		} else if !errors.Is(err, term.ErrPasteIndicator) {
-			return strings.Join(lines, "\n"), err
-		}
-	}
-}
-
-// maxTyped is where package term cuts a line off.
-const maxTyped = 4096
-
-// byteByByte leaves what is typed ahead for the next question.
-type byteByByte struct{ io.Reader }
-
-func (b byteByByte) Read(p []byte) (int, error) { return b.Reader.Read(p[:min(len(p), 1)]) }
 
 // grantSecret shows each receiver that lacks the secret as it is now, and grants exactly that.
 func grantSecret(ctx context.Context, a app, name string, receivers []string) error {

@@ -40,11 +40,8 @@ func workerCommand() *cobra.Command {
 		Long: "On one machine keel starts a worker by itself. On PostgreSQL this command enrols a machine, which then runs\n" +
 			"the sessions of projects that have fleet set. SIGTERM lets its running jobs end; a second one stops it at once.",
 		Example: "  KEEL_DATABASE_URL=postgres://keel@db/keel keel worker --name build-1 --labels gpu --concurrency 8",
-		RunE: action(func(ctx context.Context, a app, _ []string) error {
+		RunE: stored(func(ctx context.Context, a app, _ []string) error {
 			ctx = progress.With(ctx, nil)
-			if err := a.Engine.Ready(ctx); err != nil {
-				return err
-			}
 			if !a.Engine.Enrols() && a.cmd.Flags().Changed("name") {
 				return errors.New("a worker enrols only on PostgreSQL: set KEEL_DATABASE_URL")
 			} else if queue != "" || !a.Engine.Enrols() {

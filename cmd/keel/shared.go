@@ -26,37 +26,6 @@ func sharedCommands() []*cobra.Command {
 	}}
 }
 
-// stored is an action that needs the store.
-func stored(body func(ctx context.Context, a app, args []string) error) func(*cobra.Command, []string) error {
-	return action(func(ctx context.Context, a app, args []string) error {
-		if err := a.Engine.Ready(ctx); err != nil {
-			return err
-		}
-		return body(ctx, a, args)
-	})
-}
-
-func listing[Line any](uri string, tell func(Line)) func(*cobra.Command, []string) error {
-	return action(func(ctx context.Context, a app, _ []string) error { return list(ctx, a, uri, tell) })
-}
-
-func list[Line any](ctx context.Context, a app, uri string, tell func(Line)) error {
-	page, err := resources.Decoded[resources.List[Line]](ctx, a.Engine, uri)
-	if err != nil {
-		return err
-	}
-	return a.show(page, func() {
-		for _, line := range page.Items {
-			tell(line)
-		}
-		if len(page.Items) == 0 {
-			fmt.Println("None.")
-		} else if page.Cursor != "" {
-			fmt.Printf("For more: keel call read '{\"uri\": %q, \"cursor\": %q}'\n", uri, page.Cursor)
-		}
-	})
-}
-
 // removal is a command that removes a thing by its name.
 func removal(parent, verb, short string, remove func(*engine.Engine, context.Context, policy.Actor, string) error) *cobra.Command {
 	return &cobra.Command{Use: verb + " NAME", Short: short, Example: "  keel " + parent + " " + verb + " nightly", Args: cobra.ExactArgs(1), RunE: stored(func(ctx context.Context, a app, args []string) error {
@@ -105,7 +74,7 @@ func tokenCommand() *cobra.Command {
 			}
 			return a.show(tokens, func() {
 				for _, token := range tokens {
-					until := map[bool]string{false: ", until " + token.Expires.Local().Format(time.DateTime)}[token.Expires.IsZero()]
+					until := when(!token.Expires.IsZero(), ", until "+token.Expires.Local().Format(time.DateTime))
 					fmt.Printf("%s: %s in %s%s\n", token.Name, token.Role, strings.Join(token.Projects, ", "), until)
 				}
 			})
@@ -125,7 +94,7 @@ func budgetCommand() *cobra.Command {
 				}
 			}
 			return list(ctx, a, "keel://budgets", func(b policy.Budget) {
-				of := func(limit float64) string { return map[bool]string{true: fmt.Sprintf(" of %.2f", limit)}[limit > 0] }
+				of := func(limit float64) string { return when(limit > 0, fmt.Sprintf(" of %.2f", limit)) }
 				fmt.Printf("%s: %.2f%s USD today, %.2f%s this month\n", b.Payer, b.TodayUSD, of(b.DailyUSD), b.MonthUSD, of(b.MonthlyUSD))
 			})
 		}),
@@ -133,14 +102,6 @@ func budgetCommand() *cobra.Command {
 	cmd.Flags().Float64("daily", 0, "the most USD in a day of UTC; 0 is no limit")
 	cmd.Flags().Float64("monthly", 0, "the most USD in a month of UTC; 0 is no limit")
 	return cmd
-}
-
-// amount is a flag's value, or nil if it was not given.
-func amount(cmd *cobra.Command, flag string) *float64 {
-	if usd, _ := cmd.Flags().GetFloat64(flag); cmd.Flags().Changed(flag) {
-		return &usd
-	}
-	return nil
 }
 
 func scheduleCommand() *cobra.Command {

@@ -75,7 +75,7 @@ func printWorkers(workers []resources.WorkerLine) {
 		if w.Worker == nil {
 			continue
 		}
-		state := map[bool]string{true: ", draining"}[w.Draining] + map[bool]string{true: ", stalled"}[w.Stalled]
+		state := when(w.Draining, ", draining") + when(w.Stalled, ", stalled")
 		fmt.Printf("worker %s: %d of %d jobs%s %v\n", w.Name, w.Jobs, w.Capacity, state, w.Labels)
 		for _, run := range w.Running {
 			fmt.Printf("  %s %s: %s\n", run.Session, run.Node, run.Duty)

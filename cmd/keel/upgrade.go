@@ -83,14 +83,6 @@ func (f *upgradeFlags) valid(args []string) error {
 	return nil
 }
 
-// exitAfter gives the exit code of a result that has been shown.
-func exitAfter(shown error, code int) error {
-	if shown != nil || code == 0 {
-		return shown
-	}
-	return exitCode(code)
-}
-
 func sayPatch(file, notice string) {
 	if file != "" {
 		say(os.Stdout, "patch: %s", file)
@@ -105,13 +97,14 @@ func (a app) upgradeScope(ctx context.Context, u *upgrade.Upgrader, target upgra
 	if err != nil {
 		return err
 	}
-	return exitAfter(a.show(s, func() {
+	code := map[gate.Outcome]exitCode{gate.Warn: 2, gate.Block: 1}[s.Verdict]
+	return a.conclude(s, code, func() {
 		if say(os.Stdout, "%s", s.Tell()); s.Tests != nil {
 			say(os.Stdout, "\n%s", s.Tests.Tell())
 		}
 		say(os.Stdout, "\n%s: %s", s.Verdict, s.Summary)
 		sayPatch(s.Patch, s.Notice)
-	}), map[gate.Outcome]int{gate.Warn: 2, gate.Block: 1}[s.Verdict])
+	})
 }
 
 func (a app) upgradeRepair(ctx context.Context, u *upgrade.Upgrader, target upgrade.Target, attempt upgrade.Attempt, l upgrade.Limits) error {
@@ -119,13 +112,14 @@ func (a app) upgradeRepair(ctx context.Context, u *upgrade.Upgrader, target upgr
 	if err != nil {
 		return err
 	}
-	return exitAfter(a.show(r, func() {
+	code := map[upgrade.Status]exitCode{upgrade.Work: 2, upgrade.Unproven: 2, upgrade.Exhausted: 1, upgrade.Blocked: 1}[r.Status]
+	return a.conclude(r, code, func() {
 		say(os.Stdout, "%s%s: %s (attempt %d of %d)\n%s", upgrade.TellNotes("Read first:", r.Pins), r.Title(), r.Status, r.Attempt, r.MaxAttempts, r.Summary)
 		if r.Break != nil {
 			say(os.Stdout, "\n%s\nbreaks behind this one: %d", r.Break.Tell(), r.Remaining)
 		}
 		sayPatch(r.Patch, r.Notice)
-	}), map[upgrade.Status]int{upgrade.Work: 2, upgrade.Unproven: 2, upgrade.Exhausted: 1, upgrade.Blocked: 1}[r.Status])
+	})
 }
 
 func (a app) upgradeBatch(ctx context.Context, u *upgrade.Upgrader, targets []string, each upgrade.Limits) error {
@@ -133,13 +127,13 @@ func (a app) upgradeBatch(ctx context.Context, u *upgrade.Upgrader, targets []st
 	if err != nil {
 		return err
 	}
-	code := 0
+	var code exitCode
 	if b.Counts[gate.Blocked]+b.Counts[gate.NotRun] > 0 {
 		code = 1
 	} else if b.Counts[gate.NeedsReview]+b.Counts[gate.Held] > 0 {
 		code = 2
 	}
-	return exitAfter(a.show(b, func() {
+	return a.conclude(b, code, func() {
 		for _, e := range b.Upgrades {
 			versions := ""
 			if e.From != "" {
@@ -149,5 +143,5 @@ func (a app) upgradeBatch(ctx context.Context, u *upgrade.Upgrader, targets []st
 				say(os.Stdout, "  branch %s, patch %s", e.Proposal.Branch, e.Proposal.Patch)
 			}
 		}
-	}), code)
+	})
 }

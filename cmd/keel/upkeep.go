@@ -20,9 +20,6 @@ func upkeepCommands() []*cobra.Command {
 	return commands
 }
 
-// startsNoWork marks a command that must not start a worker for the jobs that it finds waiting, nor fill the catalog.
-const startsNoWork = "starts no work"
-
 func backupCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "backup [FILE|DIR]", Short: "Write the store and the sessions' files to one file, while keel runs", Args: cobra.MaximumNArgs(1),
@@ -73,7 +70,7 @@ func doctorCommand() *cobra.Command {
 		Example: "  keel doctor",
 		RunE: action(func(ctx context.Context, a app, _ []string) error {
 			diagnosis := a.Doctor(ctx)
-			err := a.show(diagnosis, func() {
+			return a.conclude(diagnosis, when(!diagnosis.Healthy, exitCode(1)), func() {
 				for _, f := range diagnosis.Findings {
 					fmt.Printf("%-7s %-13s %s\n", f.Health, f.Name, policy.Visible(strings.ReplaceAll(f.Detail, "\n", " ")))
 					if f.Fix != "" && f.Health != engine.Absent {
@@ -81,10 +78,7 @@ func doctorCommand() *cobra.Command {
 					}
 				}
 			})
-			if err == nil && !diagnosis.Healthy {
-				return exitCode(1)
-			}
-			return err
+
 		}),
 	}
 }

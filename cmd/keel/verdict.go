@@ -51,13 +51,8 @@ func preflightCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := a.show(p, func() { say(os.Stdout, "%s", p.Tell()) }); err != nil {
-				return err
-			}
-			if p.Status == policy.Passed && p.Dropped == 0 || p.Status == policy.NoTests && len(p.Runs) == 0 {
-				return nil
-			}
-			return exitCode(2)
+			sound := p.Status == policy.Passed && p.Dropped == 0 || p.Status == policy.NoTests && len(p.Runs) == 0
+			return a.conclude(p, when(!sound, exitCode(2)), func() { say(os.Stdout, "%s", p.Tell()) })
 		}),
 	}
 	flags.addTo(cmd)
@@ -97,7 +92,7 @@ func verdictCommand() *cobra.Command {
 		if v.Verdict != gate.Block {
 			return err
 		} else if err != nil {
-			say(os.Stderr, "keel: %v", err)
+			complain(err)
 		}
 		return exitCode(2)
 	})

@@ -51,12 +51,6 @@ func whyCommand() *cobra.Command {
 	return cmd
 }
 
-func warn(notes []string) {
-	for _, note := range notes {
-		say(os.Stderr, "%s", note)
-	}
-}
-
 func tellRecord(r record.Record) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s  %s, %s, %.10s, by %s", r.ID, r.Type, r.Status, r.CreatedAt, strings.TrimSpace(r.DecidedBy.Role+" "+r.DecidedBy.Identifier))
@@ -107,7 +101,7 @@ func contextCommand() *cobra.Command {
 				printList("tests", c.Tests, plain)
 				printList("dependents", c.BlastRadius.Files, plain)
 				printList("owners", c.Owners, func(r history.Reviewer) string {
-					return fmt.Sprintf("%s  %.0f%%%s", r.Name, 100*r.Share, map[bool]string{true: "  (CODEOWNERS)"}[r.CodeOwner])
+					return fmt.Sprintf("%s  %.0f%%%s", r.Name, 100*r.Share, when(r.CodeOwner, "  (CODEOWNERS)"))
 				})
 				if len(c.Omitted) > 0 {
 					say(os.Stderr, "\n--tokens has cut short: %s", strings.Join(c.Omitted, ", "))
@@ -188,16 +182,13 @@ func validateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			err = m.show(issues, func() {
+			return m.conclude(issues, when(len(issues) > 0, exitCode(1)), func() {
 				fmt.Printf("%d issues\n", len(issues))
 				printList("issues", issues, func(i ledger.Issue) string {
 					return fmt.Sprintf("%s %s: %s", i.ID, strings.TrimSuffix(fmt.Sprint(i.File, ":", i.Line), ":0"), i.Issue)
 				})
 			})
-			if err == nil && len(issues) > 0 {
-				return exitCode(1)
-			}
-			return err
+
 		}),
 	}
 }

@@ -59,6 +59,12 @@ func TestTheCheckerSeesOnlyCopiesAndKeelComputesItsVerdict(t *testing.T) {
 	} {
 		endsWith(t, check("exit 1", args...), 2, "CHECKER: ERROR", cause)
 	}
+
+	const password = "hunter2-hunter2"
+	w.Env = append(w.Env, "KEEL_NOTIFY_WEBHOOK=http://keel:"+password+"@127.0.0.1:1/")
+	out := check("exit 1", password, "other", "--json")
+	kt.Contains(t, out.Stderr, "no task")
+	kt.Equal(t, "an error shows a secret", strings.Contains(out.Stdout+out.Stderr, password), false)
 }
 
 func TestTheRealCLIsGiveSecondOpinionsOnFiles(t *testing.T) {
