@@ -78,18 +78,25 @@ func (c configFile) lacking(doc document, o Options) ([]field, Status, error) {
 	entry := func(path ...string) (string, bool) {
 		return doc.lookUp(slices.Concat([]string{c.servers, cmp.Or(o.Name, serverName)}, path)...)
 	}
-	command, hasCommand := entry("command")
+	start, variables := field{[]string{"command"}, quote(o.Command)}, "env"
+	invocation := []field{start, {[]string{"args"}, `["serve"]`}}
+	if c.argv {
+		invocation = []field{{start.path, "[" + start.literal + `, "serve"]`}}
+		start.path, variables = []string{"command", "0"}, "environment"
+	}
+	command, _ := entry(start.path...)
+	_, hasCommand := entry("command")
 	program := filepath.Base(command)
 	if _, remote := entry("url"); remote || hasCommand && program != serverName && program != filepath.Base(o.Command) {
 		return nil, Skipped, errOwnEntry
 	}
 	var fields []field
-	status, start := Updated, field{[]string{"command"}, quote(o.Command)}
+	status := Updated
 	if !hasCommand {
-		status, fields = Added, slices.Concat(c.first, []field{start, {[]string{"args"}, `["serve"]`}}, c.last)
+		status, fields = Added, slices.Concat(c.first, invocation, c.last)
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.ServerEnv)) {
-		fields = append(fields, field{[]string{"env", name}, quote(o.ServerEnv[name])})
+		fields = append(fields, field{[]string{variables, name}, quote(o.ServerEnv[name])})
 	}
 	fields = slices.DeleteFunc(fields, func(f field) bool {
 		_, found := entry(f.path...)

@@ -53,8 +53,11 @@ func (d jsonDocument) descend(path []string) (*hujson.Value, []string) {
 	return at, path
 }
 
-// memberOf finds the last member of that name, which is the one that clients use.
+// memberOf finds the last member of that name, which is the one that clients use. "0" is a list's first item.
 func memberOf(value *hujson.Value, name string) *hujson.Value {
+	if list, ok := value.Value.(*hujson.Array); ok && name == "0" && len(list.Elements) > 0 {
+		return &list.Elements[0]
+	}
 	if object, ok := value.Value.(*hujson.Object); ok {
 		for i, member := range slices.Backward(object.Members) {
 			if stringOf(&member.Name) == name {

@@ -27,6 +27,8 @@ type configFile struct {
 	servers string
 	// first and last surround the command in a new entry.
 	first, last []field
+	// argv says that the command is a list with its arguments, and the variables are under environment, as opencode has them.
+	argv bool
 }
 
 func knownClients(o Options, goos string) []client {
@@ -44,10 +46,18 @@ func knownClients(o Options, goos string) []client {
 	editor := func(dir string) configFile {
 		return configFile{path: filepath.Join(dir, "mcp.json"), parse: parseJSONC, servers: "servers", first: stdio}
 	}
-	// Codex gives up on a tool after a minute, and keel's wait may take an hour.
+	// Some clients give up on a tool after minutes, and keel's wait may take an hour.
+	patient := []field{{[]string{"timeout"}, "3660000"}}
 	codex := func(dir string) []configFile {
 		return []configFile{{path: filepath.Join(dir, "config.toml"), parse: parseTOML, servers: "mcp_servers", last: []field{{[]string{"tool_timeout_sec"}, "3660"}}}}
 	}
+	gemini := func(dir string) []configFile {
+		return []configFile{{path: filepath.Join(dir, ".gemini", "settings.json"), parse: parseJSONC, servers: "mcpServers", last: patient}}
+	}
+	opencode := func(dir string) []configFile {
+		return []configFile{{path: filepath.Join(dir, "opencode.json"), parse: parseJSONC, servers: "mcp", first: []field{{[]string{"type"}, `"local"`}}, last: patient, argv: true}}
+	}
+	opencodeHome := filepath.Join(folder("XDG_CONFIG_HOME", ".config"), "opencode")
 	claudeCode := portable(parseJSON, folder("CLAUDE_CONFIG_DIR"), ".claude.json")
 	copilot := portable(parseJSONC, folder("COPILOT_HOME", ".copilot"), "mcp-config.json")
 	copilot.last = []field{{[]string{"tools"}, `["*"]`}}
@@ -66,6 +76,12 @@ func knownClients(o Options, goos string) []client {
 		name: "cursor", program: "cursor", signs: []string{filepath.Join(o.Home, ".cursor")},
 		userFiles:    []configFile{portable(parseJSONC, o.Home, ".cursor", "mcp.json")},
 		projectFiles: []configFile{portable(parseJSONC, o.ProjectDir, ".cursor", "mcp.json")},
+	}, {
+		name: "gemini", program: "gemini", signs: []string{filepath.Join(folder("GEMINI_CLI_HOME"), ".gemini", "settings.json")},
+		userFiles: gemini(folder("GEMINI_CLI_HOME")), projectFiles: gemini(o.ProjectDir),
+	}, {
+		name: "opencode", program: "opencode", signs: []string{opencodeHome},
+		userFiles: opencode(opencodeHome), projectFiles: opencode(o.ProjectDir),
 	}, {
 		// VS Code has deprecated its own file for Copilot's, which older versions do not read.
 		name: "vscode", program: "code", signs: []string{filepath.Join(apps, "Code", "User")},

@@ -43,16 +43,27 @@ func expect(t *testing.T, options Options, want string) error {
 	return err
 }
 
+func TestOpencodesEntryKeepsItsArgumentsWhenKeelMoves(t *testing.T) {
+	options := Options{Home: t.TempDir(), Command: "/new/keel", ServerEnv: map[string]string{"KEEL_HOME": "/state"}, Only: []string{"opencode"}}
+	path := filepath.Join(options.Home, ".config", "opencode", "opencode.json")
+	write(t, path, `{"mcp": {"keel": {"type": "local", "command": ["/old/keel", "serve", "--read-only"]}}}`, 0o600)
+	ok(t, expect(t, options, "opencode updated"))
+	ok(t, expect(t, options, "opencode unchanged"))
+	if got, _ := os.ReadFile(path); !strings.Contains(string(got), `["/new/keel", "serve", "--read-only"], "environment": { "KEEL_HOME": "/state" }`) {
+		t.Errorf("the file is %s", got)
+	}
+}
+
 func TestRegistersWithTheInstalledClients(t *testing.T) {
 	home := t.TempDir()
 	options := Options{Home: home, Command: "/bin/keel", Env: []string{"PATH=" + filepath.Join(home, "bin")}}
-	if expect(t, options, "claude-code skipped, claude-desktop skipped, codex skipped, cursor skipped, vscode skipped") == nil {
+	if expect(t, options, "claude-code skipped, claude-desktop skipped, codex skipped, cursor skipped, gemini skipped, opencode skipped, vscode skipped") == nil {
 		t.Error("registering with no client is no success")
 	}
 	write(t, filepath.Join(home, "bin", "codex"), "", 0o700)
 	ok(t, os.Mkdir(filepath.Join(home, ".cursor"), 0o700))
 	both := func(status Status) string {
-		return fmt.Sprintf("claude-code skipped, claude-desktop skipped, codex %s, cursor %[1]s, vscode skipped", status)
+		return fmt.Sprintf("claude-code skipped, claude-desktop skipped, codex %s, cursor %[1]s, gemini skipped, opencode skipped, vscode skipped", status)
 	}
 
 	options.DryRun = true
@@ -77,15 +88,15 @@ func TestWhereTheFilesAre(t *testing.T) {
 	}{
 		{"linux", "", []string{
 			"/h/.claude.json", "/h/.config/Claude/claude_desktop_config.json", "/h/.codex/config.toml",
-			"/h/.cursor/mcp.json", "/h/.config/Code/User/mcp.json", "/h/.copilot/mcp-config.json",
+			"/h/.cursor/mcp.json", "/h/.gemini/settings.json", "/h/.config/opencode/opencode.json", "/h/.config/Code/User/mcp.json", "/h/.copilot/mcp-config.json",
 		}},
 		{"linux", "XDG_CONFIG_HOME=/x CLAUDE_CONFIG_DIR=/a CODEX_HOME=/b COPILOT_HOME=/c", []string{
 			"/a/.claude.json", "/x/Claude/claude_desktop_config.json", "/b/config.toml",
-			"/h/.cursor/mcp.json", "/x/Code/User/mcp.json", "/c/mcp-config.json",
+			"/h/.cursor/mcp.json", "/h/.gemini/settings.json", "/x/opencode/opencode.json", "/x/Code/User/mcp.json", "/c/mcp-config.json",
 		}},
 		{"darwin", "XDG_CONFIG_HOME=/x", []string{
 			"/h/.claude.json", "/h/Library/Application Support/Claude/claude_desktop_config.json", "/h/.codex/config.toml",
-			"/h/.cursor/mcp.json", "/h/Library/Application Support/Code/User/mcp.json", "/h/.copilot/mcp-config.json",
+			"/h/.cursor/mcp.json", "/h/.gemini/settings.json", "/x/opencode/opencode.json", "/h/Library/Application Support/Code/User/mcp.json", "/h/.copilot/mcp-config.json",
 		}},
 	} {
 		var got []string
@@ -102,7 +113,7 @@ func TestWhereTheFilesAre(t *testing.T) {
 
 func TestProjectScope(t *testing.T) {
 	options := Options{Home: t.TempDir(), ProjectDir: t.TempDir(), Command: "keel", Name: "my-keel", Only: Names()}
-	ok(t, expect(t, options, "claude-code added, claude-desktop skipped, codex added, cursor added, vscode added"))
+	ok(t, expect(t, options, "claude-code added, claude-desktop skipped, codex added, cursor added, gemini added, opencode added, vscode added"))
 	for name, key := range map[string]string{
 		".mcp.json": `"mcpServers"`, ".codex/config.toml": "[mcp_servers.my-keel]", ".cursor/mcp.json": `"my-keel"`, ".vscode/mcp.json": `"servers"`,
 	} {

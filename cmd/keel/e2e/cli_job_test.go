@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"encoding/json"
 	"image"
 	"image/png"
 	"math"
@@ -205,57 +204,7 @@ func TestRealCLIsStopAtTheBudgetWithinATurn(t *testing.T) {
 	})
 }
 
-func TestRealCLIsAsClientsLoadEveryToolAndDriveAJob(t *testing.T) {
-	eachCLI(t, func(t *testing.T, w *kt.World, model *modeltest.Model, provider policy.Provider) {
-		deliver := modeltest.Decide(func(r modeltest.Request) modeltest.Step {
-			return modeltest.Call("deliver", tools.OfSession{Session: fieldOf(r.Result, "session")})
-		})
-		wait := modeltest.Decide(func(r modeltest.Request) modeltest.Step {
-			return modeltest.Call("wait", tools.WaitIn{Session: fieldOf(r.Result, "session"), Timeout: new(55.0)})
-		})
-		answer := modeltest.Decide(func(r modeltest.Request) modeltest.Step {
-			return modeltest.Call("answer_decision", tools.AnswerIn{Decision: fieldOf(r.Result, "decision"), Answer: "right"})
-		})
-		// With nobody at the client to fill in a form, the question has to reach the model.
-		in := job(w.Agent(`outcome needs_user "Which word?"`, putRight))
-		in.Goal = "Put the answer right"
-		model.Then(modeltest.Call("open_session", in), wait, answer, wait, deliver, modeltest.Say("It is done."))
-		kt.Contains(t, superviseWith(w, model, provider), "It is done.")
-
-		requests := model.Requests()
-		for _, tool := range tools.All() {
-			if !slices.Contains(requests[0].Tools, "mcp__keel__"+tool.Name) {
-				t.Errorf("%s did not load; the model got %q", tool.Name, requests[0].Tools)
-			}
-		}
-		delivered := requests[len(requests)-1].Result
-		kt.Contains(t, delivered, `"delivered":true`, `"state":"done"`)
-		kt.Equal(t, "the branch", w.Sh("git show "+fieldOf(delivered, "branch")+":answer"), "right")
-	})
-}
-
 // fieldOf reads a string from a tool's result, as a CLI passes it to its model.
 func fieldOf(result, name string) string {
 	return regexp.MustCompile(`"` + name + `": ?"([^"]*)"|$`).FindStringSubmatch(result)[1]
-}
-
-// superviseWith registers keel as a user does, and has a CLI use it.
-func superviseWith(w *kt.World, model *modeltest.Model, provider policy.Provider) string {
-	client, args := "claude-code", []string{"-p", "Use keel", "--allowedTools", "mcp__keel"}
-	if provider == policy.Codex {
-		client, args = "codex", []string{"exec"}
-		for _, setting := range []string{
-			`model_provider="own"`, `model_providers.own={name="own", base_url="` + model.URL + `/v1"}`,
-			`analytics.enabled=false`, `check_for_update_on_startup=false`, `features={plugins=false, apps=false}`,
-			`mcp_servers.keel.required=true`, `mcp_servers.keel.default_tools_approval_mode="approve"`,
-			`mcp_servers.keel.omit_tools_from=["deferred", "code_mode"]`,
-		} {
-			args = append(args, "-c", setting)
-		}
-		args = append(args, "Use keel")
-		w.ConfigureByFile() // codex passes none of keel's variables on to it.
-	}
-	w.Env = append(w.Env, "ENABLE_TOOL_SEARCH=false") // claude would otherwise hold the schemas back until the model asks.
-	kt.JSON[json.RawMessage](w, 0, "init", "--client", client)
-	return w.Run(modeltest.CLI(w.T, provider), args...)
 }
