@@ -65,7 +65,9 @@ func (e *Engine) repository(ctx context.Context, place Place, env []string) (*wo
 		name = names[0]
 	}
 	project, err := catalog.Get[policy.Project](ctx, e.Store.Reader, name)
-	if err != nil {
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, fmt.Errorf("%w; any repository can be named by its absolute path", err)
+	} else if err != nil {
 		return nil, err
 	}
 	return e.repos.Open(ctx, project.Path, env)

@@ -61,6 +61,9 @@ func (s *step) answer() error {
 	a := *s.event.Answer
 	i := slices.IndexFunc(s.Decisions, func(d Decision) bool { return d.ID == a.Decision })
 	if i < 0 {
+		if pending := s.Pending(); len(pending) > 0 {
+			return fmt.Errorf("no decision %q: status shows that the session waits for the decision %q", a.Decision, pending[0].ID)
+		}
 		return fmt.Errorf("no decision %q: call status to see the ones that wait", a.Decision)
 	}
 	d := &s.Decisions[i]

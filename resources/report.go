@@ -25,10 +25,10 @@ type Report struct {
 	*Question
 	MoreDecisions int `json:"more_decisions,omitempty"`
 
-	Goal     string `json:"goal"`
+	Goal     string `json:"goal,omitempty"`
 	Project  string `json:"project,omitempty"`
-	Agent    string `json:"agent"`
-	Provider string `json:"provider"`
+	Agent    string `json:"agent,omitempty"`
+	Provider string `json:"provider,omitempty"`
 	Branch   string `json:"branch,omitempty"`
 	Commit   string `json:"commit,omitempty"`
 	Tree     string `json:"tree,omitempty"`
@@ -45,10 +45,11 @@ type Report struct {
 	Turns         int      `json:"turns"`
 	CostUSD       *float64 `json:"cost_usd" jsonschema:"nullable" jsonschema_description:"Null when the price is unknown."`
 	CostAtLeast   float64  `json:"cost_at_least_usd,omitempty" jsonschema_description:"The known part of an unknown cost."`
+	CostNote      string   `json:"cost_note,omitempty" jsonschema_description:"Why the cost is unknown."`
 	CostEstimated bool     `json:"cost_estimated,omitempty"`
 	BudgetUSD     float64  `json:"budget_usd"`
 	Tokens        int64    `json:"tokens"`
-	Trace         string   `json:"trace"`
+	Trace         string   `json:"trace,omitempty"`
 
 	Notices []string `json:"notices,omitempty"`
 	Next    string   `json:"next"`
@@ -70,6 +71,7 @@ type CheckLine struct {
 	Result  policy.Result `json:"result"`
 	Tests   *policy.Tally `json:"tests,omitempty"`
 	Failing string        `json:"failing,omitempty"`
+	Cause   string        `json:"cause,omitempty" jsonschema_description:"The first failure's trace, or else the output, shortened."`
 	Log     string        `json:"log,omitempty"`
 }
 
@@ -87,7 +89,10 @@ func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report
 		BudgetUSD: s.Limits.BudgetUSD, Tokens: usage.Uncached() + usage.CacheReadTokens, Trace: s.TraceID, Notices: s.Notices(),
 	}
 	if usage.Unpriced {
-		r.CostAtLeast = usage.CostUSD
+		r.CostAtLeast, r.CostNote = usage.CostUSD, "The provider gave no price for these tokens, and keel's setting prices has none."
+		if r.Tokens == 0 {
+			r.CostNote = "The provider has reported no usage."
+		}
 	}
 	if r.State.Ended() {
 		r.Reason = policy.Visible(s.Reason)
@@ -148,6 +153,21 @@ func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report
 	return r, nil
 }
 
+// Brief leaves out what a model has no use for, since it keeps every answer in its context: until the
+// session ends, the state of its branch, and unless recap is set, what open_session has said already.
+func (r Report) Brief(recap bool) Report {
+	if r.Trace = ""; r.State.Ended() {
+		return r
+	}
+	if r.Commit, r.Tree, r.CostNote = "", "", ""; !recap {
+		r.Goal, r.Agent, r.Provider, r.Checks = "", "", "", nil
+	}
+	if r.State == policy.Running {
+		r.Worktree = ""
+	}
+	return r
+}
+
 func unmerged(s policy.Session) (branches []string) {
 	for _, n := range s.Nodes {
 		if n.Slot != "" && !n.Landed && n.Turns > 0 {
@@ -186,9 +206,28 @@ func (r *Report) describeChecks(s policy.Session) {
 		for _, f := range e.Failures {
 			failing = append(failing, policy.Headline(f.Test, 120))
 		}
-		r.Evidence = append(r.Evidence, CheckLine{policy.Headline(e.Check.Command, 200), e.Result, e.Tests, policy.List(failing, 5), logURI(s.ID, e)})
+		line := CheckLine{Check: e.Check.Command, Result: e.Result, Tests: e.Tests, Failing: policy.List(failing, 5), Log: logURI(s.ID, e)}
+		if e.Result != policy.Passed && !e.OnlyAtBase {
+			// A suite that failed early was narrowed to a long list of files, which /evidence has.
+			if i := slices.IndexFunc(s.Checks, func(c policy.Check) bool { return c.Detected && c.Name == e.Check.Name }); i >= 0 && e.Check.Detected {
+				line.Check = s.Checks[i].Command
+			}
+			if !slices.ContainsFunc(r.Evidence, func(l CheckLine) bool { return l.Cause != "" }) {
+				line.Cause = causeOf(e)
+			}
+		}
+		line.Check = policy.Headline(line.Check, 200)
+		r.Evidence = append(r.Evidence, line)
 	}
-	r.Evidence = Fit(r.Evidence, 3000)
+	r.Evidence = Fit(r.Evidence, 4000)
+}
+
+func causeOf(e policy.Evidence) string {
+	cause := cmp.Or(e.Output, e.Detail)
+	if len(e.Failures) > 0 {
+		cause = cmp.Or(e.Failures[0].Trace, cause)
+	}
+	return policy.Clip(policy.Visible(strings.TrimSpace(cause)), 700)
 }
 
 func doing(node *policy.Node, resumes time.Time) string {
@@ -236,6 +275,10 @@ func next(s policy.Session, r Report) string {
 		return "The project's folder has changes of its own, and is left as it is: call deliver with as unify, or as fast_forward once they are out of the way."
 	case r.State == policy.Done:
 		return "Call deliver, or send_message for more changes."
+	case r.State == policy.Cancelled:
+		return "Nothing is proven, and any edits are kept. send_message resumes it."
+	case slices.ContainsFunc(r.Evidence, func(l CheckLine) bool { return l.Cause != "" }):
+		return fmt.Sprintf("This work is not proven. Read %s for the change, or /evidence for every failure; send_message resumes it.", sessionURI(s.ID, "/diff"))
 	}
 	return fmt.Sprintf("This work is not proven. Read %s to see why; send_message resumes it.", sessionURI(s.ID, "/thread"))
 }

@@ -5,6 +5,7 @@
 package resources
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -135,7 +136,43 @@ func open(ctx context.Context, e *engine.Engine, uri string) (resource Resource,
 		}
 		return resource, r, err
 	}
-	return resource, r, fmt.Errorf("resource %q %w: %s", uri, store.ErrNotFound, spelling.Hint(path, known))
+	return resource, r, fmt.Errorf("resource %q %w: %s", uri, store.ErrNotFound, hint(path, known))
+}
+
+// hint says what a URI that names nothing may have meant.
+func hint(uri string, templates []string) string {
+	_, path, _ := strings.Cut(uri, "://")
+	parts := strings.Split(cmp.Or(path, uri), "/")
+	var shelves, likely, ofSession []string
+	for _, template := range templates {
+		want := strings.Split(strings.TrimPrefix(template, "keel://"), "/")
+		if shelves = append(shelves, want[0]); want[0] == "sessions" && len(want) > 2 {
+			ofSession = append(ofSession, "/"+strings.Join(want[2:], "/"))
+		}
+		if len(want) != len(parts) {
+			continue
+		}
+		fits := true
+		for i, word := range want {
+			if strings.HasPrefix(word, "{") {
+				want[i] = parts[i]
+			} else {
+				fits = fits && (strings.EqualFold(word, parts[i]) || len(word) > 4 && spelling.Nearest(parts[i], want[i:i+1]) != "")
+			}
+		}
+		if fits {
+			likely = append(likely, "keel://"+strings.Join(want, "/"))
+		}
+	}
+	switch slices.Sort(shelves); {
+	case len(likely) > 0:
+		return fmt.Sprintf("did you mean %q?", cmp.Or(spelling.Nearest("keel://"+strings.Join(parts, "/"), likely), likely[0]))
+	case parts[0] == "sessions":
+		return "keel://sessions/ID has " + strings.Join(ofSession, ", ")
+	case strings.HasPrefix(uri, "/"):
+		return "it is a file's path, so open it with your own tools"
+	}
+	return "after keel:// comes one of " + strings.Join(slices.Compact(shelves), ", ")
 }
 
 // match returns the values of the template's variables, or nil if the URI does not fit it.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,6 +23,13 @@ func readEvidence(_ context.Context, r request) (Page, error) {
 		Matrix []policy.Area `json:"impact_matrix,omitempty"`
 	}
 	page.Live, page.Proof, page.Matrix = r.session.LiveProof() != nil, linkLogs(r.session.ID, r.session.Proof), r.session.Matrix
+	if page.Proof != nil {
+		for i, e := range page.Evidence {
+			if len(e.Failures) > 0 && e.Log != "" && !slices.ContainsFunc(e.Failures, func(f policy.Failure) bool { return f.Trace == "" }) {
+				page.Evidence[i].Output = "" // It would repeat the traces.
+			}
+		}
+	}
 	return r.document(page)
 }
 

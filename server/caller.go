@@ -39,7 +39,10 @@ type supervision struct {
 }
 
 func (s *supervision) call(e *engine.Engine, request *mcp.CallToolRequest) tools.Call {
-	return tools.Call{Engine: e, By: e.Caller.Actor(), Tasks: &s.tasks, Client: &caller{supervision: s, engine: e, request: request}}
+	return tools.Call{
+		Engine: e, By: e.Caller.Actor(), Tasks: &s.tasks, FollowsTasks: followsTasks(request.ClientCapabilities()),
+		Client: &caller{supervision: s, engine: e, request: request},
+	}
 }
 
 // sign ties a client's response to the question that keel put. Over HTTP the key is the caller's token, which all replicas see.

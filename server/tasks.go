@@ -39,8 +39,8 @@ type taskState struct {
 
 // working describes a task as it is now. It is kept for its time after it ends, so its life grows until then.
 func working(id string) *taskState {
-	created, now := tools.TaskCreated(id), time.Now().UTC()
-	return &taskState{id, "working", created, now, (now.Sub(created) + tools.TaskKept).Milliseconds(), 1000, nil}
+	created := tools.TaskCreated(id)
+	return &taskState{id, "working", created, created, (time.Since(created) + tools.TaskKept).Milliseconds(), 1000, nil}
 }
 
 func followsTasks(can *mcp.ClientCapabilities) bool {
@@ -91,12 +91,18 @@ func (v view) addTaskMethod(server *mcp.Server, tasks *tools.Tasks, method strin
 func stateOf(ctx context.Context, e *engine.Engine, tasks *tools.Tasks, id string) (*taskState, error) {
 	state := working(id)
 	switch out, err := tasks.Await(ctx, e, id, 0); {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
 	case errors.Is(err, tools.ErrNoTask):
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: err.Error()}
 	case errors.Is(err, tools.ErrCancelled):
 		state.Status = "cancelled"
 	case out != nil || err != nil:
 		state.Status, state.Result = "completed", resultOf(out, err)
+	default:
+		return state, nil
 	}
-	return state, ctx.Err()
+	state.LastUpdatedAt = tasks.Ended(id)
+	state.TTLMs = (state.LastUpdatedAt.Sub(state.CreatedAt) + tools.TaskKept).Milliseconds()
+	return state, nil
 }

@@ -40,9 +40,9 @@ func patchNames(field, given *[]string) {
 
 // AgentIn is the input of put_agent.
 type AgentIn struct {
-	Handle     string           `json:"handle"`
+	Handle     string           `json:"handle" jsonschema_description:"Its name, to pass as open_session's agent."`
 	Role       *string          `json:"role,omitempty" jsonschema:"maxLength=100" jsonschema_description:"Such as implementer. Workflows pick agents by role."`
-	Prompt     *string          `json:"prompt,omitempty" jsonschema:"maxLength=1000000"`
+	Prompt     *string          `json:"prompt,omitempty" jsonschema:"maxLength=1000000" jsonschema_description:"Its own standing instructions and rules."`
 	Provider   *policy.Provider `json:"provider,omitempty"`
 	Model      *string          `json:"model,omitempty" jsonschema:"maxLength=200"`
 	Effort     *string          `json:"effort,omitempty" jsonschema:"maxLength=20"`
@@ -54,7 +54,7 @@ type AgentIn struct {
 	Window     *int             `json:"window,omitempty" jsonschema_description:"For api: context tokens."`
 	NoTools    *bool            `json:"no_tools,omitempty" jsonschema_description:"The api model lacks tool calling."`
 	Fallbacks  *[]string        `json:"fallbacks,omitempty" jsonschema_description:"Agents whose models take over in a rate limit or outage."`
-	Guidance   *[]string        `json:"guidance,omitempty" jsonschema_description:"Names from put_guidance."`
+	Guidance   *[]string        `json:"guidance,omitempty" jsonschema_description:"Shared rules and skills, by their names from put_guidance."`
 	Extensions *[]string        `json:"extensions,omitempty"`
 }
 
@@ -93,8 +93,8 @@ type GuidanceIn struct {
 	Name        string  `json:"name"`
 	Kind        string  `json:"kind,omitempty" jsonschema:"enum=rule,enum=skill,enum=knowledge" jsonschema_description:"A rule (default) must be followed; a skill explains how to do something."`
 	Source      *string `json:"source,omitempty" jsonschema_description:"Of a knowledge base: a git URL, or a folder, absolute or inside the project."`
-	Branch      *string `json:"branch,omitempty"`
-	Text        *string `json:"text,omitempty" jsonschema:"maxLength=1000000"`
+	Branch      *string `json:"branch,omitempty" jsonschema_description:"Of that git URL."`
+	Text        *string `json:"text,omitempty" jsonschema:"maxLength=1000000" jsonschema_description:"The rule or skill itself."`
 	Description *string `json:"description,omitempty" jsonschema:"maxLength=2000"`
 	Global      *bool   `json:"global,omitempty" jsonschema_description:"Send it to every turn. Otherwise an agent, project or workflow has to name it."`
 }
@@ -130,7 +130,7 @@ type ProjectIn struct {
 	Extensions *[]string          `json:"extensions,omitempty"`
 	Workflow   *string            `json:"workflow,omitempty" jsonschema_description:"The default workflow."`
 	Remote     *string            `json:"remote,omitempty" jsonschema_description:"Where pull requests are pushed. Default origin."`
-	Models     *map[string]string `json:"models,omitempty" jsonschema_description:"A member's model in this project, by handle."`
+	Models     *map[string]string `json:"models,omitempty" jsonschema_description:"Members' models in this project: {HANDLE: MODEL}."`
 	ReadOnly   *bool              `json:"read_only,omitempty" jsonschema_description:"Allow only sessions that change nothing."`
 	Fleet      *bool              `json:"fleet,omitempty" jsonschema_description:"Run its sessions on enrolled workers. Commits then travel through the remote."`
 	Labels     *[]string          `json:"labels,omitempty" jsonschema_description:"What a worker must have."`

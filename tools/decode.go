@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/invopop/jsonschema"
 
@@ -151,11 +152,12 @@ func conformMap(field string, schema *jsonschema.Schema, fields map[string]json.
 
 func conformObject(field string, schema *jsonschema.Schema, fields map[string]json.RawMessage) (_ json.RawMessage, err error) {
 	prefix := strings.TrimPrefix(field+".", "arguments.")
+	respell(schema, fields)
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		property, known := schema.Properties.Get(name)
 		switch {
 		case !known:
-			return nil, fmt.Errorf("unknown field %.80q: %s", prefix+name, spelling.Hint(name[:min(len(name), 80)], fieldsOf(schema)))
+			return nil, fmt.Errorf("unknown field %.80q: %s", prefix+name, meant(name[:min(len(name), 80)], schema, fields))
 		case isNull(fields[name]), len(property.Enum) > 0 && string(fields[name]) == `""`:
 			delete(fields, name)
 		default:
@@ -170,4 +172,39 @@ func conformObject(field string, schema *jsonschema.Schema, fields map[string]js
 		}
 	}
 	return json.Marshal(fields)
+}
+
+// respell takes max_tests for maxTests and the reverse, since the tools have names of both kinds.
+func respell(schema *jsonschema.Schema, fields map[string]json.RawMessage) {
+	for known := range schema.Properties.KeysFromOldest() {
+		var other []byte
+		for i := 0; i < len(known); i++ {
+			if c := rune(known[i]); unicode.IsUpper(c) {
+				other = append(other, '_', byte(unicode.ToLower(c)))
+			} else if c == '_' && i+1 < len(known) {
+				i++
+				other = append(other, byte(unicode.ToUpper(rune(known[i]))))
+			} else {
+				other = append(other, known[i])
+			}
+		}
+		if value, given := fields[string(other)]; given && fields[known] == nil {
+			delete(fields, string(other))
+			fields[known] = value
+		}
+	}
+}
+
+// meant guesses at an unknown field: it is likeliest a near spelling, and then the required field that is missing.
+// A guess may be wrong, so the list follows, and the next call can be right in any case.
+func meant(typed string, schema *jsonschema.Schema, fields map[string]json.RawMessage) string {
+	known := fieldsOf(schema)
+	guess := spelling.Nearest(typed, known)
+	if missing := slices.DeleteFunc(slices.Clone(schema.Required), func(name string) bool { return fields[name] != nil }); guess == "" && len(missing) == 1 {
+		guess = missing[0]
+	}
+	if guess == "" {
+		return "known: " + strings.Join(known, ", ")
+	}
+	return fmt.Sprintf("did you mean %q? Known: %s", guess, strings.Join(known, ", "))
 }

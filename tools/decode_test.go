@@ -91,6 +91,7 @@ func TestDecodeErrorsSayWhatToSend(t *testing.T) {
 		`[]`:                               "arguments must be a JSON object with the fields text, kind",
 		`{"text": 7}`:                      "text must be a string",
 		`{"text": "", "word": []}`:         `unknown field "word": did you mean`,
+		`{"message": ""}`:                  `unknown field "message": did you mean "text"? Known: text, kind`,
 		`{"text": "", "kind": "blue"}`:     `kind must be one of red, green, not "blue"`,
 		`{"text": "", "count": "10"}`:      "count must be at most 9",
 		`{"text": "", "count": 1.5}`:       "count must be a whole number",
@@ -103,5 +104,19 @@ func TestDecodeErrorsSayWhatToSend(t *testing.T) {
 		if err := decode([]byte(sent), &sample{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %s", sent, err, want)
 		}
+	}
+}
+
+func TestAFieldIsTakenInSnakeOrCamelCase(t *testing.T) {
+	var try TryIn
+	if err := decode([]byte(`{"max_tests": 3, "maxSeconds": 4}`), &try); err != nil || try.MaxTests != 3 || try.MaxSeconds != 4 {
+		t.Errorf("got %+v, %v", try, err)
+	}
+	var read ReadIn
+	if err := decode([]byte(`{"uri": "u", "maxBytes": 500}`), &read); err != nil || read.MaxBytes != 500 {
+		t.Errorf("got %+v, %v", read, err)
+	}
+	if err := decode([]byte(`{"max_tests": 3, "maxTests": 4}`), &try); err == nil {
+		t.Error("one of two values was dropped in silence")
 	}
 }

@@ -11,7 +11,7 @@ import (
 // DeliverIn is the input of deliver.
 type DeliverIn struct {
 	OfSession
-	As       string `json:"as,omitempty" jsonschema:"enum=branch,enum=pr,enum=patch,enum=fast_forward,enum=unify,enum=zip,enum=deploy" jsonschema_description:"branch (default) changes nothing. pr pushes and opens a draft on GitHub. patch writes a file. fast_forward moves the target branch and its checkout. unify merges the target in, proves that, and switches the checkout to the branch; its first call only lists. zip writes the whole tree. deploy publishes it on Vercel."`
+	As       string `json:"as,omitempty" jsonschema:"enum=branch,enum=pr,enum=patch,enum=fast_forward,enum=unify,enum=zip,enum=deploy" jsonschema_description:"branch (default) leaves the work on its own branch of the repository. pr pushes and opens a draft on GitHub. patch writes a file. fast_forward moves the target branch and its checkout. unify merges the target in, proves that, and switches the checkout to the branch; its first call only lists. zip writes the whole tree. deploy publishes it on Vercel."`
 	Target   string `json:"target,omitempty" jsonschema_description:"The branch to deliver to. Default: the one that the session started from."`
 	Title    string `json:"title,omitempty" jsonschema_description:"The pull request's title. Default: the goal."`
 	Unproven bool   `json:"allow_unproven,omitempty" jsonschema_description:"Push, merge or deploy work that is not done. Only if the user asked for that."`

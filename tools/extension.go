@@ -26,9 +26,9 @@ type ExtensionIn struct {
 	Advisory    *bool                `json:"advisory,omitempty" jsonschema_description:"Never block. Otherwise any failure blocks."`
 	Command     *string              `json:"command,omitempty" jsonschema_description:"A hook's shell command, or a stdio server's program."`
 	Args        *[]string            `json:"args,omitempty"`
-	URL         *string              `json:"url,omitempty"`
-	Headers     *map[string]string   `json:"headers,omitempty"`
-	Env         *map[string]string   `json:"env,omitempty"`
+	URL         *string              `json:"url,omitempty" jsonschema_description:"An HTTP server's."`
+	Headers     *map[string]string   `json:"headers,omitempty" jsonschema_description:"For url: {NAME: TEXT}."`
+	Env         *map[string]string   `json:"env,omitempty" jsonschema_description:"{NAME: TEXT}."`
 	Secrets     *[]string            `json:"secrets,omitempty" jsonschema_description:"Given as variables. In url, headers and env, write ${NAME}."`
 	TimeoutS    *int                 `json:"timeout_s,omitempty"`
 	Global      *bool                `json:"global,omitempty"`

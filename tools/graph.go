@@ -2,6 +2,11 @@ package tools
 
 import (
 	"context"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"keel/engine"
 	"keel/engine/code"
@@ -11,17 +16,28 @@ import (
 const readsCode = Storeless | Slow
 
 func (p InProject) inspect(ctx context.Context, c Call) (engine.Inspection, error) {
+	return p.inspectAt(ctx, c, "")
+}
+
+// inspectAt lets a file's absolute path say which repository is meant.
+func (p InProject) inspectAt(ctx context.Context, c Call, file string) (engine.Inspection, error) {
 	place, err := p.place(ctx, c)
 	if err != nil {
 		return engine.Inspection{}, err
+	}
+	if info, err := os.Stat(file); err == nil && filepath.IsAbs(file) {
+		if !info.IsDir() {
+			file = filepath.Dir(file)
+		}
+		place.Roots = slices.Insert(place.Roots, 0, file)
 	}
 	return c.Engine.Inspect(ctx, place)
 }
 
 // OfChange is the arguments that name a change.
 type OfChange struct {
-	Diff string `json:"diff,omitempty" jsonschema_description:"A unified diff. Default: the uncommitted change, untracked files included."`
-	Base string `json:"base,omitempty" jsonschema_description:"A ref, to take all that the checkout adds to it."`
+	Diff string `json:"diff,omitempty" jsonschema_description:"A unified diff to apply. Default: the uncommitted change, untracked files included."`
+	Base string `json:"base,omitempty" jsonschema_description:"To include commits: the ref that they would merge into, such as main."`
 	InProject
 }
 
@@ -43,24 +59,50 @@ type FileIn struct {
 // DependenciesOut is the result of get_dependencies.
 type DependenciesOut struct {
 	Page
+	Folders map[string]int `json:"blast_radius_by_folder,omitempty" jsonschema_description:"Set when the first page lacks some of its files."`
 	code.Dependencies
+}
+
+// byFolder counts files by folder, as deep as a few lines allow.
+func byFolder(files []string) map[string]int {
+	const most = 25
+	counts := map[string]int{}
+	for _, file := range files {
+		counts[path.Dir(file)]++
+	}
+	for depth := 4; len(counts) > most; depth-- {
+		if depth == 0 {
+			return nil
+		}
+		merged := map[string]int{}
+		for folder, n := range counts {
+			parts := strings.Split(folder, "/")
+			merged[path.Join(parts[:min(depth, len(parts))]...)] += n
+		}
+		counts = merged
+	}
+	return counts
 }
 
 func getDependencies() Tool {
 	return define("get_dependencies", readsCode,
 		"Before you edit a file, see what it imports, what imports it, and its blast radius: every file that depends on it. For JavaScript, TypeScript, Python, Go and Java.",
 		func(ctx context.Context, c Call, in FileIn) (out DependenciesOut, err error) {
-			checkout, err := in.inspect(ctx, c)
+			checkout, err := in.inspectAt(ctx, c, in.File)
 			if err != nil {
 				return out, err
 			}
 			if out.Dependencies, err = checkout.Dependencies(ctx, in.File); err != nil {
 				return out, err
 			}
+			reached := out.BlastRadius.Files
 			symbols := func(i *code.Import) *[]string { return &i.Symbols }
 			out.Page, err = in.page(
-				list("blast_radius", &out.BlastRadius.Files), list("imports", &out.Imports, symbols), list("importers", &out.Importers, symbols),
+				in.glimpse(list("blast_radius", &out.BlastRadius.Files)), list("imports", &out.Imports, symbols), list("importers", &out.Importers, symbols),
 				list("exports", &out.Exports), list("external", &out.External), list("unresolved", &out.Unresolved))
+			if in.Cursor == "" && len(out.BlastRadius.Files) < len(reached) {
+				out.Folders = byFolder(reached)
+			}
 			return out, err
 		})
 }
@@ -99,7 +141,7 @@ type TestsOut struct {
 
 func selectTests() Tool {
 	return define("select_tests", readsCode,
-		"List the test files that a change can break, of total, and the changed files that no test covers. If all is true, only the whole suite is safe. To run them, use preflight.",
+		"List the test files that a change can break, of total, and the changed files that no test covers. If all is true, only the whole suite is safe. It runs nothing: preflight runs them, and verdict also judges the change.",
 		func(ctx context.Context, c Call, in ChangeIn) (out TestsOut, err error) {
 			change, err := in.change(ctx, c)
 			if err != nil {

@@ -10,14 +10,14 @@ import (
 
 // OpenIn is the input of open_session.
 type OpenIn struct {
-	Goal string `json:"goal,omitempty" jsonschema:"maxLength=1000000" jsonschema_description:"What to do, as you would brief a colleague who knows nothing of your conversation. Required, except with roadmap."`
+	Goal string `json:"goal,omitempty" jsonschema:"maxLength=1000000" jsonschema_description:"What to do, as you would brief a colleague who knows nothing of your conversation. Required, except with roadmap or upgrade."`
 	InProject
 	Checks   []string        `json:"checks,omitempty" jsonschema:"maxItems=20" jsonschema_description:"Shell commands that must exit 0 on the result. Default: the project's, else the repository's own tests."`
 	Workflow string          `json:"workflow,omitempty" jsonschema_description:"quick (default: one agent, then the checks). feature, bug and migration plan first, wait for your approval, and add a reviewer. app makes a web app in an empty or new project folder, checked in a browser. Also review, research, chat, and those in keel://workflows."`
 	Agent    string          `json:"agent,omitempty" jsonschema_description:"A handle from keel://agents. Default: the project's member, else the built-in coder. keelai is a supervisor to talk to."`
 	Provider string          `json:"provider,omitempty" jsonschema_description:"Default: the agent's, else the first CLI found. With manual, you do each turn and call submit_result."`
-	Model    string          `json:"model,omitempty"`
-	Effort   string          `json:"effort,omitempty"`
+	Model    string          `json:"model,omitempty" jsonschema_description:"As the provider names it."`
+	Effort   string          `json:"effort,omitempty" jsonschema_description:"Such as low or high."`
 	Command  string          `json:"command,omitempty" jsonschema_description:"For the custom provider: a shell command that reads the prompt on stdin."`
 	Base     string          `json:"base,omitempty" jsonschema_description:"The branch or commit to start from. Default: HEAD, without uncommitted changes."`
 	PlanFile string          `json:"plan_file,omitempty" jsonschema_description:"A PLAN.md to run in place of a planning turn: absolute, or from the repository's top."`
@@ -59,7 +59,7 @@ func (f Files) attachments() (all []engine.Attachment) {
 type Allowance struct {
 	BudgetUSD *float64 `json:"budget_usd,omitempty" jsonschema:"minimum=0.0001" jsonschema_description:"Default 20. Reaching a limit raises a decision."`
 	Turns     *int     `json:"max_turns,omitempty" jsonschema:"minimum=1" jsonschema_description:"Default 50."`
-	Repairs   *int     `json:"max_repairs,omitempty" jsonschema:"minimum=0" jsonschema_description:"Default 3."`
+	Repairs   *int     `json:"max_repairs,omitempty" jsonschema:"minimum=0" jsonschema_description:"Retries after failed checks. Default 3."`
 }
 
 // Idempotent makes a call that starts work safe to retry.
@@ -76,7 +76,11 @@ func openSession() Tool {
 			if err != nil {
 				return resources.Report{}, err
 			}
-			return c.report(ctx)(c.Engine.Open(ctx, c.By, in.Key, req))
+			s, err := c.Engine.Open(ctx, c.By, in.Key, req)
+			if err != nil {
+				return resources.Report{}, err
+			}
+			return c.reportOn(ctx, s, true)
 		})
 }
 
@@ -101,6 +105,15 @@ func (c Call) report(ctx context.Context) func(policy.Session, error) (resources
 		if err != nil {
 			return resources.Report{}, err
 		}
-		return resources.ReportOf(ctx, c.Engine, s)
+		return c.reportOn(ctx, s, false)
 	}
+}
+
+// reportOn reports on a session. recap says that the caller may not know what it is about.
+func (c Call) reportOn(ctx context.Context, s policy.Session, recap bool) (resources.Report, error) {
+	report, err := resources.ReportOf(ctx, c.Engine, s)
+	if c.brief {
+		report = report.Brief(recap)
+	}
+	return report, err
 }

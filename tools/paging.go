@@ -12,7 +12,7 @@ import (
 
 // Paged is the arguments of a tool whose answer holds lists of any length.
 type Paged struct {
-	Cursor   string `json:"cursor,omitempty"`
+	Cursor   string `json:"cursor,omitempty" jsonschema_description:"From the previous page."`
 	MaxBytes int    `json:"max_bytes,omitempty" jsonschema:"minimum=500,maximum=1048576"`
 }
 
@@ -48,6 +48,14 @@ func list[T any](name string, items *[]T, inner ...func(*T) *[]string) pagedList
 		*items = page
 		return len(page), bytes
 	}}
+}
+
+// glimpse keeps a list that few callers want whole to a sample, unless they page or set the size.
+func (p Paged) glimpse(l pagedList) pagedList {
+	if cut := l.cut; p == (Paged{}) {
+		l.cut = func(start, room int) (int, int) { return cut(start, min(room, 1000)) }
+	}
+	return l
 }
 
 // abridged keeps both ends of a long list of names, such as a cycle of imports.

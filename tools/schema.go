@@ -28,7 +28,26 @@ func (t Tool) Schemas() (input, output json.RawMessage, err error) {
 }
 
 // InputSchema describes the tool's arguments.
-func (t Tool) InputSchema() *jsonschema.Schema { return inputSchema(t.in) }
+func (t Tool) InputSchema() *jsonschema.Schema { return portable(inputSchema(t.in)) }
+
+// portable takes out the keywords for which some model's server refuses the whole request. decode still enforces them.
+// Gemini's own schema type has no additionalProperties or contentEncoding, and llama.cpp unrolls a bound into its grammar.
+func portable(schema *jsonschema.Schema) *jsonschema.Schema {
+	const longestBound = 500
+	schema.AdditionalProperties, schema.ContentEncoding = nil, ""
+	for _, bound := range []**uint64{&schema.MaxLength, &schema.MaxItems} {
+		if *bound != nil && **bound > longestBound {
+			*bound = nil
+		}
+	}
+	if schema.Items != nil {
+		portable(schema.Items)
+	}
+	for _, field := range schema.Properties.FromOldest() {
+		portable(field)
+	}
+	return schema
+}
 
 // OutputSchema describes the tool's result. It requires no field and allows more,
 // since a result leaves out what does not apply.

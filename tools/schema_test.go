@@ -30,11 +30,23 @@ func checkArgument(t *testing.T, path string, schema *jsonschema.Schema) {
 	if !slices.Contains(strings.Fields("object array string number integer boolean"), schema.Type) {
 		t.Errorf("%s has no single type", path)
 	}
+	// The rest of JSON Schema is refused by Gemini's own schema type, and a long bound by llama.cpp.
+	encoded, _ := json.Marshal(schema)
+	var keywords map[string]json.RawMessage
+	_ = json.Unmarshal(encoded, &keywords)
+	for keyword, value := range keywords {
+		if !slices.Contains(strings.Fields("type description enum items properties required minimum maximum minLength maxLength minItems maxItems"), keyword) ||
+			(keyword == "maxLength" || keyword == "maxItems") && len(value) > 3 {
+			t.Errorf("%s has %s: %s", path, keyword, value)
+		}
+	}
 	if schema.Items != nil {
 		checkArgument(t, path+"[]", schema.Items)
 	}
 	for name, field := range schema.Properties.FromOldest() {
-		checkArgument(t, path+"."+name, field)
+		if checkArgument(t, path+"."+name, field); !regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9_]{0,63}$`).MatchString(name) {
+			t.Errorf("%s.%s is not a name that every API takes", path, name)
+		}
 	}
 }
 
@@ -44,6 +56,9 @@ func TestToolsFitTheirBudget(t *testing.T) {
 		schema, err := json.Marshal(tool.InputSchema())
 		if err != nil {
 			t.Fatal(err)
+		}
+		if len(schema) > 4000 {
+			t.Errorf("%s has a schema of %d bytes, from which codex would drop every description", tool.Name, len(schema))
 		}
 		size += len(tool.Name) + len(tool.Description) + len(schema)
 	}

@@ -22,19 +22,20 @@ type StatusOut struct {
 	*resources.Report
 	*resources.Overview
 	Decisions      []resources.Waiting    `json:"decisions,omitempty" jsonschema_description:"The first of the decisions that wait. keel://decisions has all, in full."`
-	Workers        []resources.WorkerLine `json:"workers,omitempty" jsonschema_description:"The first of keel://workers."`
+	Workers        []resources.WorkerLine `json:"workers,omitempty" jsonschema_description:"The first of keel://workers, unless the list is narrowed."`
 	UnreadFailures int                    `json:"unread_failures,omitempty" jsonschema_description:"Faults inside keel. Read keel://failures, and delete it to mark them as read."`
 }
 
 func status() Tool {
 	return define("status", 0,
-		"See where one session stands, or list the sessions and the decisions that wait. To follow a running session, use wait instead.",
+		"See where one session stands, with why it failed and what it cost, or list the sessions and the decisions that wait. To follow a running session, use wait instead.",
 		func(ctx context.Context, c Call, in StatusIn) (out StatusOut, err error) {
 			c.Engine.Glance(ctx)
 			if out.UnreadFailures, err = c.Engine.Store.UnreadFailures(ctx); err != nil {
 				return out, err
 			}
 			if in.Session != "" {
+				c.brief = false
 				report, err := c.report(ctx)(c.Engine.Session(ctx, in.Session))
 				out.Report = &report
 				return out, err
@@ -52,10 +53,12 @@ func status() Tool {
 			if out.Overview = &overview; err != nil || in.Cursor != "" {
 				return out, err
 			}
-			if out.Workers, err = resources.Workers(ctx, c.Engine, 10); err != nil {
-				return out, err
+			if in.State == "" && in.Project == "" {
+				if out.Workers, err = resources.Workers(ctx, c.Engine, 10); err != nil {
+					return out, err
+				}
+				out.Workers = resources.Fit(out.Workers, 2000)
 			}
-			out.Workers = resources.Fit(out.Workers, 2000)
 			out.Decisions, err = resources.Decisions(ctx, c.Engine, filter.Project, 10)
 			for i := range out.Decisions {
 				out.Decisions[i].Question.Question = policy.Clip(out.Decisions[i].Question.Question, 500)

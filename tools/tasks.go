@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -38,6 +39,9 @@ var (
 )
 
 type task struct {
+	id     string
+	ctx    context.Context
+	ended  time.Time
 	cancel context.CancelCauseFunc
 	done   chan struct{}
 	result any
@@ -50,30 +54,40 @@ type Pending struct {
 	Next string `json:"next"`
 }
 
-func (ts *Tasks) start(ctx context.Context, e *engine.Engine, run func(context.Context) (any, error)) (any, error) {
+func (ts *Tasks) patience() time.Duration { return cmp.Or(ts.Patience, callTime) }
+
+// begin runs work that may outlive its call.
+func begin(ctx context.Context, run func(context.Context) (any, error)) *task {
 	background, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	t, id := &task{cancel: cancel, done: make(chan struct{})}, strconv.FormatInt(time.Now().Unix(), 36)+"-"+strings.ToLower(rand.Text()[:8])
+	t := &task{id: strconv.FormatInt(time.Now().Unix(), 36) + "-" + strings.ToLower(rand.Text()), ctx: background, cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(t.done)
 		defer cancel(nil)
 		if t.result, t.err = run(background); background.Err() != nil {
 			t.err = context.Cause(background)
 		}
+		t.ended = time.Now()
 	}()
-	patience := ts.Patience
-	if patience == 0 {
-		patience = callTime
-	}
+	return t
+}
+
+// start returns the work's result if that comes in time, and otherwise its task.
+func (ts *Tasks) start(ctx context.Context, e *engine.Engine, run func(context.Context) (any, error)) (any, error) {
+	t := begin(ctx, run)
 	select {
 	case <-t.done:
 		return t.result, t.err
 	case <-ctx.Done():
-		cancel(nil)
+		t.cancel(nil)
 		return nil, ctx.Err()
-	case <-time.After(patience):
+	case <-time.After(ts.patience()):
+		return ts.keep(e, t), nil
 	}
-	ts.running.Store(id, t)
-	e.ShareSlowCall(background, id, t.done, TaskKept, func() ([]byte, error) {
+}
+
+func (ts *Tasks) keep(e *engine.Engine, t *task) Pending {
+	ts.running.Store(t.id, t)
+	e.ShareSlowCall(t.ctx, t.id, t.done, TaskKept, func() ([]byte, error) {
 		if t.err != nil {
 			return nil, t.err
 		}
@@ -81,9 +95,17 @@ func (ts *Tasks) start(ctx context.Context, e *engine.Engine, run func(context.C
 	})
 	go func() {
 		<-t.done
-		time.AfterFunc(TaskKept, func() { ts.running.Delete(id) })
+		time.AfterFunc(TaskKept, func() { ts.running.Delete(t.id) })
 	}()
-	return Pending{Task: id, Next: "The work goes on. Call wait with this task."}, nil
+	return Pending{Task: t.id, Next: "The work goes on. Call wait with this task."}
+}
+
+// Ended is when a task of this server ended, or else now. Ask only of one whose result has come.
+func (ts *Tasks) Ended(id string) time.Time {
+	if found, ok := ts.running.Load(id); ok {
+		return found.(*task).ended.UTC()
+	}
+	return time.Now().UTC()
 }
 
 // TaskCreated is when a task began. Its id says so, for any replica to read.
@@ -111,6 +133,8 @@ func (ts *Tasks) Await(ctx context.Context, e *engine.Engine, id string, timeout
 		result, err := e.AwaitSlowCall(ctx, id, timeout)
 		if errors.Is(err, store.ErrNotFound) {
 			err = fmt.Errorf("%w %q in this server, which may have restarted: make the first call again", ErrNoTask, id)
+		} else if err != nil && err.Error() == ErrCancelled.Error() { // Only its text has come through the store.
+			err = ErrCancelled
 		} else if result != nil {
 			return json.RawMessage(result), nil
 		}

@@ -52,6 +52,10 @@ type Call struct {
 	Client Client
 	// Tasks takes the slow calls. Without it they block until they end.
 	Tasks *Tasks
+	// FollowsTasks says that the client fetches a task's result by itself, so that its model need not.
+	FollowsTasks bool
+	// brief is set where the answer goes to a model, and not to one of keel's commands.
+	brief bool
 	// Turn is set for a turn's own tools.
 	Turn engine.Turn
 }
@@ -98,6 +102,7 @@ func define[In, Out any](name string, effect Effect, description string, run fun
 
 // Run checks the arguments against the tool's schema, and runs it.
 func (t Tool) Run(ctx context.Context, c Call, arguments json.RawMessage) (any, error) {
+	c.brief = true
 	run := func(ctx context.Context) (any, error) {
 		if t.Effect&Writes == 0 || c.Turn.Node != nil {
 			return t.run(ctx, c, arguments)
@@ -105,7 +110,11 @@ func (t Tool) Run(ctx context.Context, c Call, arguments json.RawMessage) (any, 
 		return audited(ctx, c, t.Name, subjectOf(arguments), func() (any, error) { return t.run(ctx, c, arguments) })
 	}
 	if t.Effect&Slow == 0 || c.Tasks == nil {
-		return run(ctx)
+		out, err := run(ctx)
+		if waited, ok := out.(WaitOut); ok && waited.rest != nil {
+			return c.Tasks.keep(c.Engine, begin(ctx, waited.rest)), nil
+		}
+		return out, err
 	}
 	return c.Tasks.start(ctx, c.Engine, run)
 }
@@ -227,7 +236,7 @@ func Invoke[Out any](ctx context.Context, c Call, name string, in any) (out Out,
 
 // InProject is the argument of every tool that works in a repository.
 type InProject struct {
-	Project string `json:"project,omitempty" jsonschema_description:"A project's name or a repository's absolute path. Default: the client's root or working directory."`
+	Project string `json:"project,omitempty" jsonschema_description:"A repository's absolute path, or a name in keel://projects. Default: the client's folder."`
 }
 
 // UsesRoots reports whether a call leaves the choice of its repository to the client's roots.

@@ -10,23 +10,23 @@ import (
 
 // Upgrading names the repository and the package of an upgrade, and caps its run.
 type Upgrading struct {
-	Package    string `json:"package"`
+	Package    string `json:"package" jsonschema_description:"As the manifest names it."`
 	Version    string `json:"version,omitempty" jsonschema_description:"Default: latest."`
 	MaxTests   int    `json:"maxTests,omitempty" jsonschema:"minimum=1"`
 	MaxSeconds int    `json:"maxSeconds,omitempty" jsonschema:"minimum=1"`
-	Project    string `json:"project,omitempty"`
+	InProject
 }
 
 func (in Upgrading) open(ctx context.Context, c Call) (u *upgrade.Upgrader, target upgrade.Target, l upgrade.Limits, err error) {
 	if target, err = upgrade.ParseTarget(in.Package, in.Version); err == nil {
 		l = upgrade.Limits{MaxTests: in.MaxTests, MaxSeconds: in.MaxSeconds}
-		u, err = upgrader(ctx, c, in.Project, &l)
+		u, err = in.upgrader(ctx, c, &l)
 	}
 	return u, target, l, err
 }
 
-func upgrader(ctx context.Context, c Call, project string, l *upgrade.Limits) (*upgrade.Upgrader, error) {
-	checkout, err := InProject{project}.inspect(ctx, c)
+func (p InProject) upgrader(ctx context.Context, c Call, l *upgrade.Limits) (*upgrade.Upgrader, error) {
+	checkout, err := p.inspect(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ type UpgradeBatchIn struct {
 	MaxSeconds  int      `json:"maxSeconds,omitempty" jsonschema:"minimum=1"`
 	SecondsEach int      `json:"maxSecondsPerPackage,omitempty" jsonschema:"minimum=1"`
 	TestsEach   int      `json:"maxTestsPerPackage,omitempty" jsonschema:"minimum=1"`
-	Project     string   `json:"project,omitempty"`
+	InProject
 }
 
 func upgradeBatch() Tool {
@@ -101,7 +101,7 @@ func upgradeBatch() Tool {
 		"Try many upgrades, safest first, in one time budget. Each is classed auto-merge, needs-review, blocked or not-run, with a PR proposal. Nothing is pushed.",
 		func(ctx context.Context, c Call, in UpgradeBatchIn) (upgrade.Batch, error) {
 			each := upgrade.Limits{MaxTests: in.TestsEach, MaxSeconds: in.SecondsEach}
-			u, err := upgrader(ctx, c, in.Project, &each)
+			u, err := in.upgrader(ctx, c, &each)
 			if err != nil {
 				return upgrade.Batch{}, err
 			}

@@ -16,7 +16,7 @@ const runsCode = Writes | Repeatable | ReachesOut | Slow | Storeless
 type TryIn struct {
 	OfChange
 	MaxTests   int  `json:"maxTests,omitempty" jsonschema:"minimum=1" jsonschema_description:"A cap on test files. Default: none."`
-	MaxSeconds int  `json:"maxSeconds,omitempty" jsonschema:"minimum=1"`
+	MaxSeconds int  `json:"maxSeconds,omitempty" jsonschema:"minimum=1" jsonschema_description:"A cap on time. Reaching it is no pass."`
 	Fresh      bool `json:"fresh,omitempty" jsonschema_description:"Run even if this tree's result is cached."`
 }
 
@@ -59,6 +59,11 @@ func brief(p check.Preflight) check.Preflight {
 	for _, failures := range [][]check.Failure{p.Failures, p.BaseFailures} {
 		for i, f := range failures {
 			failures[i].Test, failures[i].Trace = policy.Clip(f.Test, 300), policy.Clip(f.Trace, 1500)
+		}
+	}
+	for i, r := range p.Runs {
+		if r.Result == policy.Passed { // A failed one is worth running again as it stands.
+			p.Runs[i].Command = policy.Headline(r.Command, 120)
 		}
 	}
 	passed := func(r check.Run) int { return map[bool]int{true: 1}[r.Result == policy.Passed] }

@@ -8,14 +8,18 @@ import (
 	"slices"
 	"time"
 
+	"keel/engine"
 	"keel/policy"
 	"keel/resources"
 	"keel/store"
 )
 
+// longestWait is how long a wait lasts by default once it is a task.
+const longestWait = time.Hour
+
 // WaitIn is the input of wait.
 type WaitIn struct {
-	Session  string   `json:"session,omitempty"`
+	Session  string   `json:"session,omitempty" jsonschema_description:"The id from open_session or status."`
 	Sessions []string `json:"sessions,omitempty" jsonschema:"maxItems=1000" jsonschema_description:"Several sessions. With neither, all that have not ended."`
 	Task     string   `json:"task,omitempty" jsonschema_description:"A task that a slow call returned."`
 	Idle     bool     `json:"until_idle,omitempty" jsonschema_description:"Do not return for a decision while other nodes of its session still run."`
@@ -32,6 +36,8 @@ type WaitOut struct {
 	// Result is a finished task's.
 	Result  json.RawMessage `json:"result,omitempty"`
 	picture string
+	// rest, if set, is the remainder of the wait, which goes on as a task.
+	rest func(context.Context) (any, error)
 }
 
 type otherSession struct {
@@ -53,24 +59,47 @@ func wait() Tool {
 			if err != nil {
 				return WaitOut{}, err
 			}
-			for deadline := time.Now().Add(timeout); ; {
-				out, s, err := waitOnce(ctx, c, ids, in.Idle, time.Until(deadline))
-				if err != nil || out.Question == nil || c.Engine.Config.ReadOnly || c.Engine.Outside(ctx) != nil {
-					return out, err
-				}
-				answer, err := c.Client.Ask(ctx, s.Pending()[0])
-				if err != nil {
-					return out, err
-				} else if answer == nil {
-					out, _, err = waitOnce(ctx, c, ids, in.Idle, time.Until(deadline)) // Someone else may have answered meanwhile.
-					return out, err
-				}
-				_, err = audited(ctx, c, "answer by elicitation", subject{Decision: answer.Decision}, func() (any, error) { return c.Engine.Answer(ctx, policy.Person, *answer) })
-				if err != nil {
-					return out, err
+			if !c.FollowsTasks {
+				return in.await(ctx, c, ids, time.Now().Add(timeout))
+			}
+			if in.Timeout == nil {
+				timeout = longestWait
+			}
+			deadline := time.Now().Add(timeout)
+			out, err := in.await(ctx, c, ids, time.Now().Add(min(timeout, c.Tasks.patience())))
+			if err == nil && out.TimedOut && time.Now().Before(deadline) {
+				// A task has no way to the client, so it shows no progress, and returns a decision in place of asking it.
+				out.rest = func(ctx context.Context) (_ any, err error) {
+					defer engine.Recover("the tool wait", &err)
+					return engine.Discreetly(ctx, c.Engine, func() (WaitOut, error) {
+						out, _, err := in.once(ctx, c, ids, deadline, false)
+						return out, err
+					})
 				}
 			}
+			return out, err
 		})
+}
+
+// await also puts decisions to the client's person, and goes on once they are answered.
+func (in WaitIn) await(ctx context.Context, c Call, ids []string, deadline time.Time) (WaitOut, error) {
+	for {
+		out, s, err := in.once(ctx, c, ids, deadline, c.Client.WantsProgress())
+		if err != nil || out.Question == nil || c.Engine.Config.ReadOnly || c.Engine.Outside(ctx) != nil {
+			return out, err
+		}
+		answer, err := c.Client.Ask(ctx, s.Pending()[0])
+		if err != nil {
+			return out, err
+		} else if answer == nil {
+			out, _, err = in.once(ctx, c, ids, deadline, c.Client.WantsProgress()) // Someone else may have answered meanwhile.
+			return out, err
+		}
+		_, err = audited(ctx, c, "answer by elicitation", subject{Decision: answer.Decision}, func() (any, error) { return c.Engine.Answer(ctx, policy.Person, *answer) })
+		if err != nil {
+			return out, err
+		}
+	}
 }
 
 func (in WaitIn) sessions(ctx context.Context, c Call) ([]string, error) {
@@ -104,16 +133,16 @@ func (in WaitIn) sessions(ctx context.Context, c Call) ([]string, error) {
 	return ids, err
 }
 
-func waitOnce(ctx context.Context, c Call, ids []string, idle bool, timeout time.Duration) (out WaitOut, s policy.Session, err error) {
+func (in WaitIn) once(ctx context.Context, c Call, ids []string, deadline time.Time, showProgress bool) (out WaitOut, s policy.Session, err error) {
 	var progress func(string, store.Entry)
-	if c.Client.WantsProgress() {
+	if showProgress {
 		progress = func(session string, entry store.Entry) {
 			if line := resources.LineFor(entry); line.Text != "" {
 				c.Client.Progress(ctx, session, line)
 			}
 		}
 	}
-	headings, err := c.Engine.Wait(ctx, ids, idle, timeout, progress)
+	headings, err := c.Engine.Wait(ctx, ids, in.Idle, time.Until(deadline), progress)
 	if err != nil {
 		return out, s, err
 	}
@@ -129,8 +158,8 @@ func waitOnce(ctx context.Context, c Call, ids []string, idle bool, timeout time
 	if s, err = c.Engine.Session(ctx, headings[0].ID); err != nil {
 		return out, s, err
 	}
-	report, err := resources.ReportOf(ctx, c.Engine, s)
-	out.Report, out.TimedOut = &report, report.State == policy.Running || idle && report.Busy
+	report, err := c.reportOn(ctx, s, in.Session == "" || len(ids) > 1)
+	out.Report, out.TimedOut = &report, report.State == policy.Running || in.Idle && report.Busy
 	return out, s, err
 }
 
@@ -138,6 +167,8 @@ func waitForTask(ctx context.Context, c Call, id string, timeout time.Duration) 
 	result, err := c.Tasks.Await(ctx, c.Engine, id, timeout)
 	if out.TimedOut = result == nil; err != nil || out.TimedOut {
 		return out, err
+	} else if waited, ok := result.(WaitOut); ok {
+		return waited, nil
 	}
 	if pictured, ok := result.(Pictured); ok {
 		out.picture = pictured.Picture()

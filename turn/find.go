@@ -68,13 +68,13 @@ func Find(ctx context.Context, agent policy.Agent, configured map[policy.Provide
 }
 
 func notFound(wanted []policy.Provider, env []string) error {
-	var names, fixes []string
+	var names, packages []string
 	for _, provider := range wanted {
 		names = append(names, string(provider))
-		fixes = append(fixes, fmt.Sprintf("run `npm install -g %s`, or set providers.%s.path to the program", clis(policy.Agent{})[provider].npm, provider))
+		packages = append(packages, "`npm install -g "+clis(policy.Agent{})[provider].npm+"`")
 	}
-	return fmt.Errorf("found no %s on PATH (%s) or in %s: %s",
-		strings.Join(names, " or "), process.Getenv(env, "PATH"), strings.Join(installFolders(), ", "), strings.Join(fixes, "; or "))
+	return fmt.Errorf("found no %s: run %s, or set providers.%s.path to the program. The providers api, custom and manual need no CLI. It looked on PATH (%s) and in %s",
+		strings.Join(names, " or "), strings.Join(packages, " or "), names[0], process.Getenv(env, "PATH"), strings.Join(installFolders(), ", "))
 }
 
 func unknownProvider(provider policy.Provider) error {

@@ -105,7 +105,7 @@ func printReport(r resources.Report) {
 		if e.Tests != nil {
 			line += " (" + e.Tests.Tell() + ")"
 		}
-		field("check", strings.TrimSpace(line+"\n"+e.Failing))
+		field("check", strings.TrimSpace(line+"\n"+strings.TrimSpace(e.Failing+"\n"+e.Cause)))
 	}
 	field("picture", r.Screenshot)
 	for i, p := range r.Ranking {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"testing"
 
@@ -42,4 +43,23 @@ func TestASlowCallIsAnMCPTaskForAClientThatDeclaresThem(t *testing.T) {
 	task = begin()
 	kt.Contains(t, call("tasks/cancel", tasks, task), `"resultType":"complete"}`)
 	kt.Contains(t, end(task), `"status":"cancelled"`)
+	ended := fieldOf(end(task), "lastUpdatedAt")
+	kt.Equal(t, "the time of its end, asked again", fieldOf(end(task), "lastUpdatedAt"), ended)
+
+	// The longest call is wait, which the client then follows to the session's end with no help from its model.
+	gate = w.Gate("turn")
+	in, _ := json.Marshal(job(w.Agent("hold turn; " + putRight)))
+	session := fieldOf(call("tools/call", tasks, `"name": "open_session", "arguments": `+string(in)), "session")
+	gate.Reached()
+	kt.Contains(t, call("tools/call", tasks, `"name": "wait", "arguments": {"session": "`+session+`", "timeout_s": 0}`), `"timed_out":true`)
+	waits := func() string {
+		created := call("tools/call", tasks, `"name": "wait", "arguments": {"session": "`+session+`"}`)
+		kt.Contains(t, created, `"resultType":"task"`)
+		return `"taskId": "` + fieldOf(created, "taskId") + `"`
+	}
+	dropped, task := waits(), waits()
+	call("tasks/cancel", tasks, dropped)
+	kt.Contains(t, end(dropped), `"status":"cancelled"`)
+	gate.Open()
+	kt.Contains(t, end(task), `"status":"completed"`, `"structuredContent":{"session":"`+session+`","state":"done"`)
 }

@@ -50,7 +50,7 @@ func TestIgnoredFilesOutliveTheWorktree(t *testing.T) {
 
 func TestAProjectMadeReadOnlyGetsNoMoreWritingTurns(t *testing.T) {
 	w, c := start(t, wrongFile)
-	r := c.Await(c.Open(job(w.Agent(`outcome needs_user Why`, putRight))), policy.Waiting)
+	r := c.Status(c.Await(c.Open(job(w.Agent(`outcome needs_user Why`, putRight))), policy.Waiting).Session)
 	c.Do("put_project", `{"name": "`+r.Project+`", "read_only": true}`)
 	c.Answer(r, "Go on")
 	kt.Contains(t, c.Await(r.Session, policy.Waiting).Question.Question, "read-only")

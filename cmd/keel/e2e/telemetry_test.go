@@ -119,7 +119,7 @@ func TestOneTraceAcrossProcesses(t *testing.T) {
 			result, err := c.CallTool(t.Context(), &mcp.CallToolParams{Meta: mcp.Meta{"traceparent": traceparent}, Name: "open_session", Arguments: in})
 			must(t, err)
 			asked := c.Await(kt.Decode[resources.Report](t, result.Content[0].(*mcp.TextContent).Text).Session, policy.Waiting)
-			kt.Equal(t, "the session's trace", asked.Trace, callersTrace)
+			kt.Equal(t, "the session's trace", c.Status(asked.Session).Trace, callersTrace)
 			must(t, c.Close())
 			collector.Received() // Another worker does the rest.
 			kt.JSON[resources.Report](w, 0, "answer", asked.Decision, "right")
@@ -147,7 +147,7 @@ tools/call open_session
 			}
 			totals := totalsOf(measures)
 			for name, want := range map[string]float64{
-				"gen_ai.client.invoke_agent.duration": 3, "keel.check.duration": 2, "keel.sessions.ended": 1, "mcp.server.operation.duration": 2,
+				"gen_ai.client.invoke_agent.duration": 3, "keel.check.duration": 2, "keel.sessions.ended": 1, "mcp.server.operation.duration": 3,
 			} {
 				kt.Equal(t, name, totals[name], want)
 			}
@@ -189,7 +189,7 @@ func TestSessionsWithNoCallersContextHaveTheirOwnTraces(t *testing.T) {
 	c := w.Connect()
 	var reports []resources.Report
 	for range 2 {
-		reports = append(reports, c.Await(c.Open(job(w.Agent(putRight))), policy.Done))
+		reports = append(reports, c.Status(c.Await(c.Open(job(w.Agent(putRight))), policy.Done).Session))
 	}
 	must(t, c.Close())
 	spans, _ := collector.Received()

@@ -35,10 +35,10 @@ const (
 
 // Request is a task, some files, or both.
 type Request struct {
-	Task   string   `json:"task,omitempty"`
+	Task   string   `json:"task,omitempty" jsonschema_description:"What is to be done, in words."`
 	Files  []string `json:"files,omitempty" jsonschema_description:"Those that you know will change."`
-	Ref    string   `json:"ref,omitempty"`
-	TopN   int      `json:"topN,omitempty" jsonschema:"minimum=1,maximum=50"`
+	Ref    string   `json:"ref,omitempty" jsonschema_description:"A ticket or #PR."`
+	TopN   int      `json:"topN,omitempty" jsonschema:"minimum=1,maximum=50" jsonschema_description:"How many files. Default 10."`
 	Tokens int      `json:"tokens,omitempty" jsonschema:"minimum=200" jsonschema_description:"The answer's budget. Default 4000."`
 }
 
