@@ -81,7 +81,10 @@ func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
 	}
 	event.Run = task.Run
 	taken, err := w.report(ctx, s.ID, event)
-	if ctx := context.WithoutCancel(ctx); taken && s.Fleet != nil {
+	if ctx := context.WithoutCancel(ctx); !taken && err == nil && inFleet(w.queue) && task.Run != tidying {
+		// Whoever has revoked the lease may come to this job only after it has ended.
+		return w.dropJob(ctx, store.Job{Task: task, ID: job.ID}, policy.Event{Kind: policy.Lost, Run: task.Run, Text: "The worker " + w.offer.Name + " lost its lease."}, "")
+	} else if taken && s.Fleet != nil {
 		w.mark(ctx, s, event)
 	} else if taken && event.Kind == policy.Merged {
 		w.afterMerge(ctx, s.ID, node)

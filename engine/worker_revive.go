@@ -19,11 +19,13 @@ const (
 	watchEvery = time.Second
 	// startGrace is how long a queued job's own process has to start its worker.
 	startGrace = 5 * time.Second
+	// joblessEvery is how many of Watch's rounds pass between two looks for sessions that have no job.
+	joblessEvery = 5
 )
 
 // Watch revives dead workers' jobs until ctx ends. Every long-lived keel process runs it.
 func (e *Engine) Watch(ctx context.Context) {
-	for tick, told := time.Tick(watchEvery), ""; ; {
+	for tick, told, round := time.Tick(watchEvery), "", 0; ; round++ {
 		select {
 		case <-ctx.Done():
 			return
@@ -36,6 +38,9 @@ func (e *Engine) Watch(ctx context.Context) {
 			if e.HasStore() && e.Ready(ctx) == nil {
 				e.Revive(ctx)
 				e.saveFailuresSoon()
+				if round%joblessEvery == 0 && !e.Config.ReadOnly {
+					e.whole.reviveJobless(ctx)
+				}
 			}
 		}
 	}

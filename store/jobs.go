@@ -12,6 +12,8 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/rivertype"
 	"github.com/uptrace/bun"
+
+	"keel/policy"
 )
 
 // Task is what a job is for: one run of a session, or with Run 0 its tidying.
@@ -72,6 +74,14 @@ func (t Tx) Drop(ctx context.Context, job int64) (bool, error) {
 func (r Reader) BusyQueues(ctx context.Context) (queues []string, err error) {
 	err = r.db.NewSelect().Table("river_job").Distinct().Column("queue").Where("kind = ? AND state IN (?)", Task{}.Kind(), bun.List(unfinished())).Scan(ctx, &queues)
 	return queues, err
+}
+
+// Jobless lists the live sessions that have a run and no job: all of them, or those of the ids.
+func (r Reader) Jobless(ctx context.Context, ids ...string) (jobless []string, err error) {
+	served := r.db.NewSelect().Table("river_job").ColumnExpr("args ->> 'session'").Where("kind = ? AND state IN (?)", Task{}.Kind(), bun.List(unfinished()))
+	live := Filter{IDs: ids, States: []policy.State{policy.Running, policy.Waiting}}
+	err = r.db.NewSelect().Apply(live.apply).Column("id").Where("busy AND id NOT IN (?)", served).Scan(ctx, &jobless)
+	return jobless, err
 }
 
 // Jobs lists a queue's unfinished jobs.

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	kt "keel/cmd/keel/keeltest"
 	"keel/policy"
 	"keel/resources"
+	"keel/store"
 	"keel/tools"
 )
 
@@ -65,6 +67,26 @@ func TestADeadWorkersTurnIsTakenUp(t *testing.T) {
 			kt.Equal(t, "the early edit", w.Sh("git show "+r.Branch+":early"), "early")
 		})
 	}
+}
+
+func TestARunWhoseJobIsGoneIsTakenUp(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, wrongFile)
+	first := w.Gate("first")
+	in, _ := json.Marshal(job(w.Agent(`hold first`, putRight)))
+	id := kt.JSON[resources.Report](w, 0, "call", "open_session", string(in)).Session
+	first.Reached()
+	s, err := w.Store().Session(t.Context(), id)
+	must(t, err)
+	must(t, syscall.Kill(w.Workers()[0], syscall.SIGKILL))
+	must(t, w.Store().Update(t.Context(), func(tx store.Tx) error {
+		_, err := tx.Drop(t.Context(), s.Nodes[0].Run.Job)
+		return err
+	}))
+
+	c := w.Connect()
+	c.Await(id, policy.Done)
+	kt.Equal(t, "the first turn", c.Turn(id, 1).Result.Ending, policy.Interrupted)
 }
 
 // Field fault 21.

@@ -1,8 +1,9 @@
 #!/bin/sh
 # An agent that speaks claude's output format and costs one cent a turn. Its model's name is its script.
 # It writes what it does in the journal, which no fault touches, as: WHAT SESSION-RUN DETAIL.
-# The server's keel sees the other machines' processes, and would end this one by its marks, as no real server could.
-[ "$TZ" = server ] || [ -z "$KEEL_PROCESS_MARKS" ] || exec env -u KEEL_PROCESS_MARKS "$0" "$@"
+# The server's keel sees the other machines' processes, and would end this one by its run's mark, as no real server could.
+# So only the first mark stays, by which its own machine's guardian knows it.
+[ "$TZ" = server ] || [ "${KEEL_PROCESS_MARKS%% *}" = "$KEEL_PROCESS_MARKS" ] || KEEL_PROCESS_MARKS=${KEEL_PROCESS_MARKS%% *} exec "$0" "$@"
 world=${0%/bin/*} model=other
 while [ $# -gt 0 ]; do
 	case $1 in
