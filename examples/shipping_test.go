@@ -36,12 +36,17 @@ func TestReleaseAssemblesABundleThatStarts(t *testing.T) {
 	kt.Contains(t, w.Run(words[0], append(words[1:], "--help")...), "Serve MCP on stdio")
 }
 
-func TestPluginIsValid(t *testing.T) {
+func TestPluginIsValidAndInstalls(t *testing.T) {
 	w := world(t)
 	w.Model(policy.Claude)
 	for _, dir := range []string{".", "examples/claude-plugin"} {
 		kt.Contains(t, w.Run(kt.NPM(t, ".bin/claude"), "plugin", "validate", "--strict", filepath.Join(kt.Root(), dir)), "Validation passed")
 	}
+	w.Run("cp", "-R", filepath.Join(kt.Root(), ".claude-plugin"), filepath.Join(kt.Root(), "examples"), ".")
+	w.Env = append(w.Env, "PATH="+filepath.Join(w.Dir, "bin")+":"+w.Getenv("PATH"), "MCP_TIMEOUT=240000")
+	w.Run(kt.NPM(t, ".bin/claude"), "plugin", "marketplace", "add", "./")
+	w.Run(kt.NPM(t, ".bin/claude"), "plugin", "install", "keel@keel")
+	kt.Contains(t, w.Run(kt.NPM(t, ".bin/claude"), "mcp", "list"), "plugin:keel:keel", "Connected")
 }
 
 func TestSkillCallsToolsAsTheyAre(t *testing.T) {

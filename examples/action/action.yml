@@ -6,7 +6,8 @@ inputs:
     default: verdict
   base:
     description: For verdict, what the change is to be merged into. The checkout needs its history.
-    default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.event.before }}
+    # Not the event's base.sha: the merge that is checked out may hold later commits of the base, which would count as the change.
+    default: ${{ github.base_ref && format('origin/{0}', github.base_ref) || github.event.merge_group.base_sha || github.event.before }}
   goal:
     description: For run, what to do.
     default: ""

@@ -9,6 +9,7 @@ refuse() {
 	exit 1
 }
 
+command -v jq >/dev/null || refuse "jq is not on PATH. Install it in an earlier step."
 out=$(mktemp -d "$RUNNER_TEMP/keel.XXXXXX")
 export KEEL_HOME=${KEEL_HOME:-$RUNNER_TEMP/keel-home}
 
@@ -31,7 +32,9 @@ esac
 if ! command -v keel >/dev/null; then
 	source=$GITHUB_ACTION_PATH/../..
 	[[ -d $source/cmd/keel ]] || refuse "keel is not on PATH. Install it in an earlier step, or use this action from keel's own repository, which builds it."
-	GOTOOLCHAIN=auto CGO_ENABLED=1 go -C "$source" build -o "$out/bin/keel" ./cmd/keel
+	# The job's own settings for Go are for its project.
+	GOTOOLCHAIN=auto CGO_ENABLED=1 GOFLAGS='' GOWORK=off GOOS='' GOARCH='' go -C "$source" build -buildvcs=false -o "$out/bin/keel" ./cmd/keel ||
+		refuse "keel could not be built. It needs Go and a C compiler: see the log above."
 	PATH=$out/bin:$PATH
 fi
 

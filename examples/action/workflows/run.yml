@@ -1,6 +1,6 @@
 # Hands keel a goal, and pushes the branch only if keel proves it.
 # Save it as .github/workflows/keel-run.yml, and the action's folder as .github/actions/keel.
-# The runner needs keel, claude, gh, jq and your project's toolchain.
+# Set the repository's variable KEEL_GIT_URL to where keel can be cloned, and its secret ANTHROPIC_API_KEY.
 name: keel run
 on:
   workflow_dispatch:
@@ -18,7 +18,15 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false # The agent's shell could use them.
-      # Install keel, the agent's CLI and your project's dependencies here.
+      - name: Install keel
+        env:
+          URL: ${{ vars.KEEL_GIT_URL }}
+        run: |
+          git clone --depth 1 "$URL" "$RUNNER_TEMP/keel"
+          GOTOOLCHAIN=auto go -C "$RUNNER_TEMP/keel" build -o "$RUNNER_TEMP/bin/keel" ./cmd/keel
+          echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"
+      - run: npm install --global @anthropic-ai/claude-code@2.1.328
+      # Install your project's dependencies here.
       - id: keel
         uses: ./.github/actions/keel
         with:

@@ -1,8 +1,9 @@
 # Judges each pull request. Save it as .github/workflows/keel-verdict.yml, and the action's folder as .github/actions/keel.
-# The runner needs keel, jq and your project's toolchain.
+# Set the repository's variable KEEL_GIT_URL to where keel can be cloned.
 name: keel verdict
 on: [pull_request, merge_group]
 permissions:
+  actions: read # To upload SARIF in a private repository.
   contents: read
   security-events: write
 jobs:
@@ -14,7 +15,14 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: false # The change's tests could use them.
-      # Install keel and your project's dependencies here.
+      - name: Install keel
+        env:
+          URL: ${{ vars.KEEL_GIT_URL }}
+        run: |
+          git clone --depth 1 "$URL" "$RUNNER_TEMP/keel"
+          GOTOOLCHAIN=auto go -C "$RUNNER_TEMP/keel" build -o "$RUNNER_TEMP/bin/keel" ./cmd/keel
+          echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"
+      # Install your project's dependencies here.
       - id: keel
         uses: ./.github/actions/keel
       - if: ${{ !cancelled() && steps.keel.outputs.junit }}
