@@ -61,7 +61,7 @@ func ways() []way {
 }
 
 func allCalls() []call {
-	return slices.Concat(resourceCalls(), readingTools(), readingCommands(), writingTools(), writingCommands(), deliveries())
+	return slices.Concat(resourceCalls(), readingTools(), readingCommands(), writingTools(), writingCommands(), deliveries(), previews())
 }
 
 // BenchmarkEverything times every tool, resource and command in each way to call it, in a usual world and in one

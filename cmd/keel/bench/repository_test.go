@@ -11,7 +11,7 @@ import (
 	"keel/policy/record"
 )
 
-// The repository's folders each hold a chain of imports, and every fifth has a test.
+// The repository's folders each hold a chain of imports, and one in twenty has a test.
 const (
 	folderFiles = 50
 	// subject is the file that the calls ask about. What it reaches is the same in both worlds.
@@ -43,7 +43,7 @@ func (w *world) growRepository() {
 	var cases strings.Builder
 	for i := range usualFiles * w.scale {
 		files[fileName(i)] = source(i, 0)
-		if i%(5*folderFiles) == folderFiles-1 {
+		if i%(20*folderFiles) == folderFiles-1 {
 			files[strings.TrimSuffix(fileName(i), "js")+"test.js"] = fmt.Sprintf(
 				"import test from 'node:test'\nimport assert from 'node:assert'\nimport { total%d } from './file%[1]d.js'\ntest('adds up', () => assert.equal(total%[1]d, %d))\n", i, folderFiles)
 		}

@@ -96,10 +96,9 @@ func writingTools() []call {
 		{name: "ingest", input: `{}`, want: `"complete":true`, job: "ADRs, pull requests", before: (*world).addPullRequest},
 		{name: "preflight", input: `{}`, want: `"status":"passed"`, job: "files", before: edit},
 		{name: "verdict", input: `{}`, want: `"status":"passed"`, job: "files", before: edit},
-		{name: "preview", input: `{"dir": "site"}`, want: `"clean":true`},
-		{name: "upgrade_scope", input: upgrade, want: `"status":"green"`, job: "files"},
-		{name: "upgrade_repair", input: upgrade, want: `"status":"green"`, job: "files"},
-		{name: "upgrade_batch", input: `{"targets": ["greeter@1.1.0"]}`, want: "auto-merge", job: "files"},
+		{name: "upgrade_scope", input: upgrade, want: `"status":"green"`, job: "files, tests"},
+		{name: "upgrade_repair", input: upgrade, want: `"status":"green"`, job: "files, tests"},
+		{name: "upgrade_batch", input: `{"targets": ["greeter@1.1.0"]}`, want: "auto-merge", job: "files, tests"},
 
 		{name: "send_message", input: `{"session": "{chat}", "text": "Again"}`, want: "{chat}", after: settle},
 		{name: "answer_decision", input: `{"decision": "{decision}", "answer": "Go on"}`, want: "{asking}", before: findDecision, after: settle},
@@ -110,7 +109,7 @@ func writingTools() []call {
 	}
 }
 
-// deliveries come last, since some move the checkout. Those that are remembered each get work that is new.
+// deliveries come late, since some move the checkout. Those that are remembered each get work that is new.
 func deliveries() []call {
 	deliver := func(form, session, want, job string, before func(*world)) call {
 		return call{name: "deliver as " + form, input: fmt.Sprintf(`{"session": %q, "as": %q}`, session, form), want: want, job: job, before: before}
@@ -124,6 +123,14 @@ func deliveries() []call {
 		deliver("fast_forward", "{work}", `"merged_into":"main"`, "files", newWork),
 		{name: "deliver as unify", input: `{"session": "{work}", "as": "unify", "confirm": "{confirm}"}`, want: `"delivered":true`, job: "files", before: listUnify, after: backToMain},
 		{name: "keel unify  {work} --confirm {confirm}", want: "keel/", job: "files", before: listUnify, after: backToMain},
+	}
+}
+
+// previews come last of all, since each server keeps its browser.
+func previews() []call {
+	return []call{
+		{name: "keel preview  --dir site --expect Open --json", want: `"clean":true`, job: "files"},
+		{name: "preview", input: `{"dir": "site"}`, want: `"clean":true`, job: "files"},
 	}
 }
 
