@@ -93,7 +93,7 @@ func writingCommands() []call {
 		{name: "keel token create  spare-{n} --project shop --json", want: `"token":`},
 		{name: "keel token revoke  spare-{n}", want: "spare-{n}", before: running("token create spare-{n} --project shop")},
 		{name: "keel budget project/{project} --daily  {n}", want: "project/shop", person: true},
-		{name: "keel schedule add  spare-{n} @yearly Tidy --command true", want: "spare-{n}"},
+		{name: "keel schedule add  spare-{n} @yearly Tidy --command true", want: "first due"},
 		{name: "keel schedule remove  spare-{n}", want: "spare-{n}", before: running("schedule add spare-{n} @yearly Tidy --command true")},
 		{name: "keel backup  {dir}/backup-{n}.zip", want: "backup-{n}.zip", job: "the store"},
 		{name: "keel restore  {dir}/backup-{n}.zip --home {dir}/home-{n}", env: []string{"KEEL_DATABASE_URL="}, want: "sessions", job: "the store", before: running("backup {dir}/backup-{n}.zip")},

@@ -98,7 +98,7 @@ func writingTools() []call {
 		{name: "verdict", input: `{}`, want: `"status":"passed"`, job: "files", before: edit},
 		{name: "upgrade_scope", input: upgrade, want: `"status":"green"`, job: "files, tests"},
 		{name: "upgrade_repair", input: upgrade, want: `"status":"green"`, job: "files, tests"},
-		{name: "upgrade_batch", input: `{"targets": ["greeter@1.1.0"]}`, want: "auto-merge", job: "files, tests"},
+		{name: "upgrade_batch", input: `{"targets": ["greeter@1.1.0"]}`, want: "The tests pass", job: "files, tests"},
 
 		{name: "send_message", input: `{"session": "{chat}", "text": "Again"}`, want: "{chat}", after: settle},
 		{name: "answer_decision", input: `{"decision": "{decision}", "answer": "Go on"}`, want: "{asking}", before: findDecision, after: settle},
