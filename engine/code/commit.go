@@ -17,32 +17,53 @@ type blob struct {
 	size int
 }
 
+// excerpt is some paths of a commit. contents, by id, has those that a language may read.
+type excerpt struct {
+	commit   string
+	paths    []string
+	blobs    map[string]blob
+	contents map[string][]byte
+}
+
+func (ix *Index) excerpt(ctx context.Context, g *Graph, commit string, paths []string) (x *excerpt, err error) {
+	if last := ix.lastRead.Load(); last != nil && last.commit == commit && slices.Equal(last.paths, paths) {
+		return last, nil
+	}
+	x = &excerpt{commit: commit, paths: paths}
+	if x.blobs, err = ix.listBlobs(ctx, commit, paths); err != nil {
+		return nil, err
+	}
+	var wanted []string
+	size := 0
+	for path, b := range x.blobs {
+		// A language may read a small file that it does not claim.
+		const small = 64 << 10
+		if b.kind != graph.Submodule && (b.size <= small || b.size <= graph.MaxFileSize && g.Language(path) != nil) {
+			wanted, size = append(wanted, b.id), size+b.size
+		}
+	}
+	const keptBytes = 4 << 20
+	if x.contents, err = ix.repo.Blobs(ctx, sortedSet(wanted)); err == nil && size <= keptBytes {
+		ix.lastRead.Store(x)
+	}
+	return x, err
+}
+
 // rewound returns g with the given paths as a commit has them. The empty commit has no files.
 func (ix *Index) rewound(ctx context.Context, g *Graph, commit string, paths []string) (*Graph, error) {
-	blobs, err := ix.listBlobs(ctx, commit, paths)
+	x, err := ix.excerpt(ctx, g, commit, paths)
 	if err != nil {
 		return nil, err
 	}
 	edits := make([]graph.Edit, len(paths))
-	var wanted []string
 	for i, path := range paths {
-		b := blobs[path]
-		edits[i] = graph.Edit{Path: path, Type: b.kind}
-		// A language may read a small file that it does not claim.
-		const small = 64 << 10
-		if b.id != "" && b.kind != graph.Submodule && (b.size <= small || b.size <= graph.MaxFileSize && g.Language(path) != nil) {
-			wanted = append(wanted, b.id)
-		}
-	}
-	contents, err := ix.repo.Blobs(ctx, sortedSet(wanted))
-	if err != nil {
-		return nil, err
+		edits[i] = graph.Edit{Path: path, Type: x.blobs[path].kind}
 	}
 	read := func(path string, kind graph.Type, buf []byte) ([]byte, error) {
 		if _, replaced := slices.BinarySearch(paths, path); !replaced {
 			return g.read(path, kind, buf)
 		}
-		if content, ok := contents[blobs[path].id]; ok {
+		if content, ok := x.contents[x.blobs[path].id]; ok {
 			return append(buf, content...), nil
 		}
 		return nil, fs.ErrNotExist

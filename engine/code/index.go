@@ -10,6 +10,7 @@ package code
 
 import (
 	"context"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -50,6 +51,8 @@ type Index struct {
 
 	statusMu sync.Mutex
 	status   *status
+	// lastRead spares git the same question at each edit of the same files.
+	lastRead atomic.Pointer[excerpt]
 }
 
 // Open returns the index of a checkout. The first question builds or loads it.
@@ -80,6 +83,10 @@ func (ix *Index) Graph(ctx context.Context) (*Graph, error) {
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
 	ix.loadOnce()
+	cold := len(ix.graph.Files()) == 0
+	if cold {
+		defer collectLess()()
+	}
 	found, err := ix.checkout.Refresh(ctx)
 	if err != nil {
 		return nil, err
@@ -101,11 +108,27 @@ func (ix *Index) Graph(ctx context.Context) (*Graph, error) {
 		listener.add(found)
 	}
 	const timePerFile = 200 * time.Microsecond
-	if ix.unsaved += found.Work + int(time.Since(started)/timePerFile); !ix.refreshed || !ix.options.Watch {
+	if ix.unsaved += found.Work + int(time.Since(started)/timePerFile); cold && ix.options.Watch && len(found.Types) > manyFiles {
+		time.AfterFunc(afterTheAnswer, ix.tidy)
+	} else if !ix.refreshed || !ix.options.Watch {
 		ix.saveIfWorthwhile()
 	}
 	ix.refreshed = true
 	return &Graph{Graph: ix.graph, root: ix.repo.Root, read: read}, nil
+}
+
+// A server puts off the upkeep of a cold scan of many files until it has answered.
+const (
+	manyFiles      = 2000
+	afterTheAnswer = 200 * time.Millisecond
+)
+
+// tidy saves the cache, unless Close has, and gives back the memory that the scan took.
+func (ix *Index) tidy() {
+	ix.mu.Lock()
+	ix.saveIfWorthwhile()
+	ix.mu.Unlock()
+	debug.FreeOSMemory()
 }
 
 // Indexes keeps the indexes of the checkouts that a process has asked about most recently.

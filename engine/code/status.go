@@ -1,6 +1,7 @@
 package code
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"maps"
@@ -99,6 +100,8 @@ func (ix *Index) catchUp(ctx context.Context, last, now *status) (err error) {
 		if now.uncommitted = last.uncommitted; last.graph != nil && now.graph.Graph == last.graph.Graph {
 			now.change = last.change
 		}
+	case ix.stillEdited(ctx, last, now.graph, paths):
+		now.uncommitted = last.uncommitted
 	default:
 		var still []string
 		still, err = ix.uncommittedAmong(ctx, paths)
@@ -109,6 +112,23 @@ func (ix *Index) catchUp(ctx context.Context, last, now *status) (err error) {
 		now.uncommitted = sortedSet(untouched, still)
 	}
 	return err
+}
+
+// stillEdited proves that files which differed from HEAD still do, without git's index, whose reading grows with the repository.
+func (ix *Index) stillEdited(ctx context.Context, last *status, g *Graph, paths []string) bool {
+	head := ix.lastRead.Load()
+	if head == nil || head.commit != last.head {
+		return false
+	}
+	for _, path := range paths {
+		// Whether git converts the line ends of a file that was committed with CRLF depends on the index.
+		content, known := head.contents[head.blobs[path].id]
+		if !known || bytes.IndexByte(content, '\r') >= 0 || !g.Has(path) || g.IsLink(path) || !slices.Contains(last.uncommitted, path) {
+			return false
+		}
+	}
+	out, err := ix.repo.Git(ctx, append([]string{"hash-object", "--"}, paths...)...)
+	return err == nil && !slices.ContainsFunc(paths, func(path string) bool { return bytes.Contains(out, []byte(head.blobs[path].id)) })
 }
 
 func (ix *Index) uncommittedAmong(ctx context.Context, paths []string) ([]string, error) {

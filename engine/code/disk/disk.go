@@ -105,6 +105,9 @@ func (c *Checkout) Refresh(ctx context.Context) (Changes, error) {
 		if c.rules, err = readRules(ctx, s); err != nil {
 			return Changes{}, err
 		}
+		if len(c.found.Types) == 0 && len(c.folders) == 1 {
+			c.found.Types = make(map[string]graph.Type, len(s.tracked))
+		}
 		if s.afresh = true; c.watcher != nil {
 			c.watcher.drain() // The walk covers whatever it has heard.
 		}
@@ -199,8 +202,8 @@ func (c *Checkout) replace(s *survey, old, f *folder) (next []*folder) {
 		path := func() string { return f.child(now.name) }
 		switch {
 		case now.kind == subfolder && was.kind != subfolder:
-			c.folders[path()] = &folder{path: path()}
-			next = append(next, c.folders[path()])
+			added := &folder{path: path()}
+			c.folders[added.path], next = added, append(next, added)
 		case now.kind == subfolder && s.afresh:
 			next = append(next, c.folders[path()])
 		case now.hasStamp() && (was.kind != now.kind || !was.stamp.vouchesFor(now.stamp)):

@@ -41,10 +41,14 @@ func (s *survey) close() { _ = unix.Close(s.root) }
 
 // stampOf takes a path relative to the root, or an absolute one.
 func (s *survey) stampOf(path string, flags int) (result stamp, hardLinked bool) {
+	return s.stampAt(s.root, path, flags)
+}
+
+func (s *survey) stampAt(dir int, path string, flags int) (result stamp, hardLinked bool) {
 	var st unix.Stat_t
-	err := unix.Fstatat(s.root, path, &st, flags)
+	err := unix.Fstatat(dir, path, &st, flags)
 	for errors.Is(err, unix.EINTR) {
-		err = unix.Fstatat(s.root, path, &st, flags)
+		err = unix.Fstatat(dir, path, &st, flags)
 	}
 	if err != nil {
 		return 0, false
@@ -57,17 +61,26 @@ func (s *survey) look(old *folder) *folder {
 	if s.watcher != nil {
 		s.watcher.add(old.path) // This comes first, so that no change falls between the look and the watch.
 	}
-	f := old
+	f, dir, path := old, s.root, old.child
 	if now, _ := s.stampOf(old.path, unix.AT_SYMLINK_NOFOLLOW); s.afresh || !old.stamp.vouchesFor(now) {
 		f = &folder{path: old.path, stamp: now}
-		s.list(f, old)
+		fd, err := unix.Openat(s.root, f.path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if err != nil { // A folder that cannot be read is empty, as it is to git.
+			f.stamp |= racy
+			return f
+		}
+		opened := os.NewFile(uintptr(fd), s.repo.Root+"/"+f.path)
+		defer opened.Close()
+		s.list(opened, f, old)
+		// From the open folder, the kernel has one name to look up.
+		dir, path = fd, func(name string) string { return name }
 	}
 	for i := range f.entries {
 		e := f.entries[i]
 		if !e.hasStamp() {
 			continue
 		}
-		now, hardLinked := s.stampOf(f.child(e.name), unix.AT_SYMLINK_NOFOLLOW)
+		now, hardLinked := s.stampAt(dir, path(e.name), unix.AT_SYMLINK_NOFOLLOW)
 		if hardLinked && s.watcher != nil {
 			s.watcher.distrust(f.path)
 		}
@@ -84,15 +97,8 @@ func (s *survey) look(old *folder) *folder {
 	return f
 }
 
-// list reads a folder's entries. One that cannot be read is empty, as it is to git.
-func (s *survey) list(f, old *folder) {
-	fd, err := unix.Openat(s.root, f.path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if err != nil {
-		f.stamp |= racy
-		return
-	}
-	dir := os.NewFile(uintptr(fd), s.repo.Root+"/"+f.path)
-	defer dir.Close()
+// list reads a folder's entries.
+func (s *survey) list(dir *os.File, f, old *folder) {
 	found, err := dir.ReadDir(-1)
 	if err != nil {
 		f.stamp |= racy

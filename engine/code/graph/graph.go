@@ -229,6 +229,8 @@ type fileSet struct {
 	ids    map[string]id
 	sorted []string
 	names  func() baseNames
+	// numbers has the id of each of sorted.
+	numbers func() []id
 }
 
 type baseNames struct{ files, folders map[string][]string }
@@ -236,6 +238,13 @@ type baseNames struct{ files, folders map[string][]string }
 func newFileSet(ids map[string]id, sorted []string) *fileSet {
 	s := &fileSet{ids: ids, sorted: sorted}
 	s.names = sync.OnceValue(s.indexNames)
+	s.numbers = sync.OnceValue(func() []id {
+		numbers := make([]id, len(sorted))
+		for i, path := range sorted {
+			numbers[i] = ids[path]
+		}
+		return numbers
+	})
 	return s
 }
 

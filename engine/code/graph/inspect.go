@@ -156,7 +156,8 @@ func (t *tree) importedDirectly(e source.Edge) []string {
 	switch {
 	case e.Kind != source.Imports:
 	case e.To.Form == source.Pattern:
-		return matching(t.graph.files.sorted, t.realPattern(e.To.Text))
+		files := t.graph.files.sorted
+		return matching(files, t.realPattern(e.To.Text), func(i int) string { return files[i] })
 	case e.To.Form == source.OneFile:
 		if _, n := t.file(e.To.Text); n != nil {
 			return []string{n.name}

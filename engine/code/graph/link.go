@@ -123,7 +123,7 @@ func (t *tree) link(self id) *node {
 		n.role, n.readsFiles, stated = links.Role, facts.ReadsFiles, links.Edges
 		edges = t.linkPaths(&n, facts)
 	case n.isGlob():
-		edges = t.graph.files.edgesTo(matching(t.graph.files.sorted, n.name[1:]))
+		edges = t.graph.files.glob(n.name[1:])
 	case n.name[0] == suffixGroup:
 		edges = t.linkSuffix(n.name[1:])
 	default:

@@ -49,6 +49,12 @@ func (g *Graph) Update(edits []Edit, read Reader) *Graph {
 	l.linkAll(stale)
 	u.next.memos = l.mergeMemos(u.next.memos)
 	u.next.memoValues = sync.OnceValue(u.next.indexMemos)
+	// Most edits change no import.
+	if slices.EqualFunc(g.nodes, u.next.nodes, func(a, b *node) bool {
+		return a == b || a.kind == b.kind && a.role == b.role && slices.Equal(a.edges, b.edges)
+	}) {
+		u.next.incoming, u.next.reachable = g.incoming, g.reachable
+	}
 	return u.next
 }
 
@@ -112,6 +118,9 @@ type update struct {
 
 func (u *update) place(scanned []*node) {
 	ids, ownIDs := u.old.files.ids, false
+	if len(ids) == 0 {
+		ids, ownIDs = make(map[string]id, len(scanned)), true
+	}
 	for _, n := range scanned {
 		i, known := ids[n.name]
 		if !known {

@@ -184,7 +184,7 @@ func TestMatchingAgreesWithMatch(t *testing.T) {
 		for _, parts := range rapid.SliceOfN(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "/", "*", "**", "**/"}), 1, 4), 30, 30).Draw(t, "patterns") {
 			pattern := strings.Join(parts, "")
 			want := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !source.Match(pattern, path) })
-			if got := matching(paths, pattern); !slices.Equal(got, want) {
+			if got := matching(paths, pattern, func(i int) string { return paths[i] }); !slices.Equal(got, want) {
 				t.Fatalf("%q: got %q, want %q", pattern, got, want)
 			}
 		}
