@@ -25,15 +25,54 @@ linters:
         engine:
           files: ["${base-path}/engine/**"]
           deny: [{ pkg: keel/cmd }, { pkg: keel/server }, { pkg: keel/tools }, { pkg: keel/resources }, { pkg: keel/engine$ }]
+        upgrade:
+          files: ["${base-path}/engine/upgrade/**"]
+          list-mode: lax
+          allow: [keel/engine/upgrade, keel/engine/planning, keel/engine/app, keel/engine/extend, keel/engine/ledger, keel/engine/check, keel/engine/code, keel/engine/workspace]
+          deny: [{ pkg: keel/engine }]
+        planning:
+          files: ["${base-path}/engine/planning/**"]
+          list-mode: lax
+          allow: [keel/engine/planning, keel/engine/app, keel/engine/extend, keel/engine/ledger, keel/engine/check, keel/engine/code, keel/engine/workspace]
+          deny: [{ pkg: keel/engine }]
+        app:
+          files: ["${base-path}/engine/app/**"]
+          list-mode: lax
+          allow: [keel/engine/app, keel/engine/extend, keel/engine/ledger, keel/engine/check, keel/engine/code, keel/engine/workspace]
+          deny: [{ pkg: keel/engine }]
+        extend:
+          files: ["${base-path}/engine/extend/**"]
+          list-mode: lax
+          allow: [keel/engine/extend, keel/engine/ledger, keel/engine/check, keel/engine/code, keel/engine/workspace]
+          deny: [{ pkg: keel/engine }]
+        ledger:
+          files: ["${base-path}/engine/ledger/**"]
+          list-mode: lax
+          allow: [keel/engine/ledger, keel/engine/check, keel/engine/code, keel/engine/workspace]
+          deny: [{ pkg: keel/engine }]
+        check:
+          files: ["${base-path}/engine/check/**"]
+          list-mode: lax
+          allow: [keel/engine/check, keel/engine/code, keel/engine/workspace]
+          deny: [{ pkg: keel/engine }]
         code:
           files: ["${base-path}/engine/code/**"]
-          deny: [{ pkg: keel/engine/check }]
+          list-mode: lax
+          allow: [keel/engine/code, keel/engine/workspace]
+          deny: [{ pkg: keel/engine }]
         workspace:
           files: ["${base-path}/engine/workspace/**"]
-          deny: [{ pkg: keel/engine/check }, { pkg: keel/engine/code }]
+          list-mode: lax
+          allow: [keel/engine/workspace]
+          deny: [{ pkg: keel/engine }]
         turn:
           files: ["${base-path}/turn/**"]
           deny: [{ pkg: keel/cmd }, { pkg: keel/server }, { pkg: keel/tools }, { pkg: keel/resources }, { pkg: keel/engine }]
+        api:
+          files: ["${base-path}/turn/api/**", "${base-path}/turn/chat/**"]
+          list-mode: lax
+          allow: [keel/turn/api, keel/turn/chat, keel/turn/process]
+          deny: [{ pkg: keel/turn }]
         process:
           files: ["${base-path}/turn/process/**"]
           list-mode: lax

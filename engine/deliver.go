@@ -78,7 +78,7 @@ func (e *Engine) Deliver(ctx context.Context, by policy.Actor, h Handover) (d De
 	if s.Head.Tree == s.Base.Tree {
 		return d, fmt.Errorf("session %s is %s and changed nothing, so there is nothing to deliver. %s", s.ID, s.State(), s.Reason)
 	}
-	if err := e.Deliverable(ctx, s); err != nil {
+	if err := e.deliverable(ctx, s); err != nil {
 		return d, err
 	}
 	if (h.targeted() || h.As == AsDeploy) && s.State() != policy.Done && !h.Unproven {

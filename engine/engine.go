@@ -2,6 +2,9 @@
 // step with the jobs that it makes due, and carries those jobs out.
 //
 // Any number of engines, in any number of processes, share one store.
+//
+// A file's first word is its subject. The main path is session, which commits a step; worker, which
+// serves a queue; job, which carries out one run; turn; and deliver.
 package engine
 
 import (

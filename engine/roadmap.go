@@ -59,16 +59,18 @@ func readRoadmap(dir string) (*roadmap.Roadmap, error) {
 	return roadmap.Read(root.FS())
 }
 
-// Board is a roadmap with its claims.
-type Board struct {
+// TaskList is a roadmap with its claims.
+type TaskList struct {
 	*roadmap.Roadmap
 	*claims
 }
 
-// Board reads the roadmap as it stands.
-func (d Desk) Board(ctx context.Context) (Board, error) { return d.board(ctx, d.engine.Store.Reader) }
+// Tasks reads the roadmap as it stands.
+func (d Desk) Tasks(ctx context.Context) (TaskList, error) {
+	return d.tasks(ctx, d.engine.Store.Reader)
+}
 
-func (d Desk) board(ctx context.Context, r store.Reader) (b Board, err error) {
+func (d Desk) tasks(ctx context.Context, r store.Reader) (b TaskList, err error) {
 	if b.claims, err = claimsOf(ctx, r, d.repo); err != nil {
 		return b, err
 	}
@@ -100,7 +102,7 @@ func (d Desk) Claim(ctx context.Context, task string, by roadmap.Holder) (claime
 	}
 	// The files are read inside the transaction, or a task could be finished and released between the two.
 	err = d.engine.Store.Update(ctx, func(tx store.Tx) error {
-		b, err := d.board(ctx, tx.Reader)
+		b, err := d.tasks(ctx, tx.Reader)
 		if err != nil {
 			return err
 		}
@@ -119,7 +121,7 @@ func (d Desk) Claim(ctx context.Context, task string, by roadmap.Holder) (claime
 	return claimed, claim, err
 }
 
-func (b Board) pick(ctx context.Context, task string) (roadmap.Task, error) {
+func (b TaskList) pick(ctx context.Context, task string) (roadmap.Task, error) {
 	if task != "" {
 		return b.Find(task)
 	}
@@ -136,7 +138,7 @@ func (b Board) pick(ctx context.Context, task string) (roadmap.Task, error) {
 // Release ends the holder's own claim, and returns the task's id. A task that nobody holds is no error.
 func (d Desk) Release(ctx context.Context, task string, by roadmap.Holder) (id string, err error) {
 	err = d.engine.Store.Update(ctx, func(tx store.Tx) error {
-		b, err := d.board(ctx, tx.Reader)
+		b, err := d.tasks(ctx, tx.Reader)
 		if err != nil {
 			return err
 		}

@@ -91,8 +91,8 @@ func (e *Engine) leaked(ctx context.Context, repo *workspace.Repo, s policy.Sess
 	return nil, err
 }
 
-// Deliverable refuses a session's work if any of its commits holds a secret.
-func (e *Engine) Deliverable(ctx context.Context, s policy.Session) error {
+// deliverable refuses a session's work if any of its commits holds a secret.
+func (e *Engine) deliverable(ctx context.Context, s policy.Session) error {
 	repo, err := e.repoOf(ctx, s)
 	if err != nil {
 		return err

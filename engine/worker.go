@@ -68,7 +68,7 @@ func (e *Engine) Work(ctx context.Context, queue string) error {
 		case <-w.ctx.Done():
 			return errors.Join(context.Cause(w.ctx), w.stop())
 		case lease := <-w.asked:
-			return w.handOver(ctx, lease)
+			return w.makeWay(ctx, lease)
 		case <-tick:
 		}
 		if queues, err := e.Store.BusyQueues(ctx); err != nil || slices.Contains(queues, queue) {

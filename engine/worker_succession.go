@@ -57,8 +57,8 @@ func (w *worker) superseded(ctx context.Context) bool {
 	return w.retiring.Load() || err == nil && lease.Worker == w.id && w.heed(lease)
 }
 
-// handOver ends a worker that is asked to make way. The successor gets its environment, and so its secrets.
-func (w *worker) handOver(ctx context.Context, lease store.Lease) error {
+// makeWay ends a worker that is asked to make way. The successor gets its environment, and so its secrets.
+func (w *worker) makeWay(ctx context.Context, lease store.Lease) error {
 	w.mu.Lock()
 	w.successor = lease.Successor
 	w.mu.Unlock()

@@ -44,7 +44,7 @@ type TaskLine struct {
 	Why      string           `json:"why,omitempty"`
 }
 
-func standing(ctx context.Context, b engine.Board, t roadmap.Task) (state roadmap.State, why string, held *roadmap.Claim, err error) {
+func standing(ctx context.Context, b engine.TaskList, t roadmap.Task) (state roadmap.State, why string, held *roadmap.Claim, err error) {
 	if t.Status == roadmap.Done {
 		return roadmap.Finished, "", nil, nil
 	}
@@ -54,7 +54,7 @@ func standing(ctx context.Context, b engine.Board, t roadmap.Task) (state roadma
 }
 
 // RoadmapOf shows one page of a roadmap.
-func RoadmapOf(ctx context.Context, b engine.Board, q Query) (Roadmap, error) {
+func RoadmapOf(ctx context.Context, b engine.TaskList, q Query) (Roadmap, error) {
 	page := Roadmap{Total: len(b.Tasks), Counts: map[roadmap.State]int{}, ProblemCount: len(b.Problems)}
 	var lines []TaskLine
 	for _, t := range b.ByPriority() {
@@ -90,7 +90,7 @@ type Task struct {
 }
 
 // TaskOf shows the task with that id, path or bare name.
-func TaskOf(ctx context.Context, b engine.Board, name string) (task Task, err error) {
+func TaskOf(ctx context.Context, b engine.TaskList, name string) (task Task, err error) {
 	if task.Task, err = b.Find(name); err != nil {
 		return task, notFound{err}
 	}
@@ -104,12 +104,12 @@ type notFound struct{ error }
 
 func (notFound) Unwrap() error { return store.ErrNotFound }
 
-func (r request) board(ctx context.Context) (engine.Board, error) {
+func (r request) tasks(ctx context.Context) (engine.TaskList, error) {
 	desk, err := r.Desk(ctx, engine.Place{Project: r.variables["project"]})
 	if err != nil {
-		return engine.Board{}, err
+		return engine.TaskList{}, err
 	}
-	b, err := desk.Board(ctx)
+	b, err := desk.Tasks(ctx)
 	if errors.Is(err, roadmap.ErrNone) {
 		err = notFound{err}
 	}
@@ -117,7 +117,7 @@ func (r request) board(ctx context.Context) (engine.Board, error) {
 }
 
 func readRoadmap(ctx context.Context, r request) (Page, error) {
-	b, err := r.board(ctx)
+	b, err := r.tasks(ctx)
 	if err != nil {
 		return Page{}, err
 	}
@@ -129,7 +129,7 @@ func readRoadmap(ctx context.Context, r request) (Page, error) {
 }
 
 func readRoadmapProblems(ctx context.Context, r request) (Page, error) {
-	b, err := r.board(ctx)
+	b, err := r.tasks(ctx)
 	if err != nil {
 		return Page{}, err
 	}
@@ -137,7 +137,7 @@ func readRoadmapProblems(ctx context.Context, r request) (Page, error) {
 }
 
 func readTask(ctx context.Context, r request) (Page, error) {
-	b, err := r.board(ctx)
+	b, err := r.tasks(ctx)
 	if err != nil {
 		return Page{}, err
 	}

@@ -60,11 +60,11 @@ func listTasks() Tool {
 			if err != nil {
 				return resources.Roadmap{}, err
 			}
-			board, err := desk.Board(ctx)
+			tasks, err := desk.Tasks(ctx)
 			if err != nil {
 				return resources.Roadmap{}, err
 			}
-			return resources.RoadmapOf(ctx, board, resources.Query{Cursor: in.Cursor})
+			return resources.RoadmapOf(ctx, tasks, resources.Query{Cursor: in.Cursor})
 		})
 }
 

@@ -77,12 +77,12 @@ func roadmapCommand() *cobra.Command {
 }
 
 func listTasks(ctx context.Context, a app, desk engine.Desk, name, cursor string) error {
-	board, err := desk.Board(ctx)
+	tasks, err := desk.Tasks(ctx)
 	if err != nil {
 		return err
 	}
 	if name != "" {
-		task, err := resources.TaskOf(ctx, board, name)
+		task, err := resources.TaskOf(ctx, tasks, name)
 		if err != nil {
 			return err
 		}
@@ -90,7 +90,7 @@ func listTasks(ctx context.Context, a app, desk engine.Desk, name, cursor string
 			fmt.Print(policy.Visible(fmt.Sprintf("%s: %s\n%s\n\n%s\n", task.File, task.Title, strings.TrimSuffix(string(task.State)+": "+task.Why, ": "), task.Text)))
 		})
 	}
-	page, err := resources.RoadmapOf(ctx, board, resources.Query{Cursor: cursor, MaxBytes: resources.MaxBytes})
+	page, err := resources.RoadmapOf(ctx, tasks, resources.Query{Cursor: cursor, MaxBytes: resources.MaxBytes})
 	if err != nil {
 		return err
 	}
@@ -112,14 +112,14 @@ func listTasks(ctx context.Context, a app, desk engine.Desk, name, cursor string
 }
 
 func checkRoadmap(ctx context.Context, a app, desk engine.Desk, _ string) error {
-	board, err := desk.Board(ctx)
+	tasks, err := desk.Tasks(ctx)
 	if err != nil {
 		return err
 	}
 	result := struct {
 		Tasks    int               `json:"tasks"`
 		Problems []roadmap.Problem `json:"problems"`
-	}{len(board.Tasks), append([]roadmap.Problem{}, board.Problems...)}
+	}{len(tasks.Tasks), append([]roadmap.Problem{}, tasks.Problems...)}
 	return a.conclude(result, when(len(result.Problems) > 0, exitCode(2)), func() {
 		for _, problem := range result.Problems {
 			fmt.Println(policy.Visible(problem.String()))

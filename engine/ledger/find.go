@@ -14,8 +14,8 @@ import (
 	"keel/policy/record"
 )
 
-// ErrNoRecord means that no record has an id.
-var ErrNoRecord = errors.New("no such record")
+// errNoRecord means that no record has an id.
+var errNoRecord = errors.New("no such record")
 
 // ranked orders records by [record.Record.Weight], and then the newest first.
 const ranked = " ORDER BY weight DESC, created_at DESC"
@@ -32,7 +32,7 @@ func (l *Ledger) Get(ctx context.Context, typed string) (record.Record, error) {
 	case err != nil:
 		return record.Record{}, err
 	case len(found) == 0:
-		return record.Record{}, fmt.Errorf("%w: %.80q: find its id with why or query_decisions", ErrNoRecord, typed)
+		return record.Record{}, fmt.Errorf("%w: %.80q: find its id with why or query_decisions", errNoRecord, typed)
 	case len(found) > 1:
 		var ids []string
 		for _, r := range found {

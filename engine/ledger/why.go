@@ -101,7 +101,7 @@ func (l *Ledger) Interpret(ctx context.Context, q Question, typed string) (Quest
 	_, err := l.Get(ctx, typed)
 	refs, refErr := l.ForRef(ctx, typed, 1)
 	switch lower := strings.ToLower(typed); {
-	case !errors.Is(err, ErrNoRecord):
+	case !errors.Is(err, errNoRecord):
 		q.ID = typed
 	case len(refs) > 0:
 		q.Ref = typed

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"io/fs"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -42,15 +41,6 @@ func kindOfNotes(name string) string {
 		return readme
 	}
 	return ""
-}
-
-func inTemporary(use func(dir string) error) error {
-	dir, err := os.MkdirTemp("", "keel-upgrade-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	return use(dir)
 }
 
 // changelog gives what the new version's own notes say of the versions that the bump crosses, or why there is nothing.

@@ -171,3 +171,12 @@ func (t tree) commit(ctx context.Context, gitDir string, on policy.Commit, b pol
 	}
 	return t.Repo.Apply(ctx, on.ID, patch.Bytes())
 }
+
+func inTemporary(use func(dir string) error) error {
+	dir, err := os.MkdirTemp("", "keel-upgrade-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	return use(dir)
+}

@@ -15,11 +15,7 @@ import (
 // Snapshot returns the checkout as it stands, untracked files included, as a commit on
 // top of HEAD that no ref points to. With nothing uncommitted, that is HEAD itself.
 func (r *Repo) Snapshot(ctx context.Context) (policy.Commit, error) {
-	head, _, err := r.Head(ctx)
-	if err != nil && !errors.Is(err, ErrNoCommit) {
-		return policy.Commit{}, err
-	}
-	return r.derive(ctx, head, filepath.Join(r.GitDir, "index"), "Uncommitted change", func(g git) error {
+	return r.onHead(ctx, filepath.Join(r.GitDir, "index"), "Uncommitted change", func(g git) error {
 		if err := g.run(ctx, "add", "--update"); err != nil {
 			return err
 		}
@@ -65,6 +61,15 @@ func asGitWroteIt(diff []byte) []byte {
 	return diff
 }
 
+// onHead derives a commit from HEAD, which need not exist yet.
+func (r *Repo) onHead(ctx context.Context, seed, message string, edit func(git) error) (policy.Commit, error) {
+	head, _, err := r.Head(ctx)
+	if err != nil && !errors.Is(err, ErrNoCommit) {
+		return policy.Commit{}, err
+	}
+	return r.derive(ctx, head, seed, message, edit)
+}
+
 // derive commits what edit leaves in a temporary index, which starts as a copy of seed.
 func (r *Repo) derive(ctx context.Context, parent policy.Commit, seed, message string, edit func(git) error) (commit policy.Commit, err error) {
 	err = r.git().configured("core.safecrlf=false").withTemporaryIndex(seed, func(g git) error {
@@ -89,11 +94,7 @@ func (r *Repo) derive(ctx context.Context, parent policy.Commit, seed, message s
 // Staged returns an index as a commit on top of HEAD that no ref points to. Pass a hook's
 // GIT_INDEX_FILE, since `git commit -a` has an index of its own, or "" for the checkout's.
 func (r *Repo) Staged(ctx context.Context, indexFile string) (policy.Commit, error) {
-	head, _, err := r.Head(ctx)
-	if err != nil && !errors.Is(err, ErrNoCommit) {
-		return policy.Commit{}, err
-	}
-	return r.derive(ctx, head, cmp.Or(indexFile, filepath.Join(r.GitDir, "index")), "Staged change", func(git) error { return nil })
+	return r.onHead(ctx, cmp.Or(indexFile, filepath.Join(r.GitDir, "index")), "Staged change", func(git) error { return nil })
 }
 
 // Append commits lines at the end of some of a commit's text files, which need not exist. No ref points to the result.

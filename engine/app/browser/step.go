@@ -29,8 +29,8 @@ const (
 	Absent Action = "absent"
 )
 
-// Actions lists every action.
-func Actions() []string { return []string{"open", "click", "type", "press", "expect", "absent"} }
+// actions lists every action.
+func actions() []string { return []string{"open", "click", "type", "press", "expect", "absent"} }
 
 // Step is one thing that a user does or sees.
 type Step struct {
@@ -51,8 +51,8 @@ func keys() map[string]string {
 func ParseStep(action, argument string) (Step, error) {
 	s := Step{Action: Action(strings.ToLower(action)), Text: argument}
 	switch {
-	case !slices.Contains(Actions(), string(s.Action)):
-		return s, fmt.Errorf("there is no step %q: %s", action, spelling.Hint(action, Actions()))
+	case !slices.Contains(actions(), string(s.Action)):
+		return s, fmt.Errorf("there is no step %q: %s", action, spelling.Hint(action, actions()))
 	case strings.TrimSpace(argument) == "":
 		return s, fmt.Errorf("the step %s needs an argument", s.Action)
 	case s.Action == Open && !strings.HasPrefix(argument, "/"):

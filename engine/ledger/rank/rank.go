@@ -114,7 +114,7 @@ func gather(q Query) (evidence [kinds][]float64) {
 			}
 		}
 	}
-	for kind, named := range map[int][]string{byRecord: q.Recorded, byMention: Mentioned(task, q.Files)} {
+	for kind, named := range map[int][]string{byRecord: q.Recorded, byMention: mentioned(task, q.Files)} {
 		for _, file := range named {
 			if i, ok := place[file]; ok {
 				evidence[kind][i] = 1
@@ -181,8 +181,8 @@ func scaled(values []float64) []float64 {
 	return values
 }
 
-// Mentioned lists the files that a text names by their path, or by an end of it that at most three share.
-func Mentioned(text string, files []string) (named []string) {
+// mentioned lists the files that a text names by their path, or by an end of it that at most three share.
+func mentioned(text string, files []string) (named []string) {
 	words := Paths(text)
 	for _, word := range words[:min(len(words), 200)] {
 		var matches []string
