@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,10 +24,7 @@ func (a app) initPlan(ctx context.Context, given clients.Options, dir []string) 
 	if err != nil {
 		return err
 	}
-	o := clients.PlanOptions{Root: repo.Root, Command: given.Command, DryRun: given.DryRun}
-	if o.HooksDir, err = repo.HooksDir(ctx); err != nil {
-		return err
-	}
+	o := clients.PlanOptions{Command: given.Command, DryRun: given.DryRun}
 	if o.Command == "" {
 		if o.Command, err = lastingPath(); err != nil {
 			return err
@@ -38,13 +34,7 @@ func (a app) initPlan(ctx context.Context, given clients.Options, dir []string) 
 		own, _ := os.Stat(o.Command)
 		o.OnPath = os.SameFile(found, own)
 	}
-	o.SharedHooks = !strings.HasPrefix(o.HooksDir+"/", repo.Root+"/") && !strings.HasPrefix(o.HooksDir, repo.CommonDir+"/")
-	if o.SharedHooks && !o.DryRun {
-		if _, err := repo.Git(ctx, "config", "--local", clients.PlanSetting, "true"); err != nil {
-			return err
-		}
-	}
-	return a.showFiles(clients.InstallPlan(o))
+	return a.showFiles(clients.InstallPlan(ctx, repo, o))
 }
 
 // hookCommand holds the bodies of the hooks. They load no settings, so that none can break or lift a gate.

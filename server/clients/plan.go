@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"context"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/tailscale/hujson"
 	"go.yaml.in/yaml/v3"
+
+	"keel/engine/workspace"
 )
 
 //go:embed plan_rules.md
@@ -20,21 +23,26 @@ var planRules string
 
 const rulesFile = "AGENTS.md"
 
-// PlanOptions says which repository is to work from a PLAN.md.
+// PlanOptions says how a repository is to be set up for work from a PLAN.md.
 type PlanOptions struct {
-	Root string
-	// HooksDir is where git looks for hooks. SharedHooks says that other repositories' git may look there too.
-	HooksDir    string
-	SharedHooks bool
+
 	// Command is keel's absolute path, and OnPath says that the name alone finds it.
 	Command string
 	OnPath  bool
 	DryRun  bool
+
+	root string
+	// hooksDir is where git looks for hooks. sharedHooks says that other repositories' git may look there too.
+	hooksDir    string
+	sharedHooks bool
 }
 
 // InstallPlan adds the rules for plan files, the files that lead each agent to them, and the hooks that enforce them.
 // Like [Register], it is safe to repeat and goes on after a file that fails.
-func InstallPlan(o PlanOptions) (results []Result, err error) {
+func InstallPlan(ctx context.Context, repo *workspace.Repo, o PlanOptions) (results []Result, err error) {
+	if err := o.locate(ctx, repo); err != nil {
+		return nil, err
+	}
 	note := func(client, path string, status Status, failure error) {
 		result := Result{Client: client, File: path, Status: status}
 		if failure != nil {
@@ -55,7 +63,7 @@ func InstallPlan(o PlanOptions) (results []Result, err error) {
 		{"gemini-cli", "GEMINI.md", o.importing("GEMINI.md", "@./"+rulesFile)},
 		{"aider", ".aider.conf.yml", withAiderRules},
 	} {
-		path := filepath.Join(o.Root, f.name)
+		path := filepath.Join(o.root, f.name)
 		status, failure := Failed, o.leadsOut(path)
 		if failure == nil {
 			status, failure = o.edit(path, 0o666, f.change)
@@ -70,8 +78,8 @@ func InstallPlan(o PlanOptions) (results []Result, err error) {
 
 // leadsOut keeps a link in a cloned repository from having keel write to some other file of the user's.
 func (o PlanOptions) leadsOut(path string) error {
-	for ; path != o.Root; path = filepath.Dir(path) {
-		if target, err := filepath.EvalSymlinks(path); err == nil && !strings.HasPrefix(target, o.Root+string(filepath.Separator)) {
+	for ; path != o.root; path = filepath.Dir(path) {
+		if target, err := filepath.EvalSymlinks(path); err == nil && !strings.HasPrefix(target, o.root+string(filepath.Separator)) {
 			return fmt.Errorf("it leads out of the repository, to %s: replace the link with a copy", target)
 		}
 	}
@@ -125,8 +133,8 @@ func withBlock(text, begin, body, end string, at int) (string, error) {
 // importing adds the line by which an agent's own file takes in the rules, unless it is the rules' file under another name.
 func (o PlanOptions) importing(name, line string) func(string) (string, error) {
 	return func(text string) (string, error) {
-		own, _ := os.Stat(filepath.Join(o.Root, name))
-		rules, _ := os.Stat(filepath.Join(o.Root, rulesFile))
+		own, _ := os.Stat(filepath.Join(o.root, name))
+		rules, _ := os.Stat(filepath.Join(o.root, rulesFile))
 		if os.SameFile(own, rules) || slices.ContainsFunc(strings.Fields(text), func(word string) bool { return word == "@"+rulesFile || word == "@./"+rulesFile }) {
 			return text, nil
 		} else if text != "" {

@@ -1,15 +1,19 @@
 package clients
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"keel/config/safefs"
+	"keel/engine/workspace"
 )
 
-// PlanSetting is the git setting by which a repository opts in to a hook that it shares with others.
-const PlanSetting = "keel.plan"
+// planSetting is the git setting by which a repository opts in to a hook that it shares with others.
+const planSetting = "keel.plan"
 
 // asideDir keeps a hook that keel cannot add lines to. The hook keeps its name, which tells many what to do.
 const asideDir = "before-keel"
@@ -19,23 +23,35 @@ func findKeel(command string) string {
 	return `keel='` + strings.ReplaceAll(command, `'`, `'\''`) + `'; [ -x "$keel" ] || keel=keel`
 }
 
+// locate finds the repository's hooks, and opts it in to those that it shares.
+func (o *PlanOptions) locate(ctx context.Context, repo *workspace.Repo) (err error) {
+	if o.hooksDir, err = repo.HooksDir(ctx); err != nil {
+		return err
+	}
+	o.root, o.sharedHooks = repo.Root, !safefs.Within(repo.Root, o.hooksDir) && !safefs.Within(repo.CommonDir, o.hooksDir)
+	if o.sharedHooks && !o.DryRun {
+		_, err = repo.Git(ctx, "config", "--local", planSetting, "true")
+	}
+	return err
+}
+
 func (o PlanOptions) usesHusky() bool {
-	return filepath.Base(o.HooksDir) == "_" && exists(filepath.Join(o.HooksDir, "h"))
+	return filepath.Base(o.hooksDir) == "_" && exists(filepath.Join(o.hooksDir, "h"))
 }
 
 // commitHookPath is the user's own hook. Husky writes its folder anew at each install, and runs the hooks beside it.
 func (o PlanOptions) commitHookPath() string {
 	if o.usesHusky() {
-		return filepath.Join(filepath.Dir(o.HooksDir), "pre-commit")
+		return filepath.Join(filepath.Dir(o.hooksDir), "pre-commit")
 	}
-	return filepath.Join(o.HooksDir, "pre-commit")
+	return filepath.Join(o.hooksDir, "pre-commit")
 }
 
 // installCommitHook puts keel's lines first, since the hook that is there may end with exit or exec.
 func (o PlanOptions) installCommitHook(path string) (Status, error) {
 	applies := "[ -e PLAN.md ] || git cat-file -e :PLAN.md 2>/dev/null || git cat-file -e HEAD:PLAN.md 2>/dev/null"
-	if o.SharedHooks {
-		applies = `[ "$(git config --bool ` + PlanSetting + `)" = true ] && { ` + applies + "; }"
+	if o.sharedHooks {
+		applies = `[ "$(git config --bool ` + planSetting + `)" = true ] && { ` + applies + "; }"
 	}
 	body := "if " + applies + "; then\n  " + findKeel(o.Command) + "\n  \"$keel\" hook commit || exit 1\nfi\n"
 	fresh := "#!/bin/sh\n"
@@ -50,7 +66,7 @@ func (o PlanOptions) installCommitHook(path string) (Status, error) {
 			}
 		}
 	}
-	if exists(filepath.Join(o.HooksDir, asideDir, "pre-commit")) {
+	if exists(filepath.Join(o.hooksDir, asideDir, "pre-commit")) {
 		fresh += `earlier="$(dirname "$0")/` + asideDir + "/pre-commit\"\n[ ! -x \"$earlier\" ] || exec \"$earlier\" \"$@\"\n"
 	}
 	return o.edit(path, 0o777, func(text string) (string, error) {

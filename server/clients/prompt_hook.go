@@ -10,13 +10,13 @@ import (
 
 // installPromptHook has Claude Code add the ledger's records to each prompt. Where keel is missing, the hook does nothing.
 func installPromptHook(o Options) Result {
-	files := PlanOptions{Root: o.ProjectDir, DryRun: o.DryRun}
+	files := PlanOptions{root: o.ProjectDir, DryRun: o.DryRun}
 	folder := cmp.Or(process.Getenv(o.Env, "CLAUDE_CONFIG_DIR"), filepath.Join(o.Home, ".claude"))
 	result := Result{Client: "claude-code", File: filepath.Join(folder, "settings.json")}
 	var err error
 	if o.ProjectDir != "" {
-		files.Root, _ = filepath.EvalSymlinks(o.ProjectDir) // It exists.
-		result.File = filepath.Join(files.Root, ".claude", "settings.json")
+		files.root, _ = filepath.EvalSymlinks(o.ProjectDir) // It exists.
+		result.File = filepath.Join(files.root, ".claude", "settings.json")
 		err = files.leadsOut(result.File)
 	}
 	if err == nil {
