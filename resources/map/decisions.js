@@ -1,5 +1,13 @@
 // Decisions that wait. Whether the caller may give an answer is for keel to say.
 
+// planSheet shows every field that a plan has, known to this page or not, since all of it is what gets approved.
+function planSheet({ objective, requirements, nodes, ...rest }) {
+  const fields = object => h('dl', Object.entries(object).map(([name, value]) => [h('dt.about', name.replaceAll('_', ' ')), h('dd', spell(value))]));
+  const spell = value => Array.isArray(value) ? value.map(spell) : value instanceof Object ? fields(value) : h('p.prose', value === true ? 'yes' : String(value));
+  return gradually(h('div', fields({ objective, ...requirements && { requirements: requirements.map(r => r.text) }, ...rest })), nodes,
+    ({ id, title, ...spec }) => h('section', h('p', h('strong', title), h('span.about', ' ' + id)), fields(spec)), 50);
+}
+
 function decisionCard(d, named) {
   const free = d.decision_kind === 'question' || d.decision_kind === 'manual_turn';
   const words = h('textarea', { rows: 1, 'aria-label': free ? 'Your answer' : 'A note for the agent', placeholder: free ? 'Your answer' : 'A note for the agent (optional)' });
@@ -9,8 +17,8 @@ function decisionCard(d, named) {
     form.closest('main')?.focus();
     await refresh(true);
   });
-  const plan = h('pre', { tabindex: 0 });
-  const showPlan = () => act(form, async () => fill(plan, JSON.stringify(await read(`keel://sessions/${d.session}/plan`), null, 2)));
+  const plan = h('div.plan');
+  const showPlan = () => read(`keel://sessions/${d.session}/plan`).then(page => show(plan, page.plan, planSheet), error => fill(plan, h('p.error', error.message)));
   const form = h('section.decision', { 'aria-label': `Decision ${d.decision}` },
     h('p.line', badge(d.decision_kind, 'warn'), h('span.about.grow', `${d.node} waits for an answer`),
       named && h('button.link', { onclick: () => openSession(d.session) }, `session ${d.session}`)),

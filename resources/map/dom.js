@@ -98,7 +98,7 @@ const options = (select, pairs) => sync(select, pairs, ([value]) => value, ([val
 
 const number = n => n.toLocaleString('en');
 const count = (n, thing) => `${number(n)} ${thing}${n === 1 ? '' : 's'}`;
-const dollars = usd => usd == null ? 'unknown' : '$' + usd.toFixed(usd > 0 && usd < 0.1 ? 3 : 2);
+const dollars = usd => usd == null ? 'unknown' : '$' + usd.toFixed(usd > 0 && usd < 0.0995 ? 3 : 2);
 const clock = at => new Date(at).toTimeString().slice(0, 8);
 
 function duration(ms) {

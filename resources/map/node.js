@@ -1,10 +1,12 @@
 // One node in full, beside the graph.
 
 function evidenceCard(e) {
-  const output = [e.detail, ...(e.failures ?? []).map(f => `${f.test}\n${f.trace ?? ''}`), e.output].filter(Boolean).join('\n');
+  // A suite that was narrowed names its files, which would push the failure out of sight.
+  const { command } = e.check, long = command.length > 80;
+  const output = [e.detail, ...(e.failures ?? []).map(f => `${f.test}\n${f.trace ?? ''}`), e.output, long && `The command: ${command}`].filter(Boolean).join('\n');
   const tests = e.tests && `${e.tests.passed} passed, ${e.tests.failed} failed, ${e.tests.skipped} skipped`;
   return h('details.evidence', { open: e.result !== 'passed' },
-    h('summary', badge(e.result), h('code', e.check.command)),
+    h('summary', badge(e.result), h('code', long ? command.slice(0, 79) + '…' : command)),
     h('p.about', [tests, duration(e.duration / 1e6), `tree ${e.tree.slice(0, 12)}`, e.flaky && `flaky, discounted: ${e.flaky.join(', ')}`].filter(Boolean).join(' · ')),
     output && h('pre', { tabindex: 0 }, output));
 }

@@ -44,7 +44,7 @@ function threadView(session) {
       }
     }
     latest.classList.toggle('primary', seen !== seq);
-    fill(where, page.items.length && `${number(page.items[0].seq)}–${number(page.items.at(-1).seq)} of `, count(seq, 'event'));
+    fill(where, page.items.length && `${number(page.items[0].seq)}–${number(page.items.at(-1).seq)} of `, count(Math.max(seq, page.total ?? 0), 'event'));
   }
 
   async function load(seq, jumped) {

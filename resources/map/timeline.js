@@ -22,7 +22,8 @@ function timelineView(session) {
 
   function render(cost) {
     const turns = cost.items, axis = placeTurns(turns), dearest = Math.max(...turns.map(t => t.cost_usd));
-    const median = key => duration(turns.map(t => t[key]).sort((a, b) => a - b)[turns.length >> 1]);
+    const middle = sorted => (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+    const median = key => duration(middle(turns.map(t => t[key]).sort((a, b) => a - b)));
     const row = t => h('tr',
       h('th', { scope: 'row' }, h('span.about', `${t.turn} `), t.node, h('span.about', ` ${t.duty} · @${t.agent} `), t.ending !== 'completed' && badge(t.ending, 'bad')),
       h('td.track', { title: `Started ${clock(t.started)}${t.model ? ', on ' + t.model : ''}` },

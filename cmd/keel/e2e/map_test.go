@@ -109,8 +109,8 @@ func TestTheMapFollowsASessionByKeyboard(t *testing.T) {
 	p.Do(chromedp.EmulateViewport(1320, 860))
 	p.Shows(".decision", "Serve /orders.csv", "Only a person")
 	p.Press(".decision summary", "The whole plan", kb.Enter)
-	p.Shows(".decision pre", "DRAFT", "src/route.js")
-	p.Until(`!$('[aria-busy]')`)
+	p.Shows(".decision .plan", "Make the parts", "src/route.js", "./check route route")
+	p.Until(`$('.answers').getBoundingClientRect().bottom <= $('.decisions').getBoundingClientRect().bottom + 1`) // A long plan leaves the buttons in sight.
 	p.Screenshot("plan")
 	p.Press(".decision button", "approve", kb.Enter)
 	p.Shows("[data-node=csv]", "running", "@kit", "cat src/csv.js", "each cell needs quoting", "1 finding")
