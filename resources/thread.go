@@ -65,7 +65,7 @@ func tell(e policy.Event) string {
 		}
 		var lines []string
 		for _, evidence := range e.Proof.Evidence {
-			lines = append(lines, policy.Headline(evidence.Check.Command, 200)+": "+evidence.Tell())
+			lines = append(lines, policy.Headline(evidence.Check.Command, 80)+": "+evidence.Tell())
 		}
 		return strings.Join(lines, "\n")
 	case policy.Asked:

@@ -3,12 +3,14 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"keel/cmd/keel/terminal"
@@ -59,9 +61,14 @@ func (c *console) Ask(ctx context.Context, d policy.Decision) (*policy.Answer, e
 		return nil, nil
 	}
 	defer c.screen.Pause()()
+	dropTypedAhead()
 	say(os.Stderr, "\n%s", d.Question)
+	if d.Kind == policy.DecidePlan {
+		fmt.Fprintf(os.Stderr, "To read it all: keel map %s\n", policy.SessionOf(d.ID))
+	}
+	besides := map[bool]string{true: "in any words", false: "a note may follow"}[d.FreeText()]
 	for {
-		fmt.Fprintf(os.Stderr, "%s (a note may follow; Enter leaves it for later): ", strings.TrimSpace("Answer "+strings.Join(d.Options, " / ")))
+		fmt.Fprintf(os.Stderr, "%s (%s; Enter leaves it for later): ", policy.Visible(strings.TrimSpace("Answer "+strings.Join(d.Options, " / "))), besides)
 		typed := make(chan string, 1)
 		go func() {
 			line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // The end of input is no answer.
@@ -77,7 +84,27 @@ func (c *console) Ask(ctx context.Context, d policy.Decision) (*policy.Answer, e
 				return &policy.Answer{Decision: d.ID, Text: option, Note: note}, nil
 			} else if d.FreeText() || slices.Contains(d.Options, strings.ToLower(text)) && !strings.EqualFold(text, policy.Revise) {
 				return &policy.Answer{Decision: d.ID, Text: text}, nil
+			} else if strings.EqualFold(text, policy.Revise) {
+				fmt.Fprintln(os.Stderr, "After that word, say what should change.")
+			} else {
+				fmt.Fprintln(os.Stderr, "That is none of the options.")
 			}
+		}
+	}
+}
+
+// dropTypedAhead discards the lines typed while work ran, which would answer a question that nobody has seen.
+func dropTypedAhead() {
+	for line := make([]byte, maxTyped); ; {
+		var input unix.FdSet
+		input.Set(unix.Stdin)
+		if n, err := unix.Select(unix.Stdin+1, &input, nil, nil, &unix.Timeval{}); errors.Is(err, unix.EINTR) {
+			continue
+		} else if n <= 0 {
+			return
+		}
+		if n, _ := os.Stdin.Read(line); n == 0 { // The terminal is gone, as the question will find.
+			return
 		}
 	}
 }

@@ -108,3 +108,19 @@ func TestTerminalCompletionMakesNoStore(t *testing.T) {
 		t.Error("completion made a store")
 	}
 }
+
+func TestTerminalTakesNoAnswerThatWasTypedBeforeItsQuestion(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, wrongFile)
+	w.Env = append(w.Env, "TERM=dumb")
+	working := w.Gate("working")
+	run := w.Terminal("run", "Put it right", "--ephemeral", "--command", w.Agent(`hold working; outcome needs_user "Which word?"`, `cp "$PROMPT" "$W/told"; `+putRight), "--check", isRight)
+	working.Reached()
+	run.Type("too-early\r")
+	run.Shows("too-early")
+	working.Open()
+	run.Shows("Enter leaves it for later): ")
+	run.Type("in-time\r")
+	kt.Equal(t, "the exit code", run.End().Code, 0)
+	kt.Equal(t, "the answer that the agent got", w.Sh("grep -oE 'too-early|in-time' "+w.Dir+"/told | sort -u"), "in-time")
+}

@@ -91,7 +91,9 @@ func (s Session) Lines(limit int) []Line {
 		return slices.Index(urgency, s.Nodes[b].State) - slices.Index(urgency, s.Nodes[a].State)
 	})
 	shown, width := order[:min(len(order), limit)], 0
-	slices.Sort(shown)
+	// The final proof is among the first nodes to exist, and the last to run.
+	place := func(i int) int { return i + map[bool]int{true: len(s.Nodes)}[s.Nodes[i].Kind == policy.Verification] }
+	slices.SortFunc(shown, func(a, b int) int { return place(a) - place(b) })
 	for _, i := range shown {
 		width = max(width, len(s.Nodes[i].Node))
 	}
