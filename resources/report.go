@@ -53,6 +53,8 @@ type Report struct {
 
 	Notices []string `json:"notices,omitempty"`
 	Next    string   `json:"next"`
+	// standing counts the first of Notices, which hold for the whole session.
+	standing int
 }
 
 // Question is a decision that waits.
@@ -88,7 +90,7 @@ func ReportOf(ctx context.Context, e *engine.Engine, s policy.Session) (r Report
 		Turns: s.Turns, CostUSD: usage.Cost(), CostEstimated: s.Access.Billing == policy.BilledByLogin,
 		BudgetUSD: s.Limits.BudgetUSD, Tokens: usage.Uncached() + usage.CacheReadTokens, Trace: s.TraceID, Notices: s.Notices(),
 	}
-	if usage.Unpriced {
+	if r.standing = len(r.Notices); usage.Unpriced {
 		r.CostAtLeast, r.CostNote = usage.CostUSD, "The provider gave no price for these tokens, and keel's setting prices has none."
 		if r.Tokens == 0 {
 			r.CostNote = "The provider has reported no usage."
@@ -163,7 +165,9 @@ func (r Report) Brief(recap bool) Report {
 		r.Goal, r.Agent, r.Provider, r.Checks = "", "", "", nil
 	}
 	if r.State == policy.Running {
-		r.Worktree = ""
+		if r.Worktree = ""; !recap {
+			r.Notices = r.Notices[r.standing:]
+		}
 	}
 	return r
 }

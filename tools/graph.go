@@ -49,6 +49,14 @@ func (o OfChange) change(ctx context.Context, c Call) (*code.Change, error) {
 	return checkout.Change(ctx, o.Diff, o.Base)
 }
 
+// noteOn keeps an empty answer from reading as "all is well" to a caller who has committed the change.
+func noteOn(change *code.Change) string {
+	if len(change.Files) == 0 {
+		return "There is no change. Commits count only with a base."
+	}
+	return ""
+}
+
 // FileIn is the input of get_dependencies and workspace_impact.
 type FileIn struct {
 	File string `json:"file" jsonschema_description:"A path from the repository's root, or an absolute one."`
@@ -117,6 +125,7 @@ type ChangeIn struct {
 type ImpactOut struct {
 	Page
 	code.Impact
+	Note string `json:"note,omitempty"`
 }
 
 func getImpact() Tool {
@@ -127,7 +136,7 @@ func getImpact() Tool {
 			if err != nil {
 				return out, err
 			}
-			out.Impact = change.Impact()
+			out.Impact, out.Note = change.Impact(), noteOn(change)
 			out.Page, err = in.page(list("changed", &out.Changed, func(f *code.Cause) *[]string { return &f.Symbols }), list("impacted", &out.Impacted))
 			return out, err
 		})
@@ -137,6 +146,7 @@ func getImpact() Tool {
 type TestsOut struct {
 	Page
 	code.Selection
+	Note string `json:"note,omitempty"`
 }
 
 func selectTests() Tool {
@@ -147,7 +157,7 @@ func selectTests() Tool {
 			if err != nil {
 				return out, err
 			}
-			out.Selection = change.Tests()
+			out.Selection, out.Note = change.Tests(), noteOn(change)
 			out.Page, err = in.page(list("tests", &out.Tests), list("uncovered", &out.Uncovered))
 			return out, err
 		})

@@ -148,7 +148,7 @@ func (t *tryout) preflight() Preflight {
 		worsen(RunnerUnsupported, "keel found no test command that covers "+policy.List(names, 5)+".")
 	}
 	if len(t.files) == 0 {
-		worsen(policy.NoTests, "There is no change.")
+		worsen(policy.NoTests, "There is no change. Commits count only with a base.")
 	} else if p.Status == "" {
 		worsen(policy.NoTests, "No test reaches the change.")
 	}

@@ -66,7 +66,7 @@ func (p Policy) Judge(f Facts) (Outcome, []Reason) {
 		return Block, []Reason{because("apply-failed", Block, f.NotApplied)}
 	}
 	if f.Changed == 0 {
-		return Pass, []Reason{because("no-change", Pass, "There is no change to judge.")}
+		return Pass, []Reason{because("no-change", Pass, "There is no change to judge, so nothing was tested. To judge commits, give the branch that they would merge into as base.")}
 	}
 	reasons := slices.Concat(p.judgeTests(f), p.judgeFiles(f))
 	rank := func(r Reason) int { return slices.Index([]Outcome{Block, Warn, Pass}, r.Outcome) }

@@ -51,6 +51,14 @@ func TestAnswersAreShortAndAWrongGuessGetsTheRightOne(t *testing.T) {
 	kt.Contains(t, failed.Next, session+"/diff")
 }
 
+func TestACommittedChangeIsNotPassedInSilence(t *testing.T) {
+	w, c := start(t, wrongFile)
+	w.Sh("echo other >answer; git commit -qam Change")
+	for _, tool := range []string{"get_impact", "select_tests", "preflight", "verdict"} {
+		kt.Contains(t, c.Do(tool, "{}"), "There is no change", " base.")
+	}
+}
+
 func TestAWideBlastRadiusComesByFolderFirst(t *testing.T) {
 	t.Parallel()
 	c := kt.New(t, wrongFile).Connect()
