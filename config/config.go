@@ -111,6 +111,8 @@ type Worker struct {
 	Drain  time.Duration `mapstructure:"drain"`
 
 	Concurrency int `mapstructure:"concurrency"`
+	// Spares bounds the CLIs that wait for a turn that is not yet due, and likewise the worktrees.
+	Spares int `mapstructure:"spares"`
 	// Idle is how long a worker that keel started stays with nothing to do.
 	Idle time.Duration `mapstructure:"idle"`
 	// Lease is how long a worker may stall before its jobs go to another.
@@ -180,6 +182,6 @@ func defaults() Config {
 		Notify: Notify{Timeout: 10 * time.Second}, Retention: Retention{SessionDays: 30, CacheDays: 7},
 		Preview: Preview{Idle: 10 * time.Minute, Max: 4},
 		HTTP:    HTTP{MaxBodyMB: 32, Rate: 1000},
-		Worker:  Worker{Drain: 10 * time.Minute, Concurrency: 48, Idle: 5 * time.Minute, Lease: 15 * time.Second},
+		Worker:  Worker{Drain: 10 * time.Minute, Concurrency: 48, Spares: 4, Idle: 5 * time.Minute, Lease: 15 * time.Second},
 	}
 }

@@ -180,6 +180,7 @@ func (c Config) check() error {
 		need(name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789.-:[]") == "", "preview.allow_hosts", fmt.Sprintf("a list such as api.example.com, *.example.com or localhost:3001, with no scheme or path as in %q", host))
 	}
 	need(c.Worker.Concurrency > 0 && c.Worker.Concurrency <= 10_000, "worker.concurrency", "from 1 to 10000")
+	need(c.Worker.Spares >= 0 && c.Worker.Spares <= 1000, "worker.spares", "from 0 to 1000")
 	for key, d := range map[string]time.Duration{
 		"limits.turn_timeout": c.Limits.TurnTimeout, "limits.silence": c.Limits.Silence, "limits.check_timeout": c.Limits.CheckTimeout,
 		"limits.backoff": c.Limits.Backoff, "worker.idle": c.Worker.Idle, "worker.drain": c.Worker.Drain, "worker.lease": c.Worker.Lease,

@@ -26,20 +26,23 @@ func (e *Engine) confinementOf(s policy.Session) *process.Confinement {
 }
 
 // confineTurn sets a workplace's limits. A turn that writes gets a git repository of its own.
-func (e *Engine) confineTurn(ctx context.Context, s policy.Session, node *policy.Node, place *workplace) error {
-	place.confine = e.confinementOf(s).Reading(place.dir, e.path("sessions", s.ID, "files"))
-	if place.scratch != nil {
-		place.confine = place.confine.Reading(place.scratch.GitDir)
+func (e *Engine) confineTurn(ctx context.Context, s policy.Session, node *policy.Node, place *workplace) (err error) {
+	loan := ""
+	if place.worktree != nil && !s.Confinement.Off && s.Member(node.Run.Agent).Agent.Provider != policy.Manual {
+		loan, err = place.worktree.Lend(ctx)
 	}
-	if place.worktree == nil || place.confine == nil {
-		return nil
-	}
-	if place.confine = place.confine.Writing(place.dir); s.Member(node.Run.Agent).Agent.Provider == policy.Manual {
-		return nil
-	}
-	gitDir, err := place.worktree.Lend(ctx)
-	place.confine = place.confine.Writing(gitDir)
+	place.confine = e.confinementIn(s, *place, loan)
 	return err
+}
+
+func (e *Engine) confinementIn(s policy.Session, place workplace, loan string) *process.Confinement {
+	confine := e.confinementOf(s).Reading(place.dir, e.path("sessions", s.ID, "files"))
+	if place.scratch != nil {
+		return confine.Reading(place.scratch.GitDir)
+	} else if place.worktree != nil {
+		return confine.Writing(place.dir, loan)
+	}
+	return confine
 }
 
 func (e *Engine) confinementSettings() policy.Confinement {

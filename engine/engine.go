@@ -35,10 +35,20 @@ import (
 
 // Endpoint gives each turn its own MCP server.
 type Endpoint interface {
-	// Open serves the turn's tools until the returned function is called.
-	Open(turn Turn) (url, token string, closeTurn func(), err error)
+	// Open serves the turn's tools.
+	Open(turn Turn) (Door, error)
+	// Reserve lists the tools of a turn that is not yet due, and refuses every call.
+	Reserve(turn Turn) (Door, error)
 	// SystemMap describes the supervisor's tools that the engine offers, for keelai's prompt.
 	SystemMap(*Engine) (string, error)
+}
+
+// Door is one turn's place at the [Endpoint].
+type Door struct {
+	URL, Token string
+	// Admit opens a reserved one to its turn, unless that has other tools than were listed.
+	Admit func(Turn) bool
+	Close func()
 }
 
 // Observer sees each event once, after it is committed, with the session as it then stands.
@@ -82,6 +92,7 @@ type shared struct {
 	repos    workspace.Finder
 	views    store.CatalogMemo[catalog.View]
 	hiding   sync.Once
+	spares   spares
 	// releasing keeps two jobs from removing one worktree at once.
 	releasing  sync.Mutex
 	lastGlance atomic.Pointer[time.Time]

@@ -94,6 +94,11 @@ func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
 
 // carryOut runs a claimed job, and returns the event that ends it.
 func (w *worker) carryOut(ctx context.Context, s policy.Session, node *policy.Node, task store.Task) policy.Event {
+	if node == nil {
+		if err := w.clearSpares(s.ID); err != nil {
+			slog.Warn("clear away a session's spares", "session", s.ID, "error", err)
+		}
+	}
 	if s.Fleet != nil {
 		if node == nil {
 			return w.prune(ctx, s)
@@ -109,9 +114,10 @@ func (w *worker) carryOut(ctx context.Context, s policy.Session, node *policy.No
 	case err != nil:
 		return orLost(ctx, policy.Event{}, err)
 	case node.Run.Duty == policy.Prove:
+		w.lookAhead(s, node)
 		return e.prove(ctx, s, node, task)
 	case node.Run.Duty == policy.Merge:
-		return e.merge(ctx, s, node, task)
+		return e.merge(ctx, s, node, task, func(merged policy.Commit) { w.stockUp(s, node, merged, s.Unblocks(node)...) })
 	case s.Upgrade != nil && s.Head == s.Base && node.Run.Duty == policy.Work && node.Writes():
 		return e.bumpTurn(ctx, s, node, task)
 	}
@@ -170,7 +176,7 @@ func (w *worker) claim(ctx context.Context, task store.Task, job int64) (policy.
 func (w *worker) report(ctx context.Context, session string, event policy.Event) (taken bool, err error) {
 	ctx = context.WithoutCancel(ctx)
 	for {
-		_, err := w.commit(ctx, func(c *change) error {
+		c, err := w.commit(ctx, func(c *change) error {
 			if err := c.load(ctx, session); err != nil {
 				return err
 			}
@@ -187,8 +193,11 @@ func (w *worker) report(ctx context.Context, session string, event policy.Event)
 			// The limit is the account's, so its other sessions wait too, or turn to their fallbacks.
 			return c.Pause(ctx, account(c.session, c.log[0].Agent, c.log[0].Runner), c.session.Node(c.log[0].Node).NotBefore)
 		})
-		if err == nil || errors.Is(err, policy.ErrStale) {
-			return err == nil, nil
+		if err == nil {
+			w.reconsider(c.session, c.log[0].Node)
+			return true, nil
+		} else if errors.Is(err, policy.ErrStale) {
+			return false, nil
 		}
 		slog.Error("record a job's end", "session", session, "error", err)
 		select {

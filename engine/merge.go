@@ -12,8 +12,8 @@ import (
 )
 
 // merge puts a node's work on the session's head and proves the merged tree. It moves no branch:
-// whether the result counts is for policy.
-func (e *Engine) merge(ctx context.Context, s policy.Session, node *policy.Node, task store.Task) policy.Event {
+// whether the result counts is for policy. proving is told of a tree that has to be checked anew.
+func (e *Engine) merge(ctx context.Context, s policy.Session, node *policy.Node, task store.Task, proving func(policy.Commit)) policy.Event {
 	event := policy.Event{Kind: policy.Merged}
 	err := func() error {
 		repo, err := e.repoOf(ctx, s)
@@ -35,6 +35,7 @@ func (e *Engine) merge(ctx context.Context, s policy.Session, node *policy.Node,
 			}
 		}
 		if event.Proof = node.Proof; node.Proof.Tree != event.Head.Tree {
+			proving(event.Head)
 			event.Proof, err = e.runChecks(ctx, repo, s, node, task, s.Head, event.Head)
 		}
 		return err

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"keel/turn/process"
 )
@@ -20,7 +21,7 @@ func (e *Engine) Outside(ctx context.Context) error {
 			return err
 		}
 		for _, job := range jobs {
-			if process.Under(tag(job.Task)) {
+			if slices.ContainsFunc(e.tagsOf(job.Task), process.Under) {
 				return fmt.Errorf("this keel runs inside session %s, whose agents and checks cannot act as the supervisor: use the turn's ask tool", job.Session)
 			}
 		}

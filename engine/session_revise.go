@@ -158,7 +158,7 @@ func (e *Engine) applyPatch(ctx context.Context, s policy.Session, node *policy.
 	if !node.Writes() || node.Duty != policy.Work {
 		return errors.New("this turn is read-only, so it takes no patch")
 	}
-	repo, worktree, err := e.checkout(ctx, s, node)
+	repo, worktree, err := e.checkout(ctx, s, node, nil)
 	if err != nil {
 		return err
 	}

@@ -27,14 +27,12 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 		}
 		return event
 	}
-	member := s.Runner(node.Run.Agent, node.Run.Runner)
-	if node.Run.Duty == policy.Work && node.Run.Runner.Index == 0 {
-		member.Agent.Model = cmp.Or(node.Model, member.Agent.Model)
-	}
+	member, ready := memberOf(s, node), e.spares.take(s.ID, node)
+	defer ready.release()
 	if _, missing := secretValues(member.Access.Secrets); len(missing) > 0 {
 		return failed(policy.NotLoggedIn, fmt.Errorf("the session needs %s, which is not set where it was resumed", strings.Join(missing, " and ")))
 	}
-	place, err := e.workplace(ctx, s, node, task)
+	place, err := e.workplace(ctx, s, node, task, ready)
 	defer place.leave()
 	if err != nil {
 		return failed(policy.NoWorktree, err)
@@ -52,7 +50,7 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 	var declared *policy.Outcome
 	if member.Agent.Provider == policy.Manual {
 		event.Result = handOut(s, node, place)
-	} else if event.Result, declared, err = e.runAgent(ctx, s, node, task, member, place, sent); err != nil {
+	} else if event.Result, declared, err = e.runAgent(ctx, s, node, task, member, place, sent, ready); err != nil {
 		return failed(policy.Crashed, err)
 	}
 	place.kit.Close()
@@ -84,20 +82,52 @@ func (e *Engine) runTurn(ctx context.Context, s policy.Session, node *policy.Nod
 	return event
 }
 
+// memberOf is who runs the node's turn, and on what.
+func memberOf(s policy.Session, node *policy.Node) policy.Member {
+	member := s.Runner(node.Run.Agent, node.Run.Runner)
+	if node.Run.Duty == policy.Work && node.Run.Runner.Index == 0 {
+		member.Agent.Model = cmp.Or(node.Model, member.Agent.Model)
+	}
+	return member
+}
+
 // runAgent runs the member's CLI, and also returns what it declared through its tools.
-func (e *Engine) runAgent(ctx context.Context, s policy.Session, node *policy.Node, task store.Task, member policy.Member, place workplace, sent prompt.Prompt) (*policy.TurnResult, *policy.Outcome, error) {
+func (e *Engine) runAgent(ctx context.Context, s policy.Session, node *policy.Node, task store.Task, member policy.Member, place workplace, sent prompt.Prompt, ready *provisions) (_ *policy.TurnResult, _ *policy.Outcome, err error) {
+	spec := e.specOf(s, node, member, place, sent)
+	if spec.Key, err = e.storedKey(ctx, member); err != nil {
+		return &policy.TurnResult{Ending: policy.NotLoggedIn, Detail: err.Error()}, nil, nil
+	}
+	if place.worktree != nil && turn.Waits(member.Agent.Provider) {
+		e.spares.noteEnv(place.dir, place.env)
+	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	recorder := e.newRecorder(s.ID, task.Run, stop)
-	url, token, closeEndpoint, err := e.endpoint.Open(Turn{Session: s, Node: node, Dir: place.dir, Kit: place.kit, recorder: recorder})
-	if err != nil {
+	t := Turn{Session: s, Node: node, Dir: place.dir, Kit: place.kit, recorder: recorder}
+	run, name, door := e.RunAgent, tag(task), Door{}
+	if e.takeOver(ctx, ready, t, place, spec, task) {
+		defer os.Remove(e.path("run", name))
+		run, name, door = ready.cli.Run, ready.tag, ready.door
+	} else if door, err = e.endpoint.Open(t); err != nil {
 		return nil, nil, err
 	}
+	result := run(ctx, e.entering(spec, name, door), recorder.observe)
+	door.Close()
+	return &result, recorder.close(), nil
+}
+
+// entering gives a spec the tag of its processes, and its way to keel's tools.
+func (e *Engine) entering(spec turn.Spec, tag string, door Door) turn.Spec {
+	spec.ID, spec.PrivateDir, spec.MCPURL, spec.MCPToken = tag, e.path("run", tag), door.URL, door.Token
+	return spec
+}
+
+func (e *Engine) specOf(s policy.Session, node *policy.Node, member policy.Member, place workplace, sent prompt.Prompt) turn.Spec {
 	secrets, _ := secretValues(member.Access.Secrets)
 	spec := turn.Spec{
-		ID: tag(task), Agent: member.Agent, Access: member.Access, Dir: place.dir, PrivateDir: e.path("run", tag(task)),
+		Agent: member.Agent, Access: member.Access, Dir: place.dir, StateDir: e.path("sessions", s.ID, "conversations"),
 		Env: slices.Concat(s.Env, place.env, secrets), System: sent.System, Prompt: sent.Message, Attachments: sent.Attachments,
-		ReadOnly: place.worktree == nil, Confine: place.confine.Reading(sent.Folders...), MCPURL: url, MCPToken: token,
+		ReadOnly: place.worktree == nil, Confine: place.confine.Reading(sent.Folders...),
 		BudgetUSD: node.Run.BudgetUSD, BudgetTokens: node.Run.Tokens, Prices: s.Prices, Timeout: s.Limits.TurnTimeout, Silence: s.Limits.Silence,
 	}
 	if node.Run.Duty == policy.Work {
@@ -113,14 +143,7 @@ func (e *Engine) runAgent(ctx context.Context, s policy.Session, node *policy.No
 		// claude holds to the budget itself, and names its price only at the end.
 		spec.BudgetTokens = max(spec.BudgetTokens, s.Limits.Ceiling.Tokens)
 	}
-	spec.StateDir = e.path("sessions", s.ID, "conversations")
-	if spec.Key, err = e.storedKey(ctx, member); err != nil {
-		closeEndpoint()
-		return &policy.TurnResult{Ending: policy.NotLoggedIn, Detail: err.Error()}, nil, nil
-	}
-	result := e.RunAgent(ctx, spec, recorder.observe)
-	closeEndpoint()
-	return &result, recorder.close(), nil
+	return spec
 }
 
 // handOut is a turn of the manual provider. Its first run asks for the answer, and its second takes it.
@@ -135,7 +158,8 @@ func handOut(s policy.Session, node *policy.Node, place workplace) *policy.TurnR
 
 // prompt builds what the turn is sent, and keeps it.
 func (e *Engine) prompt(ctx context.Context, s policy.Session, node *policy.Node, agent policy.Agent, place workplace) (sent prompt.Prompt, err error) {
-	t := prompt.Turn{Files: e.path("sessions", s.ID, "files"), Session: s, Node: node, Agent: agent, SetupError: place.setupError, Hooks: place.printed, Diff: place.diff}
+	t := e.promptOf(s, node, agent)
+	t.SetupError, t.Hooks, t.Diff = place.setupError, place.printed, place.diff
 	if place.seeds != nil {
 		t.Session.Matrix = place.seeds
 	}
@@ -151,7 +175,6 @@ func (e *Engine) prompt(ctx context.Context, s policy.Session, node *policy.Node
 			return sent, err
 		}
 	}
-	t.Fresh = node.Conversation.ID == "" || agent.Provider == policy.Manual || !turn.Resumes(agent.Provider)
 	if s.Upgrade != nil && node.Run.Duty == policy.Work && (t.Fresh || len(t.Failures()) > 0) {
 		if t.Upgrade, err = e.upgradeBrief(ctx, s, t.Failures()); err != nil {
 			return sent, err
@@ -167,9 +190,19 @@ func (e *Engine) prompt(ctx context.Context, s policy.Session, node *policy.Node
 			t.History = append(t.History, entry.Event)
 		}
 	}
-	if sent, err = prompt.Build(t); err != nil {
+	if sent, err = render(t); err != nil {
 		return sent, err
 	}
-	scrub.Value(&sent)
 	return sent, e.Store.KeepPrompt(ctx, store.Prompt{Session: s.ID, Turn: node.Run.Turn, System: []byte(sent.System), Message: []byte(sent.Message)})
+}
+
+func (e *Engine) promptOf(s policy.Session, node *policy.Node, agent policy.Agent) prompt.Turn {
+	fresh := node.Conversation.ID == "" || !turn.Resumes(agent.Provider)
+	return prompt.Turn{Files: e.path("sessions", s.ID, "files"), Session: s, Node: node, Agent: agent, Fresh: fresh}
+}
+
+func render(t prompt.Turn) (prompt.Prompt, error) {
+	sent, err := prompt.Build(t)
+	scrub.Value(&sent)
+	return sent, err
 }

@@ -107,7 +107,7 @@ func (e *Engine) bump(ctx context.Context, s policy.Session, node *policy.Node, 
 	if !s.Upgrade.Alone || len(s.Attachments) > 0 || slices.ContainsFunc(node.Run.Inputs, func(in policy.Input) bool { return in.Kind == policy.InputMessage }) {
 		outcome.Status = policy.OutcomeInProgress
 	}
-	repo, worktree, err := e.checkout(ctx, s, node)
+	repo, worktree, err := e.checkout(ctx, s, node, nil)
 	if err != nil {
 		return head, nil, err
 	}

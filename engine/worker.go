@@ -141,6 +141,7 @@ func (e *Engine) startWorker(ctx context.Context, queue string) (_ *worker, err 
 func (w *worker) stop() error {
 	w.cancel(nil)
 	<-w.river.Stopped()
+	w.spares.end("")
 	process.EndAllAt(time.Time{})
 	ctx := context.WithoutCancel(w.ctx)
 	err := errors.Join(w.Store.Release(ctx, w.id), w.lock.Close())

@@ -12,7 +12,6 @@ import (
 
 	"keel/policy"
 	"keel/store"
-	"keel/turn/process"
 )
 
 const (
@@ -191,8 +190,13 @@ func (e *Engine) tidyHere(ctx context.Context, job store.Job) error {
 }
 
 // clearRun ends what a dead worker left of a run, so that no turn runs twice at once.
-func (e *Engine) clearRun(task store.Task) error {
-	return errors.Join(process.Reap(tag(task)), os.RemoveAll(e.path("run", tag(task))))
+func (e *Engine) clearRun(task store.Task) (err error) {
+	for _, tag := range e.tagsOf(task) {
+		if err = e.clearTag(tag); err != nil {
+			break
+		}
+	}
+	return err
 }
 
 func tag(task store.Task) string { return fmt.Sprintf("%s-%d", task.Session, task.Run) }

@@ -46,9 +46,9 @@ func (p workplace) leave() {
 	}
 }
 
-func (e *Engine) workplace(ctx context.Context, s policy.Session, node *policy.Node, task store.Task) (place workplace, err error) {
+func (e *Engine) workplace(ctx context.Context, s policy.Session, node *policy.Node, task store.Task, ready *provisions) (place workplace, err error) {
 	if node.Run.Duty != policy.Work || !node.Writes() {
-		if place, err = e.readOnlyPlace(ctx, s, node, task); err == nil {
+		if place, err = e.readOnlyPlace(ctx, s, node, task, ready); err == nil {
 			err = e.confineTurn(ctx, s, node, &place)
 		}
 		return place, err
@@ -56,7 +56,7 @@ func (e *Engine) workplace(ctx context.Context, s policy.Session, node *policy.N
 	if now, err := catalog.Get[policy.Project](ctx, e.Store.Reader, s.Project.Name); err == nil && now.ReadOnly {
 		return place, fmt.Errorf("the project %s has been made read-only: lift that with put_project, or stop", now.Name)
 	}
-	repo, worktree, err := e.checkout(ctx, s, node)
+	repo, worktree, err := e.checkout(ctx, s, node, ready.stock)
 	if err != nil {
 		return place, err
 	}
@@ -76,7 +76,7 @@ func (e *Engine) workplace(ctx context.Context, s policy.Session, node *policy.N
 }
 
 // checkout returns a writing node's worktree, making, repairing or advancing it as needed.
-func (e *Engine) checkout(ctx context.Context, s policy.Session, node *policy.Node) (*workspace.Repo, *workspace.Worktree, error) {
+func (e *Engine) checkout(ctx context.Context, s policy.Session, node *policy.Node, stock *workspace.Stock) (*workspace.Repo, *workspace.Worktree, error) {
 	repo, err := e.repoOf(ctx, s)
 	if err != nil {
 		return nil, nil, err
@@ -87,14 +87,14 @@ func (e *Engine) checkout(ctx context.Context, s policy.Session, node *policy.No
 			return nil, nil, err
 		}
 	}
-	worktree, err := repo.Checkout(ctx, e.Worktree(s.ID, node.Slot), branch, head.ID)
+	worktree, err := repo.CheckoutFrom(ctx, stock, e.Worktree(s.ID, node.Slot), branch, head.ID)
 	if err == nil && node.Behind {
 		err = repo.Advance(ctx, branch, head.ID)
 	}
 	return repo, worktree, err
 }
 
-func (e *Engine) readOnlyPlace(ctx context.Context, s policy.Session, node *policy.Node, task store.Task) (place workplace, err error) {
+func (e *Engine) readOnlyPlace(ctx context.Context, s policy.Session, node *policy.Node, task store.Task, ready *provisions) (place workplace, err error) {
 	duty, subject := node.Run.Duty, s.Subject(node)
 	// A conversation resumes only in the folder where it began, so a node keeps its own.
 	place.dir = e.readingRoom(s.ID, node.ID)
@@ -115,7 +115,9 @@ func (e *Engine) readOnlyPlace(ctx context.Context, s policy.Session, node *poli
 	if duty.Judges() && s.Member(node.Run.Agent).Agent.Provider != policy.Manual {
 		place.dir = e.readingRoom(s.ID, ".judges")
 	}
-	if place.scratch, err = repo.Scratch(ctx, place.dir, subject.ID); err != nil {
+	if ready.scratch != nil && ready.subject == subject {
+		place.scratch, ready.scratch = ready.scratch, nil
+	} else if place.scratch, err = repo.Scratch(ctx, place.dir, subject.ID); err != nil {
 		return place, err
 	}
 	place.dir = place.scratch.Path

@@ -64,7 +64,9 @@ type TurnResult struct {
 	Subagents int `json:"subagents,omitempty"`
 	// RetryAt is when a rate limit lifts, where the provider says so.
 	RetryAt time.Time `json:"retry_at,omitzero"`
-	// Spawned is when the process started; FirstOutput and Duration count from it.
+	// Ahead says that the CLI was started before the turn was due.
+	Ahead bool `json:"started_ahead,omitempty"`
+	// Spawned is when the process started, or if Ahead got its prompt. FirstOutput and Duration count from it.
 	Spawned     time.Time     `json:"spawned,omitzero"`
 	FirstOutput time.Duration `json:"first_output,omitempty"`
 	Duration    time.Duration `json:"duration,omitempty"`

@@ -20,9 +20,7 @@ type callMaker func(context.Context, *mcp.CallToolRequest) (tools.Call, error)
 // addTools serves tools. The SDK would parse each schema again, which takes longer than
 // the rest of start-up, so it is given a blank one and the list gets the real ones.
 func addTools(server *mcp.Server, offered []tools.Tool, callOf callMaker) {
-	for _, tool := range offered {
-		server.AddTool(&mcp.Tool{Name: tool.Name, InputSchema: &jsonschema.Schema{Type: "object"}}, handler(tool, callOf))
-	}
+	addHandlers(server, offered, callOf)
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 			result, err := next(ctx, method, request)
@@ -32,6 +30,13 @@ func addTools(server *mcp.Server, offered []tools.Tool, callOf callMaker) {
 			return result, err
 		}
 	})
+}
+
+// addHandlers replaces any that the tools had.
+func addHandlers(server *mcp.Server, offered []tools.Tool, callOf callMaker) {
+	for _, tool := range offered {
+		server.AddTool(&mcp.Tool{Name: tool.Name, InputSchema: &jsonschema.Schema{Type: "object"}}, handler(tool, callOf))
+	}
 }
 
 func declare(offered []tools.Tool) ([]*mcp.Tool, error) {

@@ -3,7 +3,9 @@ package server
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
@@ -11,7 +13,6 @@ import (
 
 	"keel/config"
 	"keel/engine"
-	"keel/engine/extend"
 	"keel/tools"
 )
 
@@ -33,25 +34,60 @@ type openTurn struct {
 }
 
 // Open implements [engine.Endpoint].
-func (t *turnEndpoint) Open(turn engine.Turn) (url, token string, closeTurn func(), err error) {
+func (t *turnEndpoint) Open(turn engine.Turn) (engine.Door, error) {
+	offered, call, err := tools.Served(turn)
+	if err != nil {
+		return engine.Door{}, err
+	}
+	door, _, err := t.serve(func() *mcp.Server {
+		server := turnServer(offered, calling(call, nil))
+		addKit(server, turn.Kit, offered, calling(call, nil))
+		return server
+	})
+	return door, err
+}
+
+// Reserve implements [engine.Endpoint].
+func (t *turnEndpoint) Reserve(foreseen engine.Turn) (engine.Door, error) {
+	listed, _, err := tools.Served(foreseen)
+	if err != nil {
+		return engine.Door{}, err
+	}
+	door, server, err := t.serve(func() *mcp.Server {
+		return turnServer(listed, calling(tools.Call{}, errors.New("this turn has not begun")))
+	})
+	door.Admit = func(turn engine.Turn) bool {
+		offered, call, err := tools.Served(turn)
+		if err != nil || !slices.EqualFunc(listed, offered, func(a, b tools.Tool) bool { return a.Name == b.Name }) {
+			return false
+		}
+		addHandlers(server(), offered, calling(call, nil))
+		addKit(server(), turn.Kit, offered, calling(call, nil))
+		return true
+	}
+	return door, err
+}
+
+func calling(call tools.Call, refusal error) callMaker {
+	return func(context.Context, *mcp.CallToolRequest) (tools.Call, error) { return call, refusal }
+}
+
+// serve gives a server its URL and token, and returns the function that makes it once.
+func (t *turnEndpoint) serve(build func() *mcp.Server) (engine.Door, func() *mcp.Server, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err := t.listen(); err != nil {
-		return "", "", nil, err
-	}
-	offered, call, err := tools.Served(turn)
-	if err != nil {
-		return "", "", nil, err
+		return engine.Door{}, nil, err
 	}
 	var server *mcp.Server
 	var once sync.Once
 	path, opened := "/turns/"+strings.ToLower(rand.Text()), &openTurn{token: rand.Text()}
 	opened.mcp = func() *mcp.Server {
-		once.Do(func() { server = turnServer(offered, call, turn.Kit) })
+		once.Do(func() { server = build() })
 		return server
 	}
 	t.open[path] = opened
-	return t.root + path, opened.token, func() {
+	return engine.Door{URL: t.root + path, Token: opened.token, Close: func() {
 		t.mu.Lock()
 		delete(t.open, path)
 		t.mu.Unlock()
@@ -60,7 +96,7 @@ func (t *turnEndpoint) Open(turn engine.Turn) (url, token string, closeTurn func
 				go session.Close()
 			}
 		}
-	}, nil
+	}}, opened.mcp, nil
 }
 
 // SystemMap implements [engine.Endpoint].
@@ -69,11 +105,9 @@ func (*turnEndpoint) SystemMap(e *engine.Engine) (string, error) {
 	return tools.SystemMap(offered), err
 }
 
-func turnServer(offered []tools.Tool, call tools.Call, kit *extend.Kit) *mcp.Server {
+func turnServer(offered []tools.Tool, callOf callMaker) *mcp.Server {
 	server := mcp.NewServer(implementation(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}, SetCacheable: keepPrivate})
-	callOf := func(context.Context, *mcp.CallToolRequest) (tools.Call, error) { return call, nil }
 	addTools(server, offered, callOf)
-	addKit(server, kit, offered, callOf)
 	return server
 }
 

@@ -38,7 +38,7 @@ func newClaude(ctx context.Context, r *record) *claude {
 
 func (c *claude) command() (process.Spec, error) {
 	spec := c.spec
-	stdin, err := claudeMessage(spec)
+	stdin, err := c.message()
 	if err != nil {
 		return process.Spec{}, err
 	}
@@ -173,8 +173,8 @@ func agentsFile(dir string) string {
 	return conventions(dir, "AGENTS.md")
 }
 
-// claudeMessage encodes the prompt as stream-json, the only input that carries images.
-func claudeMessage(spec Spec) (io.Reader, error) {
+// message encodes the prompt as stream-json, the only input that carries images.
+func (c *claude) message() (io.Reader, error) {
 	type source struct {
 		Type      string `json:"type"`
 		MediaType string `json:"media_type"`
@@ -189,7 +189,7 @@ func claudeMessage(spec Spec) (io.Reader, error) {
 		Role    string  `json:"role"`
 		Content []block `json:"content"`
 	}
-	text, images, err := spec.message()
+	text, images, err := c.spec.message()
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -80,15 +81,30 @@ type codexServer struct {
 	OmitFrom []string `toml:"omit_tools_from"`
 }
 
+func (c *codex) message() (io.Reader, error) {
+	text, _, err := c.spec.message()
+	return c.withSystem(text), err
+}
+
+// withSystem puts added instructions into the conversation, since codex takes them only as an argument.
+func (c *codex) withSystem(message string) io.Reader {
+	if spec := c.spec; spec.Conversation.ID == "" || spec.Conversation.System != digest(spec.System) {
+		message = paragraphs(spec.System, message)
+	}
+	return strings.NewReader(message)
+}
+
+// premises has nothing of the worktree or the conversation, which codex opens only after its input.
+func (c *codex) premises() []string {
+	home := codexHome(c.spec.Env)
+	return []string{stamp(filepath.Join(home, "config.toml")), stamp(filepath.Join(home, codexLogin().file)), stamp(filepath.Join(home, "AGENTS.md"))}
+}
+
 func (c *codex) command() (process.Spec, error) {
 	spec := c.spec
 	message, images, err := spec.message()
 	if err != nil {
 		return process.Spec{}, err
-	}
-	// codex takes added instructions only as an argument, so they go into the conversation instead.
-	if spec.Conversation.ID == "" || spec.Conversation.System != digest(spec.System) {
-		message = paragraphs(spec.System, message)
 	}
 	settings, env, err := codexSettingsOf(spec)
 	if err != nil {
@@ -127,7 +143,7 @@ func (c *codex) command() (process.Spec, error) {
 		args = append(args, "-c", strings.TrimSpace(setting))
 	}
 	env = append(env, codexMCPToken+"="+spec.MCPToken)
-	cmd := process.Spec{Path: spec.Access.Path, Args: append(args, "-"), Env: env, Stdin: strings.NewReader(message)}
+	cmd := process.Spec{Path: spec.Access.Path, Args: append(args, "-"), Env: env, Stdin: c.withSystem(message)}
 	err = c.confine(&cmd)
 	return cmd, err
 }

@@ -24,6 +24,8 @@ const (
 
 // A record is all that is known of a turn so far.
 type record struct {
+	// spare is set for a CLI that starts ahead of its turn.
+	spare *Spare
 	login *borrowedLogin
 	// made lists the empty files that stand for granted ones.
 	made []string

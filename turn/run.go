@@ -45,8 +45,11 @@ type provider interface {
 // Calls of observe, which may be nil, come one at a time and before Run returns.
 func Run(ctx context.Context, spec Spec, observe func(Activity)) policy.TurnResult {
 	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	r := newRecord(spec, observe, cancel)
+	return newRecord(spec, observe, cancel).runToEnd(ctx)
+}
+
+func (r *record) runToEnd(ctx context.Context) policy.TurnResult {
+	defer r.cancel()
 	if err := r.run(ctx); err != nil {
 		r.verdict = ending{policy.Crashed, err.Error()}
 	}
@@ -105,7 +108,12 @@ func (r *record) run(ctx context.Context) error {
 	cmd.Stdout, cmd.Stderr = listener{r, agent}, listener{r, stderr}
 
 	stopWatching := r.watch(agent.poll)
-	exit, err := process.Run(ctx, cmd)
+	var exit process.Exit
+	if r.spare != nil {
+		exit, err = r.spare.run(ctx, cmd, agent.(patient))
+	} else {
+		exit, err = process.Run(ctx, cmd)
+	}
 	stopWatching()
 	r.result.Duration = exit.Duration
 	switch {
@@ -175,6 +183,9 @@ func (r *record) checkLimits() {
 		if time.Since(r.concluded) > linger {
 			r.cancel()
 		}
+	case r.spare != nil && !r.spare.claimed:
+	case r.spare != nil && time.Since(r.result.Spawned) > r.spec.Timeout:
+		r.stopFor(true)
 	// A build or a test suite may be quiet for long. The turn's time limit still holds.
 	case silence > 0 && len(r.calls) == 0 && time.Since(r.heard) > silence:
 		r.stop(ending{policy.Silent, fmt.Sprintf("the agent printed nothing for %s", silence)})

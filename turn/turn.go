@@ -2,7 +2,7 @@
 //
 // [Find] settles which CLI a session uses and who pays for it. [Run] starts it,
 // translates its output into [Activity] values and says how it ended. When Run
-// returns, every process of the turn is gone.
+// returns, every process of the turn is gone. [StartAhead] starts a CLI before its turn is due.
 //
 // Whether a turn may start is for package policy. Waiting, retrying and
 // rebuilding a lost conversation are for package engine.

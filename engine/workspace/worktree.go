@@ -48,6 +48,11 @@ func (r *Repo) Worktree(path string) *Worktree {
 // Checkout returns the worktree of branch at path, making or repairing it as needed.
 // A new branch starts at baseCommit; one that exists is taken as it is.
 func (r *Repo) Checkout(ctx context.Context, path, branch, baseCommit string) (*Worktree, error) {
+	return r.CheckoutFrom(ctx, nil, path, branch, baseCommit)
+}
+
+// CheckoutFrom is [Repo.Checkout] that takes a new worktree's files from stock, if that is not nil and holds the same tree.
+func (r *Repo) CheckoutFrom(ctx context.Context, stock *Stock, path, branch, baseCommit string) (*Worktree, error) {
 	w := r.Worktree(path)
 	lock, known, err := w.hold(ctx)
 	if err != nil {
@@ -56,7 +61,7 @@ func (r *Repo) Checkout(ctx context.Context, path, branch, baseCommit string) (*
 	defer lock.Close()
 	switch {
 	case vacant(w.realPath), known != nil && !known.Ready:
-		err = w.create(ctx, branch, baseCommit, known != nil)
+		err = w.create(ctx, stock, branch, baseCommit, known != nil)
 	case known == nil:
 		err = fmt.Errorf("%s holds files and is %w: move that folder away", path, ErrNoWorktree)
 	case known.Branch != branch:
@@ -103,7 +108,7 @@ func (w *Worktree) Exclude(ctx context.Context, paths ...string) error {
 	return w.save(known)
 }
 
-func (w *Worktree) create(ctx context.Context, branch, baseCommit string, wasKnown bool) error {
+func (w *Worktree) create(ctx context.Context, stock *Stock, branch, baseCommit string, wasKnown bool) error {
 	if branch == "" || branch[0] == '-' || !filepath.IsLocal(branch) || strings.Contains(branch, "..") || strings.ContainsAny(branch, "~^:{") {
 		return fmt.Errorf("%q is not a valid branch name: choose another", branch)
 	}
@@ -126,7 +131,7 @@ func (w *Worktree) create(ctx context.Context, branch, baseCommit string, wasKno
 	if wasKnown {
 		_ = os.Remove(w.repo.branchLock(branch)) // Left by a killed git, if it is there at all.
 	}
-	if err = w.fill(ctx, add); err == nil {
+	if err = w.fill(ctx, add, stock, start.Tree); err == nil {
 		known.Ready = true
 		return w.save(known)
 	}
@@ -142,7 +147,7 @@ func (w *Worktree) create(ctx context.Context, branch, baseCommit string, wasKno
 }
 
 // fill replaces whatever is at the path with a whole checkout.
-func (w *Worktree) fill(ctx context.Context, add []string) error {
+func (w *Worktree) fill(ctx context.Context, add []string, stock *Stock, tree string) error {
 	if err := w.erase(ctx); err != nil {
 		return err
 	}
@@ -153,6 +158,9 @@ func (w *Worktree) fill(ctx context.Context, add []string) error {
 		return err
 	}
 	gitDir, err := w.gitDir()
+	if err == nil {
+		err = stock.moveInto(w.realPath, gitDir, tree)
+	}
 	if err != nil {
 		return err
 	}

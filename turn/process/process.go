@@ -27,6 +27,9 @@ import (
 // drainLimit bounds the wait for output that an ended child left in its pipes.
 const drainLimit = 5 * time.Second
 
+// ErrUnwanted, as the cause for which the context of [Run] ends, has the child killed with no time to save anything.
+var ErrUnwanted = errors.New("the process is not wanted")
+
 // Spec describes a child process.
 type Spec struct {
 	// Path is the program. Without a slash it is looked up on the PATH of Env.
@@ -121,6 +124,9 @@ func Run(ctx context.Context, spec Spec) (Exit, error) {
 		timedOut = true
 	case <-ctx.Done():
 		err = ctx.Err()
+	}
+	if errors.Is(context.Cause(ctx), ErrUnwanted) {
+		_, _ = kin.signal(syscall.SIGKILL) // end looks again.
 	}
 	if kin.end() != nil {
 		_ = syscall.Kill(-pid, syscall.SIGKILL)

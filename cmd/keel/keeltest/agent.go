@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -81,4 +82,13 @@ func (g Gate) Open() {
 	if err := os.WriteFile(g.path+".open", []byte("\n"), 0o600); err != nil {
 		g.w.T.Fatal(err)
 	}
+}
+
+// Agents lists the folders in /proc of the processes that work in the world's worktrees.
+func (w *World) Agents() []string {
+	all, _ := filepath.Glob("/proc/[0-9]*")
+	return slices.DeleteFunc(all, func(process string) bool {
+		dir, _ := os.Readlink(process + "/cwd")
+		return !strings.HasPrefix(dir, filepath.Join(w.Home, "worktrees"))
+	})
 }

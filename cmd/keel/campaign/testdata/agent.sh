@@ -14,8 +14,13 @@ while [ $# -gt 0 ]; do
 	esac
 	shift
 done
-turn=${system%/*} turn=${turn##*/} session=${turn%-*} run=${turn#*-}
-prompt=$(cat "$system" -)
+# One that is started ahead of its turn may get no message. If it gets one, a link names the run that it serves.
+message=$(cat)
+[ -n "$message" ] || exit
+private=${system%/*} turn=${private##*/}
+case $turn in *-spare-*) turn=$(find "${private%/*}" -maxdepth 1 -lname "$turn" -printf %f) ;; esac
+[ -n "$turn" ] || exit
+session=${turn%-*} run=${turn#*-} prompt=$(cat "$system")$message
 note() { echo "$1 $turn $2" >>"$world/journal"; }
 
 case $PWD:$prompt in
