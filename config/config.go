@@ -46,6 +46,8 @@ type Config struct {
 	IngestMaxPages int    `mapstructure:"ingest_max_pages"`
 	// RecordSessions has what a session settles added to the ledger on its branch.
 	RecordSessions bool `mapstructure:"record_sessions"`
+	// PassEnv names variables that turns and checks get, beside the allow-list. Sessions store their values.
+	PassEnv []string `mapstructure:"pass_env"`
 	// CallTime is how long a slow call may take before it becomes a task for wait. Zero is 20 s.
 	CallTime time.Duration `mapstructure:"call_time"`
 	// MaxTests and MaxSeconds cap a preflight or a verdict that sets no cap itself. Zero is none.

@@ -190,6 +190,12 @@ func (c Config) check() error {
 	for _, path := range slices.Concat(c.Confinement.Writable, c.Confinement.Hidden) {
 		need(filepath.IsAbs(strings.TrimPrefix(path, "~")), "confinement.writable", fmt.Sprintf("like confinement.hidden a list of paths that start with / or ~/, which %q does not", path))
 	}
+	for _, name := range c.PassEnv {
+		// A provider's key would be billed in place of the login that the session names.
+		upper := strings.ToUpper(name)
+		need(name != "" && !strings.ContainsAny(name, "=* ") && !strings.HasPrefix(upper, "KEEL_") && !strings.Contains(upper, "KEY") && !strings.Contains(upper, "TOKEN"),
+			"pass_env", fmt.Sprintf("a list of variables' whole names, with no key, token or KEEL_ setting, unlike %q: put a key that tests need in a file of the project's copy list", name))
+	}
 	c.checkUpkeep(need)
 	need(c.Apps.Deploys >= 0, "apps.deploys_per_month", "0 or more")
 	need(c.Apps.PreviewHours >= 0 && c.Apps.PreviewHours <= 1e6, "apps.preview_hours_per_month", "from 0 to 1000000")

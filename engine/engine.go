@@ -119,7 +119,7 @@ func New(cfg config.Config, endpoint Endpoint, observe Observer) *Engine {
 	e := &Engine{
 		Config: cfg, endpoint: endpoint, observe: observe, shared: &shared{spawned: map[string]spawning{}, vacancies: map[string]vacancy{}},
 		RunAgent: turn.Run, environ: os.Environ, named: NamedRepository(),
-		env: sync.OnceValue(func() []string { return process.Environment(context.Background(), os.Environ()) }),
+		env: sync.OnceValue(func() []string { return process.Environment(context.Background(), os.Environ(), cfg.PassEnv...) }),
 	}
 	e.indexes, e.previews = e.newIndexes(false), e.newPreviews()
 	_, e.build = installed()

@@ -2,6 +2,7 @@ package examples
 
 import (
 	"encoding/xml"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -160,6 +161,20 @@ func TestActionRunsAJob(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAJobsVariablesReachItsTestsOnlyByName(t *testing.T) {
+	w := world(t)
+	w.Sh(`printf 'test:\n\ttest "$$DATABASE_URL/$$OTHER" = postgres://a:b@db/\n' >Makefile; git commit -qam 'Need a database'`)
+	w.Env = append(w.Env, "CI=true", "DATABASE_URL=postgres://a:b@db", "OTHER=x")
+	codes := func(names string) string {
+		w.Env = append(w.Env, "KEEL_PASS_ENV="+names)
+		w.Sh("echo edited >answer")
+		return fmt.Sprint(w.Keel("preflight").Code, w.Keel("run", "Edit it", "--command", w.Agent("echo right >answer; finish")).Code)
+	}
+	kt.Equal(t, "the exit codes with no name", codes(""), "2 2")
+	kt.Equal(t, "those with its name", codes("DATABASE_URL,UNSET"), "0 0")
+	kt.Equal(t, "those with a provider's key", codes("DATABASE_URL,ANTHROPIC_API_KEY"), "1 1")
 }
 
 func TestWorkflowsPassActionlint(t *testing.T) {

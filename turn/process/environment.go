@@ -57,12 +57,18 @@ var (
 // Environment returns the part of environ that a session records, and that its
 // turns and checks run with. It holds no secret, and no marker of the agent
 // session that keel may have been started from. A bare PATH, such as desktop
-// clients pass, is replaced by the login shell's.
-func Environment(ctx context.Context, environ []string) []string {
+// clients pass, is replaced by the login shell's. The variables that the user has named
+// are kept whatever they hold.
+func Environment(ctx context.Context, environ []string, named ...string) []string {
 	var env []string
 	for _, name := range allowedNames(environ) {
 		if value := Getenv(environ, name); !secretValue().MatchString(value) {
 			env = append(env, name+"="+value)
+		}
+	}
+	for _, name := range named {
+		if entry := name + "=" + Getenv(environ, name); slices.Contains(environ, entry) && !slices.Contains(env, entry) {
+			env = append(env, entry)
 		}
 	}
 	if path := Getenv(env, "PATH"); isBare(path) {

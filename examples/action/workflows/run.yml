@@ -26,7 +26,7 @@ jobs:
           GOTOOLCHAIN=auto go -C "$RUNNER_TEMP/keel" build -o "$RUNNER_TEMP/bin/keel" ./cmd/keel
           echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"
       - run: npm install --global @anthropic-ai/claude-code@2.1.328
-      # Install your project's dependencies here.
+      # Install your project's dependencies here. Name the variables that its tests need in KEEL_PASS_ENV.
       - id: keel
         uses: ./.github/actions/keel
         with:

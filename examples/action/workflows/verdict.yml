@@ -22,7 +22,7 @@ jobs:
           git clone --depth 1 "$URL" "$RUNNER_TEMP/keel"
           GOTOOLCHAIN=auto go -C "$RUNNER_TEMP/keel" build -o "$RUNNER_TEMP/bin/keel" ./cmd/keel
           echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"
-      # Install your project's dependencies here.
+      # Install your project's dependencies here. Name the variables that its tests need in KEEL_PASS_ENV.
       - id: keel
         uses: ./.github/actions/keel
       - if: ${{ !cancelled() && steps.keel.outputs.junit }}
