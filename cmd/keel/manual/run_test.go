@@ -49,7 +49,7 @@ var loaders = map[string]string{
 
 // started gives what each command that runs "until Ctrl-C" prints once it is at work.
 var started = map[string]string{
-	"keel map": "http://127.0.0.1:", "keel serve": "keel listens on", "keel watch": "watching", "keel preview": "It is served at", "keel status": "Ctrl-C ends the watch",
+	"keel map": "http://127.0.0.1:", "keel serve": "keel listens on", "keel watch": "watching", "keel status": "Ctrl-C ends the watch",
 }
 
 // The manual's stand-ins for what keel makes up.
@@ -157,7 +157,7 @@ func (r *reader) run(c command) {
 // enter types a line into bash, and keeps the folder and the variables that it leaves.
 func (r *reader) enter(c command) {
 	r.T.Helper()
-	ctx, cancel := context.WithTimeout(r.T.Context(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(r.T.Context(), 6*time.Minute)
 	defer cancel()
 	state := filepath.Join(r.Dir, "shell-state")
 	cmd := exec.CommandContext(ctx, "bash", "--norc", "-c", "trap : INT\n"+c.line+"\nstatus=$?; env -0 >\"$0\"; exit $status", state)

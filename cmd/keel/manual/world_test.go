@@ -123,6 +123,7 @@ func (r *reader) collector() (url string) {
 }
 
 func (r *reader) prepareApps() {
+	r.need("npm")
 	r.Web()
 	r.Env = append(r.Env, "KEEL_APPS_VERCEL_URL="+verceltest.Start(r.T).URL, "VERCEL_TOKEN="+verceltest.Token)
 	r.Write("todo.jsx", kt.TodoApp)
