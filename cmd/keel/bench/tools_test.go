@@ -6,26 +6,29 @@ import (
 	"keel/policy"
 )
 
+// theList is the job of a call that lists things and counts them all.
+const theList = "its list"
+
 func resourceCalls() []call {
 	read := func(path, want, job string) call {
 		return call{name: "read keel://" + path, input: `{"uri": "keel://` + path + `"}`, want: want, job: job}
 	}
 	return []call{
 		read("sessions", `"session":`, ""),
-		read("decisions", `"decision":`, ""),
+		read("decisions", `"decision":`, theList),
 		read("costs", `"turns":`, "turns"),
 		read("workers", `"items":`, ""),
-		read("agents", "agent-0", ""),
-		read("guidance", "skill-0", ""),
-		read("projects", "project-0", ""),
-		read("workflows", "quick", ""),
-		read("extensions", "script-0", ""),
-		read("boards", "board-0", ""),
-		read("secrets", "KEY_0", ""),
-		read("requirements", "Page the list", ""),
-		read("failures", "it broke", ""),
-		read("budgets", "project/project-0", ""),
-		read("schedules", "schedule-0", ""),
+		read("agents", "agent-0", theList),
+		read("guidance", "skill-0", theList),
+		read("projects", "project-0", theList),
+		read("workflows", "quick", theList),
+		read("extensions", "script-0", theList),
+		read("boards", "board-0", theList),
+		read("secrets", "KEY_0", theList),
+		read("requirements", "Page the list", theList),
+		read("failures", "it broke", theList),
+		read("budgets", "project/project-0", theList),
+		read("schedules", "schedule-0", theList),
 		read("audit", "open_session", ""),
 		read("agents/{agent}", "with care", ""),
 		read("guidance/{skill}", "with care", ""),
@@ -83,13 +86,13 @@ func writingTools() []call {
 	return []call{
 		{name: "put_agent", input: `{"handle": "helper", "prompt": "Be brief {n}.", "guidance": ["skill-0"]}`, want: "keel://agents/helper"},
 		{name: "put_project", input: `{"name": "project-1", "checks": ["true {n}"]}`, want: "keel://projects/project-1"},
-		{name: "put_workflow", input: `{"name": "careful", "checks": ["true {n}"]}`, want: "keel://workflows/careful"},
+		{name: "put_workflow", input: `{"name": "careful", "checks": ["true {n}"]}`, want: "keel://workflows/careful", job: "agents"},
 		{name: "put_guidance", input: `{"name": "tabs", "text": "Indent by {n}."}`, want: "keel://guidance/tabs"},
 		{name: "put_extension", input: `{"name": "count", "kind": "script", "description": "Counts.", "code": "echo {n}"}`, want: "keel://extensions/count"},
 		{name: "request_secret", input: `{"name": "MORE_{n}", "description": "For the shop."}`, want: "keel secret set"},
 		{name: "delete", input: `{"uri": "keel://guidance/spare"}`, want: "deleted", before: doing("put_guidance", `{"name": "spare", "text": "Spare."}`)},
-		{name: "export_package", input: `{"uri": "keel://agents/agent-0", "path": "{dir}/{n}.zip"}`, want: "skill-0"},
-		{name: "import_package", input: `{"path": "{dir}/skill", "hash": "{hash}", "clashes": "replace"}`, want: `"installed":true`, before: reviewSkill},
+		{name: "export_package", input: `{"uri": "keel://agents/agent-0", "path": "{dir}/{n}.zip"}`, want: "skill-0", job: "the catalog"},
+		{name: "import_package", input: `{"path": "{dir}/skill", "hash": "{hash}", "clashes": "replace"}`, want: `"installed":true`, job: "the catalog", before: reviewSkill},
 		{name: "update_requirement", input: `{"action": "comment", "side": "origin", "requirement": "{requirement}", "note": "Note {n}"}`, want: "Page the list"},
 		{name: "run_board", input: `{"board": "board-0", "action": "Ping"}`, want: `"ok":true`},
 		{name: "record_decision", input: `{"type": "product", "problem": "Which?", "choice": "Choice {n}", "files": ["{file}"]}`, want: "DEC-"},
