@@ -100,14 +100,11 @@ func (e *Engine) Project(ctx context.Context, place Place) (project policy.Proje
 
 // projectAt finds the project with that path, or else makes one up under a free name.
 func projectAt(ctx context.Context, r store.Reader, root string) (project policy.Project, known bool, err error) {
-	projects, err := catalog.List[policy.Project](ctx, r)
+	projects, err := store.Items[policy.Project](ctx, r.Mentioning(root))
 	if i := slices.IndexFunc(projects, func(p policy.Project) bool { return p.Path == root }); i >= 0 {
 		return projects[i], true, nil
 	}
-	var taken []string
-	for _, p := range projects {
-		taken = append(taken, p.Name)
-	}
+	taken, namesErr := r.Names(ctx, policy.Projects)
 	// A token for a project that was deleted must not come by a namesake.
 	tokens, tokensErr := r.Tokens(ctx, "")
 	for _, token := range tokens {
@@ -118,7 +115,7 @@ func projectAt(ctx context.Context, r store.Reader, root string) (project policy
 	for n := 2; slices.Contains(taken, project.Name); n++ {
 		project.Name = fmt.Sprintf("%s-%d", stem, n)
 	}
-	return project, false, cmp.Or(err, tokensErr)
+	return project, false, cmp.Or(err, namesErr, tokensErr)
 }
 
 // PutProject creates or patches a project, which is named by name, by its path, or by both.

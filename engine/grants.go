@@ -35,24 +35,31 @@ func recipients[T interface {
 func (e *Engine) Secrets(ctx context.Context, names ...string) ([]policy.Secret, error) {
 	var asking []policy.Recipient
 	var shelves []string
+	r := e.Store.Reader
+	if len(names) == 1 {
+		r = r.Mentioning(names[0])
+	}
 	for shelf, read := range recipientShelves() {
-		found, err := read(ctx, e.Store.Reader)
+		found, err := read(ctx, r)
 		if err != nil {
 			return nil, err
 		}
 		asking, shelves = append(asking, found...), append(shelves, shelf)
 	}
-	secrets, err := e.Vault.List(ctx, asking...)
+	needers := map[string][]policy.Receiver{}
+	for _, recipient := range asking {
+		for _, name := range recipient.Needs() {
+			needers[name] = append(needers[name], recipient.Receiver())
+		}
+	}
+	secrets, err := e.Vault.List(ctx, asking, names...)
 	for i, s := range secrets {
 		secrets[i].Uses = slices.DeleteFunc(s.Uses, func(use policy.Use) bool {
-			withdrawn := slices.ContainsFunc(shelves, func(shelf string) bool { return strings.HasPrefix(use.Name, shelf) }) &&
-				!slices.ContainsFunc(asking, func(r policy.Recipient) bool {
-					return slices.Contains(r.Needs(), s.Name) && r.Receiver() == use.Receiver
-				})
+			withdrawn := slices.ContainsFunc(shelves, func(shelf string) bool { return strings.HasPrefix(use.Name, shelf) }) && !slices.Contains(needers[s.Name], use.Receiver)
 			return withdrawn && use.Granted == ""
 		})
 	}
-	return slices.DeleteFunc(secrets, func(s policy.Secret) bool { return len(names) > 0 && !slices.Contains(names, s.Name) }), err
+	return secrets, err
 }
 
 // Ungranted returns the receivers that ask for a secret and lack it: the one named, or all.

@@ -14,7 +14,6 @@ import (
 // candidates lists who may fill a workflow's roles, in order of choice: the project's
 // members, or with none the user's own agents, and then the built-in ones.
 func candidates(ctx context.Context, r store.Reader, project policy.Project, w policy.Workflow) ([]policy.Agent, error) {
-	all, err := catalog.List[policy.Agent](ctx, r)
 	order := slices.Clone(project.Agents)
 	var builtin []string
 	for _, item := range policy.Builtins() {
@@ -22,6 +21,11 @@ func candidates(ctx context.Context, r store.Reader, project policy.Project, w p
 			builtin = append(builtin, ref.Name)
 		}
 	}
+	var wanted []string // With no members, all are.
+	if len(order) > 0 {
+		wanted = slices.Concat(order, builtin)
+	}
+	all, err := catalog.List[policy.Agent](ctx, r, wanted...)
 	if len(order) == 0 {
 		if w.Role == "" {
 			order = append(order, policy.DefaultAgent().Handle)
@@ -32,9 +36,12 @@ func candidates(ctx context.Context, r store.Reader, project policy.Project, w p
 			}
 		}
 	}
-	order = append(order, builtin...)
-	all = slices.DeleteFunc(all, func(a policy.Agent) bool { return !slices.Contains(order, a.Handle) || a.Handle == policy.Keelai })
-	slices.SortFunc(all, func(a, b policy.Agent) int { return slices.Index(order, a.Handle) - slices.Index(order, b.Handle) })
+	rank := map[string]int{}
+	for i, handle := range slices.Backward(append(order, builtin...)) {
+		rank[handle] = i
+	}
+	all = slices.DeleteFunc(all, func(a policy.Agent) bool { return a.Handle == policy.Keelai })
+	slices.SortFunc(all, func(a, b policy.Agent) int { return rank[a.Handle] - rank[b.Handle] })
 	return all, err
 }
 

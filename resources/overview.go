@@ -69,14 +69,18 @@ type Waiting struct {
 // Decisions lists the decisions that wait, newest session first.
 func Decisions(ctx context.Context, e *engine.Engine, project string, limit int) ([]Waiting, error) {
 	headings, err := e.Store.Headings(ctx, store.Filter{States: []policy.State{policy.Waiting}, Project: project, Limit: limit})
+	if err != nil {
+		return nil, err
+	}
+	ids := make([]string, len(headings))
+	for i, h := range headings {
+		ids[i] = h.ID
+	}
+	pending, err := e.Store.Pending(ctx, ids)
 	var waiting []Waiting
-	for _, h := range headings {
-		s, err := e.Session(ctx, h.ID)
-		if err != nil {
-			return nil, err
-		}
-		for _, d := range s.Pending() {
-			waiting = append(waiting, Waiting{s.ID, *questionOf(d)})
+	for _, id := range ids {
+		for _, d := range pending[id] {
+			waiting = append(waiting, Waiting{id, *questionOf(d)})
 		}
 	}
 	return waiting, err

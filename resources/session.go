@@ -69,7 +69,7 @@ func readTurn(ctx context.Context, r request) (Page, error) {
 		Prompt string             `json:"prompt"`
 		System string             `json:"system"`
 	}{Turn: number, Prompt: string(prompt.Message), System: string(prompt.System)}
-	ends, err := r.Store.Events(ctx, r.session.ID, store.Selection{Kinds: []policy.EventKind{policy.TurnEnded, policy.Lost}})
+	ends, err := r.Store.Events(ctx, r.session.ID, store.Selection{Kinds: []policy.EventKind{policy.TurnEnded, policy.Lost}, Turn: number})
 	if err != nil {
 		return Page{}, err
 	}

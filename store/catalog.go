@@ -21,7 +21,7 @@ type itemRow struct {
 func Items[T policy.Item](ctx context.Context, r Reader, names ...string) ([]T, error) {
 	var zero T
 	var rows []itemRow
-	q := r.db.NewSelect().Model(&rows).Where("shelf = ?", zero.Ref().Shelf).Order("name").Apply(r.scope.shelf(zero.Ref().Shelf))
+	q := r.db.NewSelect().Model(&rows).Where("shelf = ?", zero.Ref().Shelf).Order("name").Apply(r.scope.shelf(zero.Ref().Shelf), r.mentions)
 	if len(names) > 0 {
 		q.Where("name IN (?)", bun.List(names))
 	}
@@ -35,6 +35,21 @@ func Items[T policy.Item](ctx context.Context, r Reader, names ...string) ([]T, 
 		}
 	}
 	return items, nil
+}
+
+// Mentioning returns a reader that skips the items whose JSON does not have the text in it, which spares decoding them.
+// The text may be anywhere in one, so the caller still looks at the field that it means.
+func (r Reader) Mentioning(text string) Reader {
+	quoted, _ := json.Marshal(text) // A string always encodes.
+	r.mention = quoted[1 : len(quoted)-1]
+	return r
+}
+
+func (r Reader) mentions(q *bun.SelectQuery) *bun.SelectQuery {
+	if len(r.mention) == 0 {
+		return q
+	}
+	return q.Where(r.backend.phrases().holds, bun.Ident("item"), r.mention)
 }
 
 // Names lists the stored names of one shelf.

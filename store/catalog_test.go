@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"fmt"
 	"testing"
 
 	"keel/policy"
@@ -33,6 +34,19 @@ func TestAMemoLastsUntilAnyProcessChangesTheCatalog(t *testing.T) {
 		must(t, writer.Update(ctx, step.write))
 		if got, err := memo.Get(ctx, reader, step.key, func() (int, error) { runs++; return runs, nil }); got != step.runs || err != nil {
 			t.Errorf("step %d: got the value of run %d, want %d: %v", i, got, step.runs, err)
+		}
+	}
+}
+
+func TestAnItemIsFoundByAnyTextThatItMentions(t *testing.T) {
+	s, ctx := storetest.Open(t), t.Context()
+	paths := []string{"/plain", `/a "quoted" \x41 <&> 'path'?0`, "/año/100%_\t"}
+	for i, path := range paths {
+		must(t, s.Update(ctx, func(tx store.Tx) error { return tx.Put(ctx, policy.Project{Name: fmt.Sprint("p", i), Path: path}) }))
+	}
+	for _, path := range paths {
+		if found, err := store.Items[policy.Project](ctx, s.Mentioning(path)); len(found) != 1 || found[0].Path != path {
+			t.Errorf("%q is mentioned by %v: %v", path, found, err)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/uptrace/bun"
@@ -53,6 +54,8 @@ type Selection struct {
 	Limit       int
 	Kinds       []policy.EventKind
 	Node, Agent string
+	// Turn leaves out most events of other turns, undecoded.
+	Turn int
 }
 
 // Events reads a session's log in order.
@@ -74,6 +77,9 @@ func (r Reader) Events(ctx context.Context, session string, pick Selection) ([]E
 			if value != "" {
 				q.Where("? = ?", column, value)
 			}
+		}
+		if pick.Turn > 0 {
+			q.Where(r.backend.phrases().holds, bun.Ident("event"), fmt.Appendf(nil, `"turn":%d`, pick.Turn))
 		}
 		var found []eventRow
 		if err := q.Scan(ctx, &found); err != nil {

@@ -27,7 +27,7 @@ func (o Outline) Whole() (g policy.Guidance, err error) {
 // Outlines reads all guidance, by name.
 func (r Reader) Outlines(ctx context.Context) ([]Outline, error) {
 	var rows []itemRow
-	if err := r.db.NewSelect().Model(&rows).Where("shelf = ?", policy.Guidances).Order("name").Scan(ctx); err != nil {
+	if err := r.db.NewSelect().Model(&rows).Where("shelf = ?", policy.Guidances).Order("name").Apply(r.mentions).Scan(ctx); err != nil {
 		return nil, err
 	}
 	outlines := make([]Outline, len(rows))
@@ -66,7 +66,7 @@ func (t Tx) PutBundle(ctx context.Context, digest string, archive []byte) error 
 
 // DropLooseBundles removes the bundles that no guidance names.
 func (t Tx) DropLooseBundles(ctx context.Context) error {
-	outlines, err := t.Outlines(ctx)
+	outlines, err := t.Mentioning("bundle").Outlines(ctx)
 	if err != nil {
 		return err
 	}

@@ -159,7 +159,7 @@ func (*postgres) phrases() phrases {
 		// No worker could renew while the server was down, so each has five seconds after it starts.
 		leaseExpiry: "GREATEST(expires, (EXTRACT(EPOCH FROM pg_postmaster_start_time()) * 1e6 + 5e6)::bigint)",
 		now:         "now()", jobArgs: "args::text",
-		text: `TEXT COLLATE "C"`,
+		text: `TEXT COLLATE "C"`, holds: "position(?1::bytea in ?0) > 0",
 	}
 }
 

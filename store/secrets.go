@@ -49,6 +49,12 @@ func (r Reader) Secrets(ctx context.Context, names ...string) ([]Secret, error) 
 	return secrets, nil
 }
 
+// CountSecrets counts them, pending or set.
+func (r Reader) CountSecrets(ctx context.Context) (count int, err error) {
+	err = r.db.NewSelect().Table("secrets").ColumnExpr("COUNT(*)").Scan(ctx, &count)
+	return count, err
+}
+
 // SealedValues reads every value that is set, and nothing else.
 func (r Reader) SealedValues(ctx context.Context) (values []Sealed, err error) {
 	err = r.db.NewSelect().Model(&values).Where("sealed_to <> ''").Scan(ctx)

@@ -60,14 +60,28 @@ func (r Reader) Session(ctx context.Context, id string) (policy.Session, error) 
 
 // Cases reads the cases of several sessions at once, without their briefs. It leaves out those that it does not find.
 func (r Reader) Cases(ctx context.Context, ids []string) (map[string]policy.Case, error) {
-	cases := map[string]policy.Case{}
+	return bodies[policy.Case](ctx, r, ids)
+}
+
+// Pending reads the decisions that wait in several sessions, and decodes none of their nodes.
+func (r Reader) Pending(ctx context.Context, ids []string) (map[string][]policy.Decision, error) {
+	cases, err := bodies[struct{ Decisions []policy.Decision }](ctx, r, ids)
+	pending := map[string][]policy.Decision{}
+	for id, c := range cases {
+		pending[id] = policy.Case{Decisions: c.Decisions}.Pending()
+	}
+	return pending, err
+}
+
+func bodies[T any](ctx context.Context, r Reader, ids []string) (map[string]T, error) {
+	cases := map[string]T{}
 	for ids := range slices.Chunk(ids, 1000) {
 		var rows []sessionRow
 		if err := r.db.NewSelect().Model(&rows).Column("id", "body").Where("id IN (?)", bun.List(ids)).Apply(r.scope.sessions).Scan(ctx); err != nil {
 			return nil, err
 		}
 		for _, row := range rows {
-			var c policy.Case
+			var c T
 			if err := json.Unmarshal(row.Body, &c); err != nil {
 				return nil, err
 			}

@@ -67,7 +67,7 @@ func (sqlite) phrases() phrases {
 		sessionColumns: `SELECT m.name AS "table", k."from" AS "column" FROM sqlite_master m, pragma_foreign_key_list(m.name) k WHERE k."table" = 'sessions' ORDER BY m.rowid`,
 		clock:          "CAST(unixepoch('subsec') * 1e6 AS INTEGER)", leaseExpiry: "expires",
 		now: "datetime('now', 'subsec')", jobArgs: "json(args)",
-		text: "TEXT",
+		text: "TEXT", holds: "instr(?0, ?1) > 0",
 	}
 }
 

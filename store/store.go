@@ -74,6 +74,8 @@ type phrases struct {
 	now, jobArgs string
 	// text is the type of a column whose text sorts by its bytes.
 	text string
+	// holds says that the column ?0 has the bytes ?1 in it.
+	holds string
 }
 
 // Reader holds the queries, which work inside and outside a transaction.
@@ -84,6 +86,8 @@ type Reader struct {
 	stepping bool
 	// scope is nil for the whole store.
 	scope *Scope
+	// mention is set by [Reader.Mentioning].
+	mention []byte
 }
 
 // Tx is a write transaction.
@@ -171,7 +175,7 @@ func (s *Store) transact(ctx context.Context, alone bool, write func(Tx) error) 
 		if err := s.checkFormat(ctx, tx); err != nil {
 			return err
 		}
-		return write(Tx{Reader{tx, s.backend, !alone, s.scope}, tx, s})
+		return write(Tx{Reader{db: tx, backend: s.backend, stepping: !alone, scope: s.scope}, tx, s})
 	})
 	if err == nil {
 		s.bell.ring()

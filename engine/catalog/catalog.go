@@ -123,7 +123,7 @@ func Delete(ctx context.Context, s *store.Store, by policy.Actor, ref policy.Ref
 		} else if !deleted {
 			return Missing(ctx, tx.Reader, ref)
 		}
-		all, err := Stored(ctx, tx.Reader)
+		all, err := Stored(ctx, tx.Mentioning(ref.Name))
 		if err != nil {
 			return err
 		}

@@ -17,7 +17,9 @@ type Items map[policy.Ref]policy.Item
 
 // Sorted lists the items by URI.
 func (s Items) Sorted() []policy.Item {
-	return slices.SortedFunc(maps.Values(s), func(a, b policy.Item) int { return cmp.Compare(a.Ref().URI(), b.Ref().URI()) })
+	return slices.SortedFunc(maps.Values(s), func(a, b policy.Item) int {
+		return cmp.Or(cmp.Compare(a.Ref().Shelf, b.Ref().Shelf), cmp.Compare(a.Ref().Name, b.Ref().Name))
+	})
 }
 
 // Stored reads the whole catalog, less what is built in.

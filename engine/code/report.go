@@ -128,12 +128,12 @@ func (ix *Index) churn(ctx context.Context, days int) (commits map[string]int, n
 }
 
 func (g *Graph) hotspots(commits map[string]int) []Hotspot {
-	hotspots := []Hotspot{}
+	hotspots, dependents := []Hotspot{}, g.DependentCounter()
 	for path, count := range commits {
 		if g.Role(path) != source.Code {
 			continue
 		}
-		h := Hotspot{Path: path, Commits: count, BlastRadius: g.CountDependents(path), Covered: g.Covered(path)}
+		h := Hotspot{Path: path, Commits: count, BlastRadius: dependents(path), Covered: g.Covered(path)}
 		if h.Score = h.Commits * (h.BlastRadius + 1); !h.Covered {
 			h.Score *= 2
 		}

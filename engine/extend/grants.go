@@ -25,9 +25,9 @@ const (
 var ErrNeedsPerson = errors.New("only a person can change a secret or its grants: run this in an interactive terminal. " +
 	"A CI job sets " + config.SecretPrefix + "NAME and " + config.GrantPrefix + "NAME instead")
 
-// List returns the secrets by name, with those that only the environment has, and those that are only asked for.
-func (v *Vault) List(ctx context.Context, asking ...policy.Recipient) ([]policy.Secret, error) {
-	stored, err := v.store.Secrets(ctx)
+// List returns the secrets, those named or all, with those that only the environment has, and those that are only asked for.
+func (v *Vault) List(ctx context.Context, asking []policy.Recipient, names ...string) ([]policy.Secret, error) {
+	stored, err := v.store.Secrets(ctx, names...)
 	entry := func(name string) *store.Secret {
 		i := slices.IndexFunc(stored, func(s store.Secret) bool { return s.Name == name })
 		if i < 0 {
@@ -51,7 +51,7 @@ func (v *Vault) List(ctx context.Context, asking ...policy.Recipient) ([]policy.
 		secrets[i] = v.described(s)
 	}
 	slices.SortFunc(secrets, func(a, b policy.Secret) int { return cmp.Compare(a.Name, b.Name) })
-	return secrets, err
+	return slices.DeleteFunc(secrets, func(s policy.Secret) bool { return len(names) > 0 && !slices.Contains(names, s.Name) }), err
 }
 
 // Describe returns one secret, which is pending if nothing is known of it.
@@ -75,8 +75,8 @@ func (v *Vault) edit(ctx context.Context, name string, change func(*store.Secret
 
 // Request registers a pending secret. One that has a value keeps its description.
 func (v *Vault) Request(ctx context.Context, name, description string) (policy.Secret, error) {
-	if all, err := v.List(ctx); err != nil || len(all) >= maxSecrets {
-		return policy.Secret{}, cmp.Or(err, fmt.Errorf("there are %d secrets already: ask the user to delete some", len(all)))
+	if count, err := v.store.CountSecrets(ctx); err != nil || count >= maxSecrets {
+		return policy.Secret{}, cmp.Or(err, fmt.Errorf("there are %d secrets already: ask the user to delete some", count))
 	}
 	if err := v.edit(ctx, name, func(s *store.Secret) error {
 		if s.Value.SealedTo == "" {

@@ -57,28 +57,35 @@ func (g *Graph) Importers(path string) []string {
 
 // Dependents lists the other files that import any of these, directly or not, sorted.
 func (g *Graph) Dependents(paths ...string) []string {
-	return g.pathsOf(g.dependents(paths))
+	return g.pathsOf(g.dependents(paths, make([]bool, len(g.nodes))))
 }
 
-// CountDependents is the length of [Graph.Dependents], at less cost.
-func (g *Graph) CountDependents(path string) int { return len(g.dependents([]string{path})) }
+// DependentCounter returns a function that gives the length of [Graph.Dependents], at the cost of that list alone. It is for one goroutine.
+func (g *Graph) DependentCounter() func(path string) int {
+	seen := make([]bool, len(g.nodes))
+	return func(path string) int { return len(g.dependents([]string{path}, seen)) }
+}
 
-func (g *Graph) dependents(paths []string) []id {
-	incoming, seen := g.incoming(), make([]bool, len(g.nodes))
-	var open, found []id
+// dependents leaves seen as it found it, all false.
+func (g *Graph) dependents(paths []string, seen []bool) (found []id) {
+	incoming := g.incoming()
+	var met []id
 	for _, path := range paths {
 		if i, n := g.find(path); n != nil {
-			open, seen[i] = append(open, i), true
+			met, seen[i] = append(met, i), true
 		}
 	}
-	for ; len(open) > 0; open = open[1:] {
-		for _, e := range incoming.of(open[0]) {
+	for i := 0; i < len(met); i++ {
+		for _, e := range incoming.of(met[i]) {
 			if n := e.node(); isImport(e) && !seen[n] {
-				if open, seen[n] = append(open, n), true; g.nodes[n].kind != group {
+				if met, seen[n] = append(met, n), true; g.nodes[n].kind != group {
 					found = append(found, n)
 				}
 			}
 		}
+	}
+	for _, n := range met {
+		seen[n] = false
 	}
 	return found
 }

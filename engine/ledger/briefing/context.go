@@ -177,6 +177,7 @@ func risks(l *ledger.Ledger, graph *code.Graph, commits []history.Commit, files 
 		risks = append(risks, err.Error())
 	}
 	since := time.Now().AddDate(0, 0, -90)
+	dependents := graph.DependentCounter()
 	for _, file := range files[:min(len(files), 10)] {
 		for _, rule := range rules.ProtectedPaths {
 			if source.Match(string(rule.Glob), file) {
@@ -186,7 +187,7 @@ func risks(l *ledger.Ledger, graph *code.Graph, commits []history.Commit, files 
 		if graph.Role(file) == source.Code && !graph.Covered(file) {
 			risks = append(risks, "No test reaches "+file+".")
 		}
-		if count := graph.CountDependents(file); count >= wide {
+		if count := dependents(file); count >= wide {
 			risks = append(risks, fmt.Sprintf("%d files depend on %s.", count, file))
 		}
 		changes := 0
