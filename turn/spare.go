@@ -28,13 +28,15 @@ type patient interface {
 // Spare is a CLI that was started ahead of its turn. It serves that one turn, or none.
 type Spare struct {
 	// spec is what it was started with.
-	spec   Spec
-	record *record
-	agent  patient
-	input  *os.File
-	read   []string
-	born   time.Time
-	end    context.CancelCauseFunc
+	spec    Spec
+	record  *record
+	agent   patient
+	confine *process.Confinement
+	input   *os.File
+	// read is the premises at its start.
+	read []string
+	born time.Time
+	end  context.CancelCauseFunc
 
 	started, done chan struct{}
 	result        policy.TurnResult
@@ -81,7 +83,7 @@ func (s *Spare) run(ctx context.Context, cmd process.Spec, agent patient) (proce
 	}
 	defer stdin.Close()
 	defer input.Close()
-	s.agent, s.input = agent, input
+	s.agent, s.confine, s.input = agent, cmd.Confine, input
 	s.read, s.born = s.premises(), time.Now()
 	cmd.Stdin, cmd.Timeout = stdin, cmd.Timeout+2*Patience // The record holds it to the turn's own limit.
 	cmd.Started = func() { close(s.started) }
@@ -96,7 +98,7 @@ func (s *Spare) run(ctx context.Context, cmd process.Spec, agent patient) (proce
 
 func (s *Spare) premises() []string {
 	// claude replaces this file all the time, and a confined one has a copy.
-	outline := s.spec.Confine.Outline(process.Getenv(s.spec.Env, "HOME"), ".claude.json")
+	outline := s.confine.Outline(process.Getenv(s.spec.Env, "HOME"), ".claude.json")
 	return slices.Concat(outline, s.agent.premises(), []string{stamp(s.spec.Access.Path), time.Now().Format(time.DateOnly)})
 }
 

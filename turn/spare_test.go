@@ -53,7 +53,7 @@ func TestASpareCostsNothingUntilItsTurn(t *testing.T) {
 		before, listed := conversations(), r.watchMCP()
 		contains(r, before, r.spec.Conversation.ID)
 		spec := r.confined()
-		spec.Prompt = "NEVER-SENT"
+		spec.Prompt, spec.Hooks = "NEVER-SENT", func(context.Context, policy.ToolEvent) string { return "" }
 
 		started := func() *Spare {
 			spare := r.startAhead(spec)
@@ -70,16 +70,16 @@ func TestASpareCostsNothingUntilItsTurn(t *testing.T) {
 
 		spare := started()
 		equal(r, "requests", len(r.model.Requests()), 1)
-		spec.Prompt = "SECOND-PROMPT"
+		spec.Prompt, spec.Hooks = "SECOND-PROMPT", func(context.Context, policy.ToolEvent) string { return "THE-TURNS-GUARD" }
 		equal(r, "it fits", spare.Fits(spec), true)
-		r.model.Then(modeltest.Call("note", note{"this"}), modeltest.Say("SECOND-ANSWER"))
+		r.model.Then(modeltest.Call("note", note{"this"}), modeltest.Shell("true"), modeltest.Say("SECOND-ANSWER"))
 		due := time.Now()
 		result := spare.Run(r.Context(), spec, func(a Activity) { r.seen = append(r.seen, a) })
 		equal(r, "the result", fmt.Sprintln(result.Ending, result.Ahead, result.Answer, result.Conversation.ID), fmt.Sprintln(policy.Completed, true, "SECOND-ANSWER", spec.Conversation.ID))
-		equal(r, "usage", uncosted(result.Usage), tokens(2))
+		equal(r, "usage", uncosted(result.Usage), tokens(3))
 		equal(r, "the first activity", r.seen[0].Kind, Started)
 		equal(r, "its time counts from the turn", !result.Spawned.Before(due) && result.Duration <= time.Since(due), true)
-		contains(r, r.lastRequest().Text, "FIRST-ANSWER", "SECOND-PROMPT", "noted this")
+		contains(r, r.lastRequest().Text, "FIRST-ANSWER", "SECOND-PROMPT", "noted this", "THE-TURNS-GUARD")
 		lacks(r, r.lastRequest().Text, "NEVER-SENT")
 	})
 }

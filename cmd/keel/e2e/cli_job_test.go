@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -118,6 +119,8 @@ func TestRealCLIsRecoverFromAStaleConversation(t *testing.T) {
 		c := w.Connect()
 		id := c.Open(cliJob())
 		asked := c.Await(id, policy.Waiting)
+		// The next turn's CLI makes these folders before it starts, and will then have lost them too.
+		kt.Eventually(t, "a spare waits", func() bool { return runtime.GOOS != "linux" || len(w.Agents()) > 0 })
 		for _, conversations := range []string{"projects", "sessions"} {
 			if err := os.RemoveAll(filepath.Join(settingsFolder(w), conversations)); err != nil {
 				t.Fatal(err)
