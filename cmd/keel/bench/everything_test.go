@@ -26,11 +26,22 @@ const (
 	rowTime    = time.Second
 )
 
-// A call has outgrown its job past these factors. The first leaves room for a busy machine and for deeper indexes.
+// A call has outgrown its job when it is over its factor by more than noise. The first leaves room for deeper indexes.
 const (
 	flatGrowth   = 2
 	linearGrowth = 10
+	noiseMS      = 1
 )
+
+// Jobs that many calls have.
+const (
+	// theList is that of a call which lists things, and counts them all.
+	theList = "its list"
+	// freshGraph is that of a question to the import graph. A server watches the files, and a new process has to look at each.
+	freshGraph = "files, in a new process"
+)
+
+const commandLine = "Command line"
 
 // call is one row of the table. In its texts, {name} stands for a value of the world's.
 type call struct {
@@ -57,7 +68,7 @@ type way struct {
 }
 
 func ways() []way {
-	return []way{{"stdio", overStdio}, {"HTTP", overSharedHTTP}, {"HTTP, scoped", overScopedHTTP}, {"Command line", overCommandLine}}
+	return []way{{"stdio", overStdio}, {"HTTP", overSharedHTTP}, {"HTTP, scoped", overScopedHTTP}, {commandLine, overCommandLine}}
 }
 
 func allCalls() []call {
@@ -146,6 +157,19 @@ func (r row) growth() (most float64) {
 	return most
 }
 
+func (r row) outgrowsItsJob() bool {
+	for way, times := range r.times {
+		limit := float64(linearGrowth)
+		if r.job == "" || r.job == freshGraph && way != commandLine {
+			limit = flatGrowth
+		}
+		if times[1].at(*quantile) > limit*times[0].at(*quantile)+noiseMS {
+			return true
+		}
+	}
+	return false
+}
+
 func table(rows []row) string {
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.growth(), a.growth()) })
 	lines := []string{"| Call | Growth | Its job grows with |", "|---|--:|---|"}
@@ -154,7 +178,7 @@ func table(rows []row) string {
 	}
 	for _, r := range rows {
 		growth := fmt.Sprintf("%.1fx", r.growth())
-		if r.growth() > linearGrowth || r.job == "" && r.growth() > flatGrowth {
+		if r.outgrowsItsJob() {
 			growth = "**" + growth + "**"
 		}
 		cells := []string{"`" + r.title() + "`", growth, r.job}

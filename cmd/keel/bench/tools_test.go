@@ -6,15 +6,12 @@ import (
 	"keel/policy"
 )
 
-// theList is the job of a call that lists things and counts them all.
-const theList = "its list"
-
 func resourceCalls() []call {
 	read := func(path, want, job string) call {
 		return call{name: "read keel://" + path, input: `{"uri": "keel://` + path + `"}`, want: want, job: job}
 	}
 	return []call{
-		read("sessions", `"session":`, ""),
+		read("sessions", `"session":`, theList),
 		read("decisions", `"decision":`, theList),
 		read("costs", `"turns":`, "turns"),
 		read("workers", `"items":`, ""),
@@ -29,7 +26,7 @@ func resourceCalls() []call {
 		read("failures", "it broke", theList),
 		read("budgets", "project/project-0", theList),
 		read("schedules", "schedule-0", theList),
-		read("audit", "open_session", ""),
+		read("audit", "open_session", theList),
 		read("agents/{agent}", "with care", ""),
 		read("guidance/{skill}", "with care", ""),
 		read("projects/{project}", "{repo}", ""),
@@ -62,14 +59,14 @@ func resourceCalls() []call {
 
 func readingTools() []call {
 	return []call{
-		{name: "status", input: `{}`, want: `"sessions":`},
+		{name: "status", input: `{}`, want: `"sessions":`, job: theList},
 		{name: "status of one session", input: `{"session": "{long}"}`, want: `"state":"done"`},
 		{name: "status of a plan", input: `{"session": "{planned}"}`, want: `"state":"waiting"`, job: "nodes"},
 		{name: "wait", input: `{"session": "{long}"}`, want: `"state":"done"`},
-		{name: "get_dependencies", input: `{"file": "{file}", "project": "shop"}`, want: "file49.test.js"},
-		{name: "get_impact", input: `{"project": "shop"}`, want: "file11.js", before: edit},
-		{name: "select_tests", input: `{"project": "shop"}`, want: "file49.test.js", before: edit},
-		{name: "workspace_impact", input: `{"file": "{file}"}`, want: "file49.test.js"},
+		{name: "get_dependencies", input: `{"file": "{file}", "project": "shop"}`, want: "file49.test.js", job: freshGraph},
+		{name: "get_impact", input: `{"project": "shop"}`, want: "file11.js", job: freshGraph, before: edit},
+		{name: "select_tests", input: `{"project": "shop"}`, want: "file49.test.js", job: freshGraph, before: edit},
+		{name: "workspace_impact", input: `{"file": "{file}"}`, want: "file49.test.js", job: freshGraph},
 		{name: "report", input: `{"project": "shop"}`, want: `"hotspots":[{`, job: "files, commits"},
 		{name: "why", input: `{"path": "{file}", "project": "shop"}`, want: "DEC-"},
 		{name: "why for a question", input: `{"question": "why word40 with word500", "project": "shop"}`, want: "DEC-"},
