@@ -94,7 +94,7 @@ func writingCommands() []call {
 		{name: "keel schedule remove  spare-{n}", want: "spare-{n}", before: running("schedule add spare-{n} @yearly Tidy --command true")},
 		{name: "keel backup  {dir}/backup-{n}.zip", want: "backup-{n}.zip", job: "the store"},
 		{name: "keel restore  {dir}/backup-{n}.zip --home {dir}/home-{n}", env: []string{"KEEL_DATABASE_URL="}, want: "sessions", job: "the store", before: running("backup {dir}/backup-{n}.zip")},
-		{name: "keel gc  --json", want: `"sessions"`, job: "the store"},
+		{name: "keel gc  --json", want: `"dry_run":false`, job: "the store"},
 		// From its start to its end, with nothing to do: it says nothing when it is ready.
 		{name: "keel worker  --queue spare --log-level debug", env: []string{"KEEL_WORKER_IDLE=1ms"}, want: "River"},
 	}
