@@ -116,44 +116,20 @@ func (ps *problems) checkOrder(p Plan, nodes map[string]Node) {
 	}
 	ps.need(stuck == nil, "", "there is a cycle among these nodes or before them: %s", strings.Join(stuck, ", "))
 
-	writes := make([][]string, len(ordered))
+	writes, writers := make([][]string, len(ordered)), pathIndex{at: map[string][]int{}, within: map[string][]int{}}
 	for i, n := range ordered {
 		for _, file := range slices.Concat(n.Files, n.outputs()) {
 			if !n.ReadOnly {
 				writes[i] = append(writes[i], path.Clean(file))
 			}
 		}
-		for j, earlier := range ordered[:i] {
+		for _, j := range writers.add(i, writes[i]) {
 			if before[n.ID].Bit(j) == 1 {
 				continue
 			}
 			if file := shared(writes[i], writes[j]); file != "" {
-				ps.need(false, n.ID, "it is not independent of node %s, since both change %s: make one need the other", earlier.ID, file)
+				ps.need(false, n.ID, "it is not independent of node %s, since both change %s: make one need the other", ordered[j].ID, file)
 			}
 		}
 	}
-}
-
-// shared returns a path that both lists cover, as a file, a folder or a glob.
-func shared(a, b []string) string {
-	covers := func(outer, inner string) bool {
-		if rest, inside := strings.CutPrefix(inner, outer); outer == "." || inside && (rest == "" || rest[0] == '/') {
-			return true
-		} else if !strings.ContainsAny(outer, "*?") {
-			return false
-		}
-		matched, _ := path.Match(outer, inner)
-		folder, everything := strings.CutSuffix(outer, "**")
-		return matched || everything && strings.HasPrefix(inner, folder)
-	}
-	for _, x := range a {
-		for _, y := range b {
-			if covers(x, y) {
-				return y
-			} else if covers(y, x) {
-				return x
-			}
-		}
-	}
-	return ""
 }
