@@ -131,11 +131,12 @@ func (ts *Tasks) Await(ctx context.Context, e *engine.Engine, id string, timeout
 	t, ok := found.(*task)
 	if !ok {
 		result, err := e.AwaitSlowCall(ctx, id, timeout)
-		if errors.Is(err, store.ErrNotFound) {
+		switch {
+		case errors.Is(err, store.ErrNotFound):
 			err = fmt.Errorf("%w %q in this server, which may have restarted: make the first call again", ErrNoTask, id)
-		} else if err != nil && err.Error() == ErrCancelled.Error() { // Only its text has come through the store.
+		case err != nil && err.Error() == ErrCancelled.Error(): // Only its text has come through the store.
 			err = ErrCancelled
-		} else if result != nil {
+		case result != nil:
 			return json.RawMessage(result), nil
 		}
 		return nil, err

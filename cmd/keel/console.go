@@ -78,15 +78,16 @@ func (c *console) Ask(ctx context.Context, d policy.Decision) (*policy.Answer, e
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case text := <-typed:
-			if text == "" {
+			switch option, note, _ := strings.Cut(text, " "); {
+			case text == "":
 				return nil, nil
-			} else if option, note, _ := strings.Cut(text, " "); !d.FreeText() && note != "" && slices.Contains(d.Options, strings.ToLower(option)) {
+			case !d.FreeText() && note != "" && slices.Contains(d.Options, strings.ToLower(option)):
 				return &policy.Answer{Decision: d.ID, Text: option, Note: note}, nil
-			} else if d.FreeText() || slices.Contains(d.Options, strings.ToLower(text)) && !strings.EqualFold(text, policy.Revise) {
+			case d.FreeText() || slices.Contains(d.Options, strings.ToLower(text)) && !strings.EqualFold(text, policy.Revise):
 				return &policy.Answer{Decision: d.ID, Text: text}, nil
-			} else if strings.EqualFold(text, policy.Revise) {
+			case strings.EqualFold(text, policy.Revise):
 				fmt.Fprintln(os.Stderr, "After that word, say what should change.")
-			} else {
+			default:
 				fmt.Fprintln(os.Stderr, "That is none of the options.")
 			}
 		}

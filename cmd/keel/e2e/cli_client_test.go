@@ -73,7 +73,7 @@ type declaration struct {
 
 func declarations(t *testing.T, request []byte) (all []declaration) {
 	body := kt.Decode[struct{ Tools, Input []declaration }](t, string(request))
-	for queue := append(body.Tools, body.Input...); len(queue) > 0; queue = queue[1:] {
+	for queue := slices.Concat(body.Tools, body.Input); len(queue) > 0; queue = queue[1:] {
 		d := *cmp.Or(queue[0].Function, &queue[0])
 		for _, inner := range append(d.Tools, d.FunctionDeclarations...) {
 			inner.Name = d.Name + "_" + inner.Name
