@@ -150,7 +150,7 @@ func (w *worker) startCLI(ctx context.Context, s policy.Session, node *policy.No
 	if err != nil {
 		return err
 	}
-	if p.standing, err = standing(ctx, node, place); err != nil {
+	if p.standing, err = standing(ctx, node, member.Agent, place); err != nil {
 		return err
 	}
 	if p.door, err = e.endpoint.Reserve(Turn{Session: s, Node: node, Dir: place.dir, recorder: e.newRecorder(s.ID, 0, func() {})}); err != nil {
@@ -199,8 +199,8 @@ func (e *Engine) promptAhead(ctx context.Context, s policy.Session, node *policy
 }
 
 // standing changes with the node's conversation, and with what claude reads of git as it starts.
-func standing(ctx context.Context, node *policy.Node, place workplace) (git string, err error) {
-	if place.worktree != nil {
+func standing(ctx context.Context, node *policy.Node, agent policy.Agent, place workplace) (git string, err error) {
+	if place.worktree != nil && agent.Provider == policy.Claude {
 		git, err = place.worktree.Standing(ctx)
 	}
 	return fmt.Sprint(node.Turns, git), err
@@ -211,7 +211,7 @@ func (e *Engine) takeOver(ctx context.Context, p *provisions, t Turn, place work
 	if p.cli == nil {
 		return false
 	}
-	now, err := standing(ctx, t.Node, place)
+	now, err := standing(ctx, t.Node, spec.Agent, place)
 	// The link tells other processes under which tag the run goes.
 	if err == nil && now == p.standing && !t.Kit.Serves() && p.cli.Fits(e.entering(spec, p.tag, p.door)) &&
 		os.Symlink(p.tag, e.path("run", tag(task))) == nil {

@@ -6,9 +6,11 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -55,25 +57,35 @@ func exists(path string) bool {
 
 // vacant reports whether path is missing or an empty folder.
 func vacant(path string) bool {
-	entries, err := os.ReadDir(path)
-	return errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0
+	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	defer dir.Close()
+	_, err = dir.Readdirnames(1)
+	return errors.Is(err, io.EOF)
 }
 
 // copyIndex copies an index, if there is one, with its time: git compares
 // that with each file's time to know when it must read the file again.
 func copyIndex(from, to string) error {
-	info, err := os.Stat(from)
+	index, err := os.Open(from)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
+	} else if err != nil {
+		return err
 	}
+	defer index.Close()
+	info, err := index.Stat()
 	if err != nil {
 		return err
 	}
-	data, err := os.ReadFile(from)
+	copied, err := os.Create(to)
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.WriteFile(to, data, 0o666), os.Chtimes(to, time.Time{}, info.ModTime()))
+	_, err = io.Copy(copied, index)
+	return errors.Join(err, copied.Close(), os.Chtimes(to, time.Time{}, info.ModTime()))
 }
 
 // withTemporaryIndex calls use with a git whose index is a copy of the file seed, or empty where seed is "".

@@ -27,7 +27,7 @@ import (
 // drainLimit bounds the wait for output that an ended child left in its pipes.
 const drainLimit = 5 * time.Second
 
-// ErrUnwanted, as the cause for which the context of [Run] ends, has the child killed with no time to save anything.
+// ErrUnwanted has [Run] kill the child with no time to save anything, when it is the cause for which the context ends.
 var ErrUnwanted = errors.New("the process is not wanted")
 
 // Spec describes a child process.
