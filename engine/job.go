@@ -94,13 +94,9 @@ func (w *worker) work(ctx context.Context, job *river.Job[store.Task]) error {
 
 // carryOut runs a claimed job, and returns the event that ends it.
 func (w *worker) carryOut(ctx context.Context, s policy.Session, node *policy.Node, task store.Task) policy.Event {
-	if node == nil {
-		if err := w.clearSpares(s.ID); err != nil {
-			slog.Warn("clear away a session's spares", "session", s.ID, "error", err)
-		}
-	}
 	if s.Fleet != nil {
 		if node == nil {
+			w.clearSpares(s.ID)
 			return w.prune(ctx, s)
 		} else if failed := w.localize(ctx, &s, node); failed != nil {
 			return *failed

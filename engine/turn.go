@@ -104,10 +104,10 @@ func (e *Engine) runAgent(ctx context.Context, s policy.Session, node *policy.No
 	defer stop()
 	recorder := e.newRecorder(s.ID, task.Run, stop)
 	t := Turn{Session: s, Node: node, Dir: place.dir, Kit: place.kit, recorder: recorder}
-	run, name, door := e.RunAgent, tag(task), Door{}
+	run, name, door := e.RunAgent, tag(task), ready.door
 	if e.takeOver(ctx, ready, t, place, spec, task) {
 		defer os.Remove(e.path("run", name))
-		run, name, door = ready.cli.Run, ready.tag, ready.door
+		run, name = ready.cli.Run, ready.tag
 	} else if door, err = e.endpoint.Open(t); err != nil {
 		return nil, nil, err
 	}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -237,13 +236,14 @@ func (e *Engine) tagsOf(task store.Task) []string {
 }
 
 // clearSpares ends the spares of a session that has no run, and those that a dead worker left.
-func (e *Engine) clearSpares(session string) (err error) {
+func (e *Engine) clearSpares(session string) {
 	e.spares.end(session)
 	left, _ := filepath.Glob(e.path("run", spareTag(session)+"*"))
 	for _, dir := range left {
-		err = cmp.Or(err, e.clearTag(filepath.Base(dir)))
+		if err := e.clearTag(filepath.Base(dir)); err != nil {
+			slog.Warn("clear away a dead worker's spare", "session", session, "error", err)
+		}
 	}
-	return err
 }
 
 func (e *Engine) clearTag(tag string) error {

@@ -70,6 +70,7 @@ func commitMessage(s policy.Session, summary string) string {
 func (e *Engine) tidy(ctx context.Context, s policy.Session) policy.Event {
 	ctx = context.WithoutCancel(ctx)
 	event := policy.Event{Kind: policy.Tidied}
+	e.clearSpares(s.ID)
 	e.releasing.Lock()
 	defer e.releasing.Unlock()
 	var notes []string

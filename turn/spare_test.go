@@ -161,8 +161,9 @@ func TestNoSpareRunsTheUsersPrograms(t *testing.T) {
 func TestASparesTurnEndsAsAnyOther(t *testing.T) {
 	t.Parallel()
 	t.Run("its CLI has died", func(t *testing.T) {
-		r := scripted(t, policy.Claude, `mkdir first && exit 1; `+waitsForInput+claudeAnswers)
+		r := scripted(t, policy.Claude, `if mkdir first; then until [ -e die ]; do sleep 0.01; done; exit 1; fi; `+waitsForInput+claudeAnswers)
 		spare := r.startAhead(r.spec)
+		write(t, r.path("die"), "")
 		<-spare.done
 		result := spare.Run(t.Context(), r.spec, nil)
 		equal(t, "the result", fmt.Sprintln(result.Ending, result.Ahead), fmt.Sprintln(policy.Completed, false))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
 
 	"keel/config/safefs"
 	"keel/policy"
@@ -44,7 +45,9 @@ func (s *Stock) moveInto(path, gitDir, tree string) error {
 	if os.Rename(s.files(), path) != nil {
 		return errors.Join(os.Mkdir(path, 0o777), link(path, gitDir))
 	}
-	return errors.Join(link(path, gitDir), copyIndex(filepath.Join(s.gitDir(), "index"), filepath.Join(gitDir, "index")))
+	index := filepath.Join(gitDir, "index")
+	// Nobody has touched the files, so git need not read again those that are as young as their index.
+	return errors.Join(link(path, gitDir), copyIndex(filepath.Join(s.gitDir(), "index"), index), os.Chtimes(index, time.Time{}, time.Now()))
 }
 
 // Standing is the worktree's commit, branch and changed files, in a form that is only for comparing. It changes nothing.
