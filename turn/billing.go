@@ -92,6 +92,15 @@ func Secrets(environ, env []string) []string {
 	return present(environ, names)
 }
 
+// hideKeys keeps the CLI's keys from its commands, through a variable that names a file for its shell to read first.
+// They still get the other secrets, such as a proxy's URL.
+func (s Spec) hideKeys(variable string, keys ...string) (entry string, err error) {
+	shared := process.Withheld(s.Env)
+	keys = slices.DeleteFunc(slices.Concat(keys, s.Access.Secrets), func(name string) bool { return slices.Contains(shared, name) })
+	file, err := s.writePrivate("shell.sh", []byte("unset "+strings.Join(append(keys, variable), " ")+"\n"))
+	return variable + "=" + file, err
+}
+
 // settleBilling passes an API key only where the user chose that or the CLI has no login.
 func settleBilling(ctx context.Context, agent policy.Agent, path string, environ, env []string) (policy.Access, error) {
 	name, program := agent.Provider, clis(agent)[agent.Provider]

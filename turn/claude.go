@@ -84,6 +84,11 @@ func (c *claude) command() (process.Spec, error) {
 		return process.Spec{}, err
 	}
 
+	keyless, err := spec.hideKeys("CLAUDE_ENV_FILE")
+	if err != nil {
+		return process.Spec{}, err
+	}
+
 	args := []string{
 		"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose",
 		"--include-partial-messages", // Only these have a request's final token count.
@@ -104,7 +109,7 @@ func (c *claude) command() (process.Spec, error) {
 	if spec.BudgetUSD > 0 {
 		option("--max-budget-usd", strconv.FormatFloat(spec.BudgetUSD, 'f', -1, 64))
 	}
-	cmd := process.Spec{Path: spec.Access.Path, Args: args, Stdin: stdin, Env: append(claudeQuiet(),
+	cmd := process.Spec{Path: spec.Access.Path, Args: args, Stdin: stdin, Env: append(claudeQuiet(), keyless,
 		"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1",
 		"CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS=1",
 		"CLAUDE_CODE_DISABLE_AUTO_MEMORY=1",

@@ -33,7 +33,7 @@ func TestContract(t *testing.T) {
 				policy.Gemini:  `; echo '{"hooksConfig": {"enabled": false}}' >$GEMINI_CLI_HOME/.gemini/settings.json`,
 				policy.Copilot: `; cd $COPILOT_HOME && echo '{"disableAllHooks": true}' | tee settings.json config.json hooks/keel.json; cd -; sleep 1`,
 			}[provider]
-			opener := []string{"CLAUDECODE=1", "OTHER_SERVICE_TOKEN=x", "LANG=C.UTF-8"}
+			opener := []string{"CLAUDECODE=1", "OTHER_SERVICE_TOKEN=x", "LANG=C.UTF-8", "GIT_AUTHOR_NAME=author"}
 			var r *rig
 			if provider == policy.Custom {
 				r = scripted(t, provider, "cat > sent.txt; "+work+"; echo '"+doneBlock+"'")
@@ -85,7 +85,7 @@ func (r *rig) firstTurn(work string) {
 	equal(r, "has a conversation", result.Conversation.ID != "", Resumes(provider))
 	equal(r, "has a cost", result.Usage.Cost() != nil, provider == policy.Claude)
 	equal(r, "is timed", !result.Spawned.IsZero() && result.FirstOutput > 0 && result.Duration > 0, true)
-	contains(r, r.read("env.txt"), "LANG=C.UTF-8")
+	contains(r, r.read("env.txt"), "LANG=C.UTF-8", "GIT_AUTHOR_NAME=author")
 	lacks(r, r.read("env.txt"), "OTHER_SERVICE_TOKEN", r.spec.MCPToken, "REPO-VALUE")
 	lacks(r, r.read("args.txt"), r.spec.MCPToken, "PROMPT-START")
 	lacks(r, r.shell("ls"), "ran-", "guarded")
@@ -93,9 +93,8 @@ func (r *rig) firstTurn(work string) {
 		lacks(r, r.read("env.txt"), "CLAUDECODE")
 		contains(r, r.read("sent.txt"), r.spec.System, r.spec.Prompt, attachment)
 		return
-	} else if provider != policy.Claude && provider != policy.Gemini {
-		lacks(r, r.read("env.txt"), modeltest.Key)
 	}
+	lacks(r, r.read("env.txt"), modeltest.Key)
 
 	requests := r.model.Requests()
 	contains(r, requests[0].Text, r.spec.System, r.spec.Prompt, attachment, "AGENTS-TEXT")

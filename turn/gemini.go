@@ -143,6 +143,7 @@ func (g *gemini) command() (process.Spec, error) {
 		}
 	}
 	system, err := spec.writePrivate("system.md", []byte(spec.System))
+	keyless, hideErr := spec.hideKeys("BASH_ENV", "GEMINI_API_KEY", "GOOGLE_API_KEY") // Those may come from .env.
 
 	// --skip-trust comes into force after the settings are read, so the repository's stay out. A relaunch would read them again.
 	args := []string{"--output-format=stream-json", "--skip-trust", "--approval-mode=yolo", "--allowed-mcp-server-names=" + mcpServer}
@@ -158,8 +159,8 @@ func (g *gemini) command() (process.Spec, error) {
 	}
 	return process.Spec{
 		Path: spec.Access.Path, Args: args, Stdin: strings.NewReader(geminiLiteral(message, spec.Dir)), Confine: spec.Confine.Writing(writable...),
-		Env: append(geminiQuiet(), "GEMINI_CLI_HOME="+g.alias, "GEMINI_SYSTEM_MD="+system),
-	}, cmp.Or(err, h.err)
+		Env: append(geminiQuiet(), "GEMINI_CLI_HOME="+g.alias, "GEMINI_SYSTEM_MD="+system, keyless),
+	}, cmp.Or(err, hideErr, h.err)
 }
 
 func geminiQuiet() []string { return []string{"GEMINI_CLI_NO_RELAUNCH=true", "NO_BROWSER=true"} }
