@@ -22,8 +22,8 @@ var (
 
 // A call is repeated until it has had either.
 const (
-	mostRounds = 7
-	rowTime    = time.Second
+	mostRounds = 5
+	rowTime    = time.Second / 2
 )
 
 // A call has outgrown its job when it is over its factor by more than noise. The first leaves room for deeper indexes.
@@ -55,6 +55,8 @@ type call struct {
 	job string
 	// before and after are not timed.
 	before, after func(*world)
+	// once is for a slow call whose caches an earlier row has filled.
+	once bool
 
 	// The rest is for commands: variables to add, whether a person must run it, and whether it only ends at a signal.
 	env           []string
@@ -108,10 +110,10 @@ type row struct {
 
 func measure(worlds [2]*world, c call) (row, error) {
 	r, began := row{c, map[string]*[2]samples{}}, time.Now()
-	for round := 0; round <= 1 || round <= mostRounds && time.Since(began) < rowTime; round++ {
+	for round := 0; round <= 1 || !c.once && round <= mostRounds && time.Since(began) < rowTime; round++ {
 		for _, way := range ways() {
 			// Round 0 fills the caches. A slow call has time for that in one way only.
-			if way.of(worlds[0], c) == nil || round == 0 && time.Since(began) > rowTime {
+			if way.of(worlds[0], c) == nil || round == 0 && (c.once || time.Since(began) > rowTime) {
 				continue
 			}
 			r.times[way.name] = cmp.Or(r.times[way.name], new([2]samples))

@@ -87,7 +87,7 @@ func writingTools() []call {
 		{name: "put_guidance", input: `{"name": "tabs", "text": "Indent by {n}."}`, want: "keel://guidance/tabs"},
 		{name: "put_extension", input: `{"name": "count", "kind": "script", "description": "Counts.", "code": "echo {n}"}`, want: "keel://extensions/count"},
 		{name: "request_secret", input: `{"name": "MORE_{n}", "description": "For the shop."}`, want: "keel secret set"},
-		{name: "delete", input: `{"uri": "keel://guidance/spare"}`, want: "deleted", before: doing("put_guidance", `{"name": "spare", "text": "Spare."}`)},
+		{name: "delete", input: `{"uri": "keel://guidance/spare"}`, want: "deleted", job: "the catalog", before: doing("put_guidance", `{"name": "spare", "text": "Spare."}`)},
 		{name: "export_package", input: `{"uri": "keel://agents/agent-0", "path": "{dir}/{n}.zip"}`, want: "skill-0", job: "the catalog"},
 		{name: "import_package", input: `{"path": "{dir}/skill", "hash": "{hash}", "clashes": "replace"}`, want: `"installed":true`, job: "the catalog", before: reviewSkill},
 		{name: "update_requirement", input: `{"action": "comment", "side": "origin", "requirement": "{requirement}", "note": "Note {n}"}`, want: "Page the list"},
@@ -97,8 +97,8 @@ func writingTools() []call {
 		{name: "preflight", input: `{}`, want: `"status":"passed"`, job: "files", before: edit},
 		{name: "verdict", input: `{}`, want: `"status":"passed"`, job: "files", before: edit},
 		{name: "upgrade_scope", input: upgrade, want: `"status":"green"`, job: "files, tests"},
-		{name: "upgrade_repair", input: upgrade, want: `"status":"green"`, job: "files, tests"},
-		{name: "upgrade_batch", input: `{"targets": ["greeter@1.1.0"]}`, want: "The tests pass", job: "files, tests"},
+		{name: "upgrade_repair", input: upgrade, want: `"status":"green"`, job: "files, tests", once: true},
+		{name: "upgrade_batch", input: `{"targets": ["greeter@1.1.0"]}`, want: "The tests pass", job: "files, tests", once: true},
 
 		{name: "send_message", input: `{"session": "{chat}", "text": "Again"}`, want: "{chat}", after: settle},
 		{name: "answer_decision", input: `{"decision": "{decision}", "answer": "Go on"}`, want: "{asking}", before: findDecision, after: settle},
@@ -112,17 +112,18 @@ func writingTools() []call {
 // deliveries come late, since some move the checkout. Those that are remembered each get work that is new.
 func deliveries() []call {
 	deliver := func(form, session, want, job string, before func(*world)) call {
-		return call{name: "deliver as " + form, input: fmt.Sprintf(`{"session": %q, "as": %q}`, session, form), want: want, job: job, before: before}
+		// The first deploy uploads every file.
+		return call{name: "deliver as " + form, input: fmt.Sprintf(`{"session": %q, "as": %q}`, session, form), want: want, job: job, before: before, once: before != nil && form != "deploy"}
 	}
 	return []call{
 		deliver("branch", "{short}", `"delivered":true`, "", nil),
 		deliver("patch", "{short}", ".patch", "", nil),
 		deliver("zip", "{short}", ".zip", "files", nil),
 		deliver("deploy", "{work}", "vercel.test", "files", newWork),
-		deliver("pr", "{work}", "/pull/", "", newWork),
+		deliver("pr", "{work}", "/pull/", "commits", newWork),
 		deliver("fast_forward", "{work}", `"merged_into":"main"`, "files", newWork),
-		{name: "deliver as unify", input: `{"session": "{work}", "as": "unify", "confirm": "{confirm}"}`, want: `"delivered":true`, job: "files", before: listUnify, after: backToMain},
-		{name: "keel unify  {work} --confirm {confirm}", want: "keel/", job: "files", before: listUnify, after: backToMain},
+		{name: "deliver as unify", input: `{"session": "{work}", "as": "unify", "confirm": "{confirm}"}`, want: `"delivered":true`, job: "files", before: listUnify, after: backToMain, once: true},
+		{name: "keel unify  {work} --confirm {confirm}", want: "keel/", job: "files", before: listUnify, after: backToMain, once: true},
 	}
 }
 
