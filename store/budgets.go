@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/uptrace/bun"
@@ -36,32 +35,28 @@ func (t Tx) SetBudget(ctx context.Context, b policy.Budget) error {
 
 // Budgets reads the budgets that those payers have, or with no payer all, and what is spent of each.
 func (r Reader) Budgets(ctx context.Context, now time.Time, payers ...string) ([]policy.Budget, error) {
-	var rows []budgetRow
-	q := r.db.NewSelect().Model(&rows).Order("payer")
+	var set []string
+	q := r.db.NewSelect().Table("budgets").Column("payer").Order("payer")
 	if len(payers) > 0 {
 		q.Where("payer IN (?)", bun.List(payers))
 	}
-	if err := q.Scan(ctx); err != nil {
+	if err := q.Scan(ctx, &set); err != nil || len(set) == 0 {
 		return nil, err
 	}
-	today := now.UTC().Format(time.DateOnly)
-	budgets := make([]policy.Budget, len(rows))
-	for i, row := range rows {
-		if err := r.hold(ctx, "budget "+row.Payer); err != nil {
+	for _, payer := range set {
+		if err := r.hold(ctx, "budget "+payer); err != nil {
 			return nil, err
 		}
-		// In one statement, a turn that ends meanwhile counts as either reserved or spent.
-		kind, name, _ := strings.Cut(row.Payer, "/")
-		b := policy.Budget{Payer: row.Payer, DailyUSD: row.DailyUSD, MonthlyUSD: row.MonthlyUSD}
-		err := r.db.NewSelect().Table("spending").ColumnExpr("COALESCE(SUM(CASE WHEN day = ? THEN usd END), 0.0), COALESCE(SUM(usd), 0.0)", today).
-			ColumnExpr("(SELECT COALESCE(SUM(reserved_usd), 0.0) FROM live_turns WHERE ? = ?)", bun.Ident(kind), name).
-			Where("payer = ? AND day >= ?", row.Payer, today[:len("2006-01-")]+"01").Scan(ctx, &b.TodayUSD, &b.MonthUSD, &b.ReservedUSD)
-		if err != nil {
-			return nil, err
-		}
-		budgets[i] = b
 	}
-	return budgets, nil
+	// In one statement, a turn that ends meanwhile counts as either reserved or spent.
+	const spent = "(SELECT COALESCE(SUM(usd), 0.0) FROM spending WHERE spending.payer = budgets.payer AND day "
+	today := now.UTC().Format(time.DateOnly)
+	var budgets []policy.Budget
+	err := q.Column("daily_usd", "monthly_usd").ColumnExpr(spent+"= ?) AS today_usd", today).
+		ColumnExpr(spent+">= ?) AS month_usd", today[:len("2006-01-")]+"01").
+		ColumnExpr("(SELECT COALESCE(SUM(reserved_usd), 0.0) FROM live_turns WHERE budgets.payer IN ('project/' || project, 'token/' || token)) AS reserved_usd").
+		Scan(ctx, &budgets)
+	return budgets, err
 }
 
 // charge counts a turn's cost for each of its session's payers, with a budget or not.

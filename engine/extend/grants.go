@@ -28,12 +28,16 @@ var ErrNeedsPerson = errors.New("only a person can change a secret or its grants
 // List returns the secrets, those named or all, with those that only the environment has, and those that are only asked for.
 func (v *Vault) List(ctx context.Context, asking []policy.Recipient, names ...string) ([]policy.Secret, error) {
 	stored, err := v.store.Secrets(ctx, names...)
+	place := map[string]int{}
+	for i, s := range stored {
+		place[s.Name] = i
+	}
 	entry := func(name string) *store.Secret {
-		i := slices.IndexFunc(stored, func(s store.Secret) bool { return s.Name == name })
-		if i < 0 {
-			i, stored = len(stored), append(stored, store.Secret{Secret: policy.Secret{Name: name}})
+		if _, known := place[name]; !known {
+			place[name] = len(stored)
+			stored = append(stored, store.Secret{Secret: policy.Secret{Name: name}})
 		}
-		return &stored[i]
+		return &stored[place[name]]
 	}
 	for _, setting := range v.environ {
 		variable, _, _ := strings.Cut(setting, "=")
