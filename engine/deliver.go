@@ -203,12 +203,11 @@ func (e *Engine) openPullRequest(ctx context.Context, repo *workspace.Repo, s po
 	if err != nil {
 		return "", err
 	}
-	env := e.envWithCredentials()
-	client, err := github.Connect(ctx, address, github.Options{APIURL: e.Config.GitHub.APIURL, Env: env})
+	client, err := e.connectGitHub(ctx, address)
 	if err != nil {
 		return "", err
 	}
-	if repo, err = workspace.Open(ctx, repo.Root, env); err != nil {
+	if repo, err = workspace.Open(ctx, repo.Root, e.envWithCredentials()); err != nil {
 		return "", err
 	}
 	if err := repo.Push(ctx, remote, s.Branch, s.Head.ID); err != nil {

@@ -69,7 +69,7 @@ func NamedCheck(command string) Check { return Check{Name: command, Command: com
 func quoted(words []string) string {
 	var text strings.Builder
 	for _, word := range words {
-		text.WriteString(" '" + strings.ReplaceAll(word, "'", `'\''`) + "'")
+		text.WriteString(" " + ShellWord(word))
 	}
 	return text.String()
 }

@@ -21,6 +21,9 @@ func Visible(text string) string {
 	}, text)
 }
 
+// ShellWord quotes text, so that a shell takes it for one word and nothing more.
+func ShellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
 // Clip shortens text to about limit bytes. It keeps both ends and marks the cut.
 func Clip(text string, limit int) string {
 	if len(text) <= limit {

@@ -103,7 +103,7 @@ func (p *Previews) Folder(ctx context.Context, source Source, request Request) (
 	if err == nil {
 		var listed []byte
 		listed, err = repo.Git(ctx, "-C", source.Root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-		source.Names = strings.FieldsFunc(string(listed), func(r rune) bool { return r == 0 })
+		source.Names = workspace.Records(listed)
 	}
 	if errors.Is(err, workspace.ErrNotRepository) || err == nil && len(source.Names) == 0 {
 		// Nothing says what belongs to it, so first make sure that it is an app, and not someone's home.

@@ -187,5 +187,5 @@ func (ix *Index) pathsBetween(ctx context.Context, from, to string) ([]string, e
 		args = []string{"ls-tree", "-r", "-z", "--name-only", to}
 	}
 	out, err := ix.repo.Git(ctx, args...)
-	return sortedSet(records(out)), err
+	return sortedSet(workspace.Records(out)), err
 }

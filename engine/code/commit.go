@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"keel/engine/code/graph"
+	"keel/engine/workspace"
 )
 
 // blob is a file of a commit.
@@ -81,7 +82,7 @@ func (ix *Index) listBlobs(ctx context.Context, commit string, paths []string) (
 	}
 	out, err := ix.repo.Git(ctx, args...)
 	blobs := map[string]blob{}
-	for _, line := range records(out) {
+	for _, line := range workspace.Records(out) {
 		// A line is "MODE TYPE ID SIZE\tPATH".
 		about, path, _ := strings.Cut(line, "\t")
 		if _, wanted := slices.BinarySearch(paths, path); !wanted {

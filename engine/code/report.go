@@ -9,6 +9,7 @@ import (
 
 	"keel/engine/code/graph"
 	"keel/engine/code/source"
+	"keel/engine/workspace"
 )
 
 // ImportRule forbids the files that match From to import those that match To: see [source.Match].
@@ -121,7 +122,7 @@ func (ix *Index) churn(ctx context.Context, days int) (commits map[string]int, n
 	}
 	out, err := ix.repo.Git(ctx, append(args, head, "--")...)
 	commits = map[string]int{}
-	for _, path := range records(out) {
+	for _, path := range workspace.Records(out) {
 		commits[path]++
 	}
 	return commits, note, err

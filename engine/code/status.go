@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -134,7 +133,7 @@ func (ix *Index) stillEdited(ctx context.Context, last *status, g *Graph, paths 
 func (ix *Index) uncommittedAmong(ctx context.Context, paths []string) ([]string, error) {
 	args := []string{"status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--"}
 	out, err := ix.repo.Git(ctx, append(args, pathspecs(paths)...)...)
-	entries := records(out)
+	entries := workspace.Records(out)
 	for i, entry := range entries {
 		entries[i] = entry[len("XY "):]
 	}
@@ -147,11 +146,6 @@ func pathspecs(paths []string) []string {
 		specs[i] = ":(literal)" + path
 	}
 	return specs
-}
-
-// records splits the output of a git command that was given -z.
-func records(out []byte) []string {
-	return strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })
 }
 
 func (ix *Index) head(ctx context.Context) (string, error) {

@@ -140,11 +140,18 @@ func (g git) line(ctx context.Context, args ...string) (string, error) {
 	return strings.TrimSuffix(string(out), "\n"), err
 }
 
-// records splits the output of a command that was given -z.
 func (g git) records(ctx context.Context, args ...string) ([]string, error) {
 	out, err := g.output(ctx, args...)
 	if len(out) == 0 {
 		return nil, err
 	}
-	return strings.Split(strings.TrimSuffix(string(out), "\x00"), "\x00"), nil
+	return Records(out), nil
+}
+
+// Records splits the output of a git command that was given -z.
+func Records(out []byte) []string {
+	if len(out) == 0 {
+		return nil
+	}
+	return strings.Split(strings.TrimSuffix(string(out), "\x00"), "\x00")
 }

@@ -10,6 +10,7 @@ import (
 
 	"keel/config/safefs"
 	"keel/engine/workspace"
+	"keel/policy"
 )
 
 // planSetting is the git setting by which a repository opts in to a hook that it shares with others.
@@ -20,7 +21,7 @@ const asideDir = "before-keel"
 
 // findKeel is shell code that sets $keel. A desktop git has a bare PATH, and another machine has another path.
 func findKeel(command string) string {
-	return `keel='` + strings.ReplaceAll(command, `'`, `'\''`) + `'; [ -x "$keel" ] || keel=keel`
+	return "keel=" + policy.ShellWord(command) + `; [ -x "$keel" ] || keel=keel`
 }
 
 // locate finds the repository's hooks, and opts it in to those that it shares.

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"os"
 	"strings"
+
+	"keel/policy"
 )
 
 // relayName is the first argument of keel's own binary when an agent's CLI runs it as a hook.
@@ -19,9 +21,8 @@ const blocks = 2
 // an answer of 204, and otherwise with 2 and the reason on stderr. The program must call [Init].
 func RelayCommand(urlFile string) (string, error) {
 	program, err := os.Executable()
-	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 	// codex takes a block with no reason for a hook that failed.
-	return fmt.Sprintf("%s %s %s || { echo Blocked. >&2; exit %d; }", quote(program), relayName, quote(urlFile), blocks), err
+	return fmt.Sprintf("%s %s %s || { echo Blocked. >&2; exit %d; }", policy.ShellWord(program), relayName, policy.ShellWord(urlFile), blocks), err
 }
 
 // relay needs no time limit of its own: it ends with its turn, and the tool does not run meanwhile.

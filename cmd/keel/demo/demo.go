@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/tools/txtar"
 
+	"keel/policy"
 	"keel/turn/process"
 )
 
@@ -32,7 +32,7 @@ type Example struct {
 
 // Create writes the example into dir, and commits its repository.
 func Create(ctx context.Context, dir string) (Example, error) {
-	e := Example{filepath.Join(dir, "stats"), "sh '" + strings.ReplaceAll(filepath.Join(dir, "agent.sh"), "'", `'\''`) + "'"}
+	e := Example{filepath.Join(dir, "stats"), "sh " + policy.ShellWord(filepath.Join(dir, "agent.sh"))}
 	if _, err := process.LookPath("go", os.Environ()); err != nil {
 		return e, fmt.Errorf("the demo runs real Go tests, so it needs go on PATH: %w", err)
 	}

@@ -6,6 +6,7 @@
 package deps
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -132,11 +133,7 @@ func (t Tree) untracked(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	out, err := repo.Git(ctx, "ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
-	return records(strings.ReplaceAll(string(out), "/\x00", "\x00")), err
-}
-
-func records(out string) []string {
-	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 })
+	return workspace.Records(bytes.ReplaceAll(out, []byte("/\x00"), []byte("\x00"))), err
 }
 
 func (t Tree) install(ctx context.Context, dir, command string, env []string) error {
@@ -204,7 +201,7 @@ func (t Tree) listed(ctx context.Context) ([]string, error) {
 		args = append(args, ":(glob)"+glob)
 	}
 	out, err := t.Repo.Git(ctx, args...)
-	return records(string(out)), err
+	return workspace.Records(out), err
 }
 
 func (t Tree) copyListed(ctx context.Context) error {

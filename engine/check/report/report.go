@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"keel/policy"
 )
@@ -101,7 +102,10 @@ func (r *run) note(f Failure) {
 	if len(r.Failures) >= maxTests {
 		return
 	}
-	if f.Trace = clip(f.Trace, traceSize); len(r.Failures) >= maxTraces {
+	if f.Trace = strings.TrimSpace(f.Trace); len(f.Trace) > traceSize {
+		f.Trace = policy.Clip(f.Trace, traceText)
+	}
+	if len(r.Failures) >= maxTraces {
 		f.Trace = ""
 	}
 	r.Failures = append(r.Failures, f)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"keel/config/pattern"
+	"keel/policy"
 )
 
 // Runner is a kind of test command.
@@ -156,7 +157,7 @@ func quote(word string) string {
 	if plainWord().MatchString(word) {
 		return word
 	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	return policy.ShellWord(word)
 }
 
 // StopsAtFailure says whether a failing test may keep a later step of the command from running.
