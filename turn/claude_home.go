@@ -17,6 +17,10 @@ func claudeHome(env []string) string {
 	return cmp.Or(process.Getenv(env, "CLAUDE_CONFIG_DIR"), filepath.Join(process.Getenv(env, "HOME"), ".claude"))
 }
 
+func claudeState(env []string) string {
+	return filepath.Join(cmp.Or(process.Getenv(env, "CLAUDE_CONFIG_DIR"), process.Getenv(env, "HOME")), ".claude.json")
+}
+
 // confine gives claude a folder of the turn's own that links to the user's. In the user's folder, what
 // claude has to write lies among its settings, and the user's own sessions run the scripts that it keeps there.
 func (c *claude) confine(cmd *process.Spec) error {
@@ -36,8 +40,7 @@ func (c *claude) confine(cmd *process.Spec) error {
 	}
 	err = errors.Join(err, linkEntries(home, view, ".claude.json"))
 	// A copy, because the user's sessions replace this file all the time, and a file that is new to the sandbox cannot be read.
-	configured := process.Getenv(spec.Env, "CLAUDE_CONFIG_DIR")
-	if state, readErr := os.ReadFile(filepath.Join(cmp.Or(configured, process.Getenv(spec.Env, "HOME")), ".claude.json")); readErr == nil {
+	if state, readErr := os.ReadFile(claudeState(spec.Env)); readErr == nil {
 		err = errors.Join(err, os.WriteFile(filepath.Join(view, ".claude.json"), state, 0o600))
 	}
 	if err != nil {
@@ -45,7 +48,7 @@ func (c *claude) confine(cmd *process.Spec) error {
 	}
 
 	cmd.Confine = spec.Confine.Writing(writable...).Writing(c.grantedFiles()...)
-	login := configured // It names the login's entry in the keychain.
+	login := process.Getenv(spec.Env, "CLAUDE_CONFIG_DIR") // It names the login's entry in the keychain.
 	if runtime.GOOS == "darwin" {
 		cmd.Confine = cmd.Confine.Locking(home).Writing(keychains(spec.Env))
 	} else if c.login, err = borrowLogin(home, claudeLogin()); c.login != nil {

@@ -35,7 +35,9 @@ type claudeCommands struct {
 	Hooks   map[string]json.RawMessage
 	Plugins map[string]bool `json:"enabledPlugins"`
 
-	APIKeyHelper, AWSAuthRefresh, AWSCredentialExport, GCPAuthRefresh, OtelHeadersHelper string
+	APIKeyHelper, AWSAuthRefresh, AWSCredentialExport, GCPAuthRefresh, OtelHeadersHelper, ProxyAuthHelper string
+
+	PolicyHelper, PolicyHelpers json.RawMessage
 }
 
 // quiet reports whether none of them runs before there is a prompt.
@@ -46,15 +48,15 @@ func (c claudeCommands) quiet() bool {
 			return false
 		}
 	}
-	return c.APIKeyHelper+c.AWSAuthRefresh+c.AWSCredentialExport+c.GCPAuthRefresh+c.OtelHeadersHelper == ""
+	return c.APIKeyHelper+c.AWSAuthRefresh+c.AWSCredentialExport+c.GCPAuthRefresh+c.OtelHeadersHelper+c.ProxyAuthHelper == "" &&
+		c.PolicyHelper == nil && c.PolicyHelpers == nil
 }
 
-// claudeStartsQuietly reports whether a claude without a prompt would run nothing of the user's, and leave the login alone.
-// What cannot be read is taken to run something.
+// claudeStartsQuietly takes what cannot be read to run something.
 func claudeStartsQuietly(env []string) bool {
 	home := claudeHome(env)
-	// To kill it as it renews the login would lose that.
-	if expires := claudeLogin().age(readPlain(filepath.Join(home, claudeLogin().file))); expires > 0 && time.Until(time.UnixMilli(expires)) < 3*Patience {
+	login, _ := os.ReadFile(filepath.Join(home, claudeLogin().file))
+	if expires := claudeLogin().age(login); expires > 0 && time.Until(time.UnixMilli(expires)) < renewalMargin {
 		return false
 	}
 	var settings claudeCommands
@@ -107,6 +109,7 @@ func (c *claude) premises() (read []string) {
 	for _, file := range append(claudeSettingsFiles(env), filepath.Join(home, claudeLogin().file), filepath.Join(home, "plugins", "installed_plugins.json"), filepath.Join(dir, "AGENTS.md")) {
 		read = append(read, stamp(file))
 	}
+	read = append(read, "the account "+claudeAccount(env))
 	// Only its size tells, since claude touches it as it starts.
 	if info, err := os.Stat(filepath.Join(claudeConversations(home, dir), c.spec.Conversation.ID+".jsonl")); err == nil {
 		read = append(read, fmt.Sprint("a conversation of ", info.Size(), " bytes"))
@@ -126,6 +129,18 @@ func (c *claude) premises() (read []string) {
 		}
 	}
 	return read
+}
+
+// claudeAccount is a digest of who is logged in. The rest of that file changes all the time.
+func claudeAccount(env []string) string {
+	var state struct {
+		PrimaryAPIKey string
+		OAuthAccount  struct{ AccountUUID, OrganizationUUID string }
+		Env           map[string]json.RawMessage
+	}
+	text, _ := os.ReadFile(claudeState(env))
+	_ = json.Unmarshal(text, &state) // What is missing or spoilt is no login.
+	return digest(fmt.Sprint(state))
 }
 
 // stampImports stamps a file of instructions, and those that it names as @PATH.

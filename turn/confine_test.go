@@ -91,24 +91,25 @@ func TestClaudeRenewsItsLogin(t *testing.T) {
 	equal(t, "copies left", r.shell("ls -A "+home+"/keel/login"), "")
 }
 
+func codexToken(expiry int64) string {
+	return "e30." + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"exp": %d}`, expiry)) + ".c2ln"
+}
+
 func TestCodexRenewsItsLogin(t *testing.T) {
 	r := realCLI(t, policy.Codex)
-	token := func(expiry int64) string {
-		return "e30." + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"exp": %d}`, expiry)) + ".c2ln"
-	}
 	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if request.URL.Path != "/token" {
 			http.NotFound(w, request)
 			return
 		}
-		fmt.Fprintf(w, `{"access_token": %q, "refresh_token": "new-refresh"}`, token(time.Now().Unix()+36000))
+		fmt.Fprintf(w, `{"access_token": %q, "refresh_token": "new-refresh"}`, codexToken(time.Now().Unix()+36000))
 	}))
 	defer issuer.Close()
 	r.spec.Access = policy.Access{Path: r.spec.Access.Path, Billing: policy.BilledByLogin, Omit: []string{"OPENAI_API_KEY"}}
 	r.spec.Env = append(r.spec.Env, "CODEX_REFRESH_TOKEN_URL_OVERRIDE="+issuer.URL+"/token")
 	home := codexHome(r.spec.Env)
 	write(t, home+"/config.toml", fmt.Sprintf("chatgpt_base_url = %q\nmodel_provider = 'own'\nmodel_providers.own = { name = 'own', base_url = '%s/v1', requires_openai_auth = true }", issuer.URL, r.model.URL))
-	write(t, home+"/auth.json", fmt.Sprintf(`{"tokens": {"id_token": %q, "access_token": %[1]q, "refresh_token": "old-refresh", "account_id": "a"}, "last_refresh": "2020-01-01T00:00:00Z"}`, token(1000)))
+	write(t, home+"/auth.json", fmt.Sprintf(`{"tokens": {"id_token": %q, "access_token": %[1]q, "refresh_token": "old-refresh", "account_id": "a"}, "last_refresh": "2020-01-01T00:00:00Z"}`, codexToken(1000)))
 	r.run(policy.Completed, modeltest.Say("FIRST-ANSWER"))
 	contains(t, r.shell("cat "+home+"/auth.json"), "new-refresh")
 	r.run(policy.Completed, modeltest.Say("resumed"))

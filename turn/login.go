@@ -2,6 +2,7 @@ package turn
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -43,6 +45,28 @@ func codexLogin() loginFormat {
 		_ = json.Unmarshal(file, &login)
 		return max(0, login.Renewed.UnixMicro())
 	}}
+}
+
+// codexLoginIsDue reports whether codex may renew its login as it starts: near the token's end, or if that has none, after eight days.
+func codexLoginIsDue(env []string) bool {
+	var login struct {
+		Tokens struct {
+			Access string `json:"access_token"`
+		}
+		Renewed time.Time `json:"last_refresh"`
+	}
+	text, _ := os.ReadFile(filepath.Join(codexHome(env), codexLogin().file))
+	if _ = json.Unmarshal(text, &login); login.Tokens.Access == "" {
+		return false
+	}
+	due := login.Renewed.AddDate(0, 0, 8)
+	if parts := strings.Split(login.Tokens.Access, "."); len(parts) == 3 {
+		var claims struct{ Exp int64 }
+		if payload, _ := base64.RawURLEncoding.DecodeString(parts[1]); json.Unmarshal(payload, &claims) == nil && claims.Exp > 0 {
+			due = time.Unix(claims.Exp, 0)
+		}
+	}
+	return time.Until(due) < renewalMargin
 }
 
 // borrowedLogin is a copy of a CLI's login that confined turns share while they run. A CLI renews its login by

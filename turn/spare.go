@@ -2,11 +2,13 @@ package turn
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"reflect"
 	"slices"
+	"syscall"
 	"time"
 
 	"keel/policy"
@@ -49,11 +51,25 @@ func Waits(provider policy.Provider) bool {
 	return provider == policy.Claude || provider == policy.Codex
 }
 
+// startsQuietly reports whether a CLI without a prompt would run nothing of the user's, and leave the login alone.
+func startsQuietly(spec Spec) bool {
+	switch spec.Agent.Provider {
+	case policy.Claude:
+		return claudeStartsQuietly(spec.Env)
+	case policy.Codex:
+		return spec.Access.Billing == policy.BilledByKey || !codexLoginIsDue(spec.Env)
+	}
+	return false
+}
+
+// renewalMargin is how long before its end a login may be renewed by a spare. To kill that as it renews would lose the login.
+const renewalMargin = 3 * Patience
+
 // StartAhead starts the CLI of a turn that is not yet due. It returns nil if that fails, or would have any effect.
 // Call [Spare.Run] or [Spare.End] within [Patience].
 func StartAhead(spec Spec) *Spare {
 	// A grant makes its file, so that the sandbox can name it.
-	if !Waits(spec.Agent.Provider) || len(items(spec.Allow)) > 0 || spec.Agent.Provider == policy.Claude && !claudeStartsQuietly(spec.Env) {
+	if len(items(spec.Allow)) > 0 || !startsQuietly(spec) {
 		return nil
 	}
 	ctx, end := context.WithCancelCause(context.Background())
@@ -99,6 +115,9 @@ func (s *Spare) run(ctx context.Context, cmd process.Spec, agent patient) (proce
 func (s *Spare) premises() []string {
 	// claude replaces this file all the time, and a confined one has a copy.
 	outline := s.confine.Outline(process.Getenv(s.spec.Env, "HOME"), ".claude.json")
+	if dir, err := os.Stat(s.spec.Dir); err == nil { // A worktree that was deleted is made again.
+		outline = append(outline, fmt.Sprint(s.spec.Dir, " ", dir.Sys().(*syscall.Stat_t).Ino))
+	}
 	return slices.Concat(outline, s.agent.premises(), []string{stamp(s.spec.Access.Path), time.Now().Format(time.DateOnly)})
 }
 

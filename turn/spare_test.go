@@ -2,6 +2,7 @@ package turn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -110,6 +111,8 @@ func TestASpareFitsOnlyTheSameTurn(t *testing.T) {
 		"import":       func(r *rig) { write(r, r.path("docs/style.md"), "Be brief.") },
 		"rule":         func(r *rig) { write(r, r.path(".claude/rules/go/tests.md"), "Test.") },
 		"settings":     func(r *rig) { write(r, inHome(r, ".claude/settings.json"), "{}") },
+		"key":          func(r *rig) { write(r, inHome(r, ".claude.json"), `{"primaryApiKey": "other"}`) },
+		"account":      func(r *rig) { write(r, inHome(r, ".claude.json"), `{"oauthAccount": {"accountUuid": "other"}}`) },
 		"file in home": func(r *rig) { write(r, inHome(r, "data.csv"), "The sandbox would refuse it.") },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -118,11 +121,40 @@ func TestASpareFitsOnlyTheSameTurn(t *testing.T) {
 			r.spec.Confine = &process.Confinement{Hide: []string{write(t, inHome(r, "hidden"), "")}, TempIn: t.TempDir()}
 			spare := r.startAhead(r.spec)
 			r.spec.Prompt = "Any prompt"
-			write(t, inHome(r, ".claude.json"), "{}")
+			write(t, inHome(r, ".claude.json"), `{"numStartups": 2}`)
 			equal(t, "it fits at first", spare.Fits(r.spec), true)
 			change(r)
 			equal(t, "it fits", spare.Fits(r.spec), false)
 		})
+	}
+}
+
+func TestASpareDoesNotFitAFolderThatWasMadeAgain(t *testing.T) {
+	t.Parallel()
+	r := scripted(t, policy.Codex, waitsForInput)
+	spare := r.startAhead(r.spec)
+	equal(t, "it fits at first", spare.Fits(r.spec), true)
+	equal(t, "the error", errors.Join(os.Rename(r.spec.Dir, r.spec.Dir+".old"), os.Mkdir(r.spec.Dir, 0o700)), nil)
+	equal(t, "it fits", spare.Fits(r.spec), false)
+}
+
+func TestNoSpareRenewsTheLoginOfCodex(t *testing.T) {
+	t.Parallel()
+	login := func(token string, age time.Duration) string {
+		return fmt.Sprintf(`{"tokens": {"access_token": %q}, "last_refresh": %q}`, token, time.Now().Add(-age).Format(time.RFC3339))
+	}
+	const days = 24 * time.Hour
+	for text, starts := range map[string]bool{
+		login(codexToken(time.Now().Add(time.Minute).Unix()), 0): false, login(codexToken(time.Now().Add(days).Unix()), 9*days): true,
+		login("opaque", 9*days): false, login("opaque", days): true, `{"OPENAI_API_KEY": "dummy"}`: true,
+	} {
+		r := scripted(t, policy.Codex, waitsForInput)
+		r.spec.Access.Billing = policy.BilledByLogin
+		write(t, filepath.Join(codexHome(r.spec.Env), "auth.json"), text)
+		spare := StartAhead(r.spec)
+		if equal(t, "it starts with "+text, spare != nil, starts); spare != nil {
+			spare.End()
+		}
 	}
 }
 
@@ -137,6 +169,8 @@ func TestNoSpareRunsTheUsersPrograms(t *testing.T) {
 		{false, []string{"settings.json", `{"hooks": {"SessionStart": []}}`}},
 		{false, []string{"remote-settings.json", `{"hooks": {"NotYetInvented": []}}`}},
 		{false, []string{"settings.json", `{"apiKeyHelper": "print-key"}`}},
+		{false, []string{"settings.json", `{"proxyAuthHelper": "print-header"}`}},
+		{false, []string{"remote-settings.json", `{"policyHelper": {"path": "/bin/policy"}}`}},
 		{false, []string{"settings.json", `{"hooks": `}},
 		{false, []string{"settings.json", enabled}},
 		{true, []string{"settings.json", enabled, "plugins/installed_plugins.json", installed}},
