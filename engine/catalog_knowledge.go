@@ -126,8 +126,9 @@ func (e *Engine) mirror(ctx context.Context, g policy.Guidance, env []string, ma
 		return nil
 	}
 	if err := workspace.Mirror(ctx, g.Source, g.Branch, dir, env); err != nil {
-		// A remote that is down must not delay every turn.
-		_ = os.Chtimes(dir+".fetched", time.Time{}, time.Now())
+		if !errors.Is(ctx.Err(), context.Canceled) { // A remote that is down must not delay every turn.
+			_ = os.Chtimes(dir+".fetched", time.Time{}, time.Now())
+		}
 		return errors.Join(err, fmt.Errorf("check that `git ls-remote %s %s` works without asking anything", g.Source, g.Branch))
 	}
 	return os.WriteFile(dir+".fetched", []byte(g.Source+"\n"), 0o600)

@@ -188,7 +188,7 @@ func (e *Engine) placeAhead(ctx context.Context, s policy.Session, node *policy.
 func (e *Engine) promptAhead(ctx context.Context, s policy.Session, node *policy.Node, agent policy.Agent) (prompt.Prompt, error) {
 	t := e.promptOf(s, node, agent)
 	library, err := e.Library(ctx, s, agent)
-	if err == nil {
+	if library.asIs = true; err == nil {
 		t.Guide, _, err = library.Guide(ctx)
 	}
 	if err != nil {

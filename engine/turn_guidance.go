@@ -24,6 +24,8 @@ type Library struct {
 	engine  *Engine
 	session policy.Session
 	items   []store.Outline
+	// asIs takes the copies of git bases as they are. Only a real turn can wait for a fetch, and warn of its failure.
+	asIs bool
 }
 
 // Library returns the guidance of an agent in a session.
@@ -33,7 +35,8 @@ func (e *Engine) Library(ctx context.Context, s policy.Session, agent policy.Age
 	if err == nil && slices.ContainsFunc(items, func(o store.Outline) bool { return o.Kind == policy.Knowledge }) {
 		projects, err = store.Items[policy.Project](ctx, e.whole.Store.Reader) // What another project declares is its alone, seen or not.
 	}
-	return Library{e, s, slices.DeleteFunc(items, func(o store.Outline) bool { return !o.Reaches(s, agent, projects) })}, err
+	items = slices.DeleteFunc(items, func(o store.Outline) bool { return !o.Reaches(s, agent, projects) })
+	return Library{engine: e, session: s, items: items}, err
 }
 
 // Library returns the turn's guidance.
@@ -93,7 +96,7 @@ func (l Library) folder(ctx context.Context, o store.Outline) (string, error) {
 
 func (l Library) outline(ctx context.Context, g policy.Guidance) (outline prompt.Base, trouble error) {
 	outline = prompt.Base{Name: g.Name, Description: g.Description}
-	if g.InGit() {
+	if g.InGit() && !l.asIs {
 		trouble = l.engine.mirror(ctx, g, l.session.Env, mirrorAge)
 	}
 	base, documents, err := l.documents(ctx, g)

@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	kt "keel/cmd/keel/keeltest"
+	"keel/engine/workspace/gittest"
 	"keel/policy"
 	"keel/tools"
 	"keel/turn/modeltest"
@@ -92,6 +93,26 @@ func TestASpareHasNoAuthorityAndGoesStaleWithItsWorktree(t *testing.T) {
 	awaitSpares(w, 1)
 	c.Answer(asked, "right")
 	kt.Equal(t, "started ahead", startedAhead(c, id, c.Await(id, policy.Done).Turns), "[false false true]")
+}
+
+func TestOnlyARealTurnFetchesAKnowledgeBase(t *testing.T) {
+	t.Parallel()
+	w := kt.New(t, wrongFile)
+	gate, wiki := w.Gate("turn"), gittest.New(t, "echo 'First edition' >INDEX.md")
+	asClaude(w, w.Agent("hold turn; "+askWhich, putRight))
+	c := w.Connect()
+	c.Do("put_guidance", tools.GuidanceIn{Name: "wiki", Source: new("file://" + wiki)})
+	c.Do("put_project", tools.ProjectIn{Path: w.Repo, Guidance: &[]string{"wiki"}})
+	id := c.Open(cliJob())
+	gate.Reached()
+	w.Sh("touch -t 200001010000 " + w.Home + "/knowledge/*.fetched")
+	must(t, os.RemoveAll(wiki))
+	gate.Open()
+	asked := c.Await(id, policy.Waiting)
+	awaitSpares(w, 1)
+	c.Answer(asked, "right")
+	c.Await(id, policy.Done)
+	kt.Contains(t, c.Thread(id), "wiki is missing or out of date")
 }
 
 func TestSparesAreBoundedAndEndWithTheirSessionOrWorker(t *testing.T) {
