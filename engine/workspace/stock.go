@@ -22,17 +22,15 @@ func (r *Repo) Stock(ctx context.Context, dir string, commit policy.Commit) (*St
 	if err := os.MkdirAll(s.files(), 0o777); err != nil {
 		return nil, err
 	}
-	if err := r.writeGitDir(ctx, s.gitDir(), s.files(), commit.ID); err != nil {
-		return nil, err
-	}
-	if err := r.gitIn(s.files(), s.gitDir()).run(ctx, "read-tree", "--reset", "-u", commit.ID); err != nil {
+	// The repository's own git folder, since an includeIf may set line ends and filters by where that lies.
+	if err := r.gitIn(s.files(), r.CommonDir).with("GIT_INDEX_FILE="+s.index()).run(ctx, "read-tree", "--reset", "-u", commit.ID); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Stock) files() string  { return filepath.Join(s.dir, "files") }
-func (s *Stock) gitDir() string { return filepath.Join(s.dir, "git") }
+func (s *Stock) files() string { return filepath.Join(s.dir, "files") }
+func (s *Stock) index() string { return filepath.Join(s.dir, "index") }
 
 // moveInto puts the files in the place of an empty worktree of that tree. Where it cannot, git writes them anew.
 func (s *Stock) moveInto(path, gitDir, tree string) error {
@@ -47,7 +45,7 @@ func (s *Stock) moveInto(path, gitDir, tree string) error {
 	}
 	index := filepath.Join(gitDir, "index")
 	// Nobody has touched the files, so git need not read again those that are as young as their index.
-	return errors.Join(link(path, gitDir), copyIndex(filepath.Join(s.gitDir(), "index"), index), os.Chtimes(index, time.Time{}, time.Now()))
+	return errors.Join(link(path, gitDir), copyIndex(s.index(), index), os.Chtimes(index, time.Time{}, time.Now()))
 }
 
 // Standing is the worktree's commit, branch and changed files, in a form that is only for comparing. It changes nothing.
