@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
 
+	"keel/config/pattern"
 	"keel/config/spelling"
 )
 
@@ -193,7 +194,7 @@ func (c Config) check() error {
 	for _, name := range c.PassEnv {
 		// A provider's key would be billed in place of the login that the session names.
 		upper := strings.ToUpper(name)
-		need(name != "" && !strings.ContainsAny(name, "=* ") && !strings.HasPrefix(upper, "KEEL_") && !strings.Contains(upper, "KEY") && !strings.Contains(upper, "TOKEN"),
+		need(name != "" && !strings.ContainsAny(name, "=* ") && !strings.HasPrefix(upper, "KEEL_") && !keyWord().MatchString(upper),
 			"pass_env", fmt.Sprintf("a list of variables' whole names, with no key, token or KEEL_ setting, unlike %q: put a key that tests need in a file of the project's copy list", name))
 	}
 	c.checkUpkeep(need)
@@ -208,3 +209,6 @@ func (c Config) check() error {
 	}
 	return errors.Join(errs...)
 }
+
+// keyWord passes over longer words, as in KEYCLOAK_URL.
+var keyWord = pattern.Lazy(`(KEY|TOKEN)S?([^A-Z]|$)`)

@@ -173,7 +173,7 @@ func TestAJobsVariablesReachItsTestsOnlyByName(t *testing.T) {
 		return fmt.Sprint(w.Keel("preflight").Code, w.Keel("run", "Edit it", "--command", w.Agent("echo right >answer; finish")).Code)
 	}
 	kt.Equal(t, "the exit codes with no name", codes(""), "2 2")
-	kt.Equal(t, "those with its name", codes("DATABASE_URL,UNSET"), "0 0")
+	kt.Equal(t, "those with its name", codes("DATABASE_URL,KEYCLOAK_URL"), "0 0")
 	kt.Equal(t, "those with a provider's key", codes("DATABASE_URL,ANTHROPIC_API_KEY"), "1 1")
 }
 
